@@ -1,0 +1,53 @@
+"""Find the missing facts in a knowledge graph from its structure, texts and pictures."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from mmkg.errors import InputError
+
+if TYPE_CHECKING:
+    from mmkg import models, nn
+    from mmkg.api.data import encode, inspect, load_dataset
+    from mmkg.api.demo import demo
+    from mmkg.api.run import Run, load
+    from mmkg.api.train import train
+    from mmkg.graph.dataset import Dataset
+
+__version__ = "0.1.0"
+__all__ = [
+    "Dataset",
+    "InputError",
+    "Run",
+    "demo",
+    "encode",
+    "inspect",
+    "load",
+    "load_dataset",
+    "models",
+    "nn",
+    "train",
+]
+
+# Imported on first use, so that `mmkg --help` does not wait for torch.
+_HOMES = {
+    "Dataset": "graph.dataset",
+    "Run": "api.run",
+    "demo": "api.demo",
+    "encode": "api.data",
+    "inspect": "api.data",
+    "load": "api.run",
+    "load_dataset": "api.data",
+    "train": "api.train",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"mmkg.{_HOMES[name]}"), name)
+    if name in __all__:
+        return importlib.import_module(f"mmkg.{name}")
+    raise AttributeError(f"module 'mmkg' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,3 @@
+from mmkg.cli.app import main
+
+main()

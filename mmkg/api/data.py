@@ -1,0 +1,85 @@
+"""Loading, inspecting and encoding data."""
+
+import os
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from torch_geometric.data import HeteroData
+
+from mmkg.datasets import named
+from mmkg.device import choose_device
+from mmkg.encoders.attach import EncoderSettings, attach_features
+from mmkg.errors import InputError, did_you_mean
+from mmkg.graph.dataset import Dataset
+from mmkg.io.folder import frame_dataset, read_dataset
+from mmkg.io.inspection import describe
+from mmkg.io.options import ReadOptions
+from mmkg.models.plan import choose_modalities
+from mmkg.settings import refuse_unknown
+
+Readable = str | os.PathLike[str] | pd.DataFrame
+
+
+def load_dataset(data: Readable, *, seed: int = 0, **options: Any) -> Dataset:
+    """Read a folder, one file of triples, a DataFrame of triples, or a named data set.
+
+    `seed` draws the split, where the data has none. `options` are the fields of `ReadOptions`:
+    columns, separator, encoding, sheet, decimal, images and allow_folders.
+    """
+    reading = ReadOptions(**options)
+    if isinstance(data, pd.DataFrame):
+        return frame_dataset(data, reading, seed)
+    path = Path(data).expanduser()
+    if not os.path.exists(path):
+        if str(data).lower() not in named.names():
+            beside = [str(other) for other in path.parent.glob("*")]
+            raise InputError(
+                f"{path} is neither a file, a folder nor a named data set."
+                + (
+                    did_you_mean(str(path), [*beside, *named.names()])
+                    or f" The names are: {', '.join(named.names())}."
+                )
+            )
+        path = named.fetch(str(data).lower())
+    try:
+        return read_dataset(path, reading, seed)
+    except OSError as error:
+        raise InputError(f"{error.filename or path} cannot be read: {error.strerror}.") from error
+
+
+def as_dataset(data: Readable | Dataset | HeteroData, **options: Any) -> Dataset:
+    if not isinstance(data, Dataset | HeteroData):
+        return load_dataset(data, **options)
+    if options:
+        raise InputError(f"{', '.join(options)}: the data is loaded already. Tell load_dataset.")
+    if isinstance(data, Dataset):
+        return data
+    if not hasattr(data, "relations"):
+        raise InputError("This HeteroData has no vocabularies. Make it with mmkg.load_dataset.")
+    return Dataset.split(data)
+
+
+def inspect(data: Readable | Dataset, **options: Any) -> dict[str, Any]:
+    """Counts, coverage and an audit of the splits. `options` are those of `load_dataset`."""
+    return describe(as_dataset(data, **options))
+
+
+def encode(
+    graph: HeteroData,
+    modalities: str | Collection[str] | None = None,
+    *,
+    device: str | None = None,
+    **settings: Any,
+) -> HeteroData:
+    """Attach frozen features to the graph's entities, in place, and return the graph.
+
+    `settings` are text_encoder, image_encoder, max_tokens and region_grid.
+    """
+    if not isinstance(graph, HeteroData):
+        raise InputError("encode takes a graph, such as load_dataset(...).graph.")
+    refuse_unknown(settings, EncoderSettings)
+    chosen = choose_modalities(graph, modalities)
+    attach_features(graph, chosen, EncoderSettings(**settings), str(choose_device(device)))
+    return graph

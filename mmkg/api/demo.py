@@ -1,0 +1,54 @@
+"""The whole job on the emoji graph."""
+
+import os
+from dataclasses import dataclass
+
+import pandas as pd
+import torch
+
+from mmkg.api.data import load_dataset
+from mmkg.api.run import Run
+from mmkg.api.train import train
+from mmkg.console import note
+from mmkg.datasets.named import fetch
+from mmkg.store.cache_home import cache_home
+
+QUESTIONS_PER_RELATION = 3
+
+
+@dataclass(frozen=True)
+class Demo:
+    run: Run
+    structure_only: Run
+    questions: list[pd.DataFrame]
+    """The best suggestions for test questions drawn at random. `held_out` marks the right ones."""
+
+
+def demo(out: str | os.PathLike[str] | None = None, *, overwrite: bool = False) -> Demo:
+    """Train on the emoji graph with and without its texts and pictures.
+
+    Without `out` the run goes into the cache, where it replaces the last demo's.
+    """
+    data = load_dataset(fetch("emoji"))
+    if out is None:
+        out, overwrite = cache_home() / "demo-run", True
+    run = train(data, out, overwrite=overwrite)
+    note("Now the same without texts and pictures, to compare.")
+    return Demo(run, train(data, modalities="structure"), _sample_questions(run))
+
+
+def _sample_questions(run: Run) -> list[pd.DataFrame]:
+    data = run.data
+    entities, relations = data.graph.entities.ids, data.graph.relations.ids
+    held_out = {
+        (entities[head], relations[relation], entities[tail])
+        for head, relation, tail in torch.cat([data.valid, data.test]).tolist()
+    }
+    asked = pd.DataFrame(data.test[:, :2].numpy(), columns=["head", "relation"]).drop_duplicates()
+    drawn = asked.sample(frac=1, random_state=0).groupby("relation").head(QUESTIONS_PER_RELATION)
+    questions = []
+    for head, relation in drawn.sort_values("relation", kind="stable").to_numpy().tolist():
+        found = run.predict(entities[head], relations[relation], k=3, exclude_known="train")
+        facts = zip(found["head"], found["relation"], found["tail"], strict=True)
+        questions.append(found.assign(held_out=[fact in held_out for fact in facts]))
+    return questions

@@ -1,0 +1,129 @@
+"""From data to a run."""
+
+import contextlib
+import copy
+import dataclasses
+import json
+import os
+import time
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+from torch_geometric.data import HeteroData
+
+from mmkg import __version__
+from mmkg.api.data import Readable, as_dataset
+from mmkg.api.run import Run, save
+from mmkg.console import note
+from mmkg.device import choose_device
+from mmkg.encoders.attach import attach_features, still_to_encode
+from mmkg.evaluation.calibration import Calibration
+from mmkg.graph.dataset import Dataset
+from mmkg.graph.mkg import flatten
+from mmkg.graph.packing import pack
+from mmkg.io.inspection import short_form
+from mmkg.io.options import ReadOptions
+from mmkg.models.plan import Plan
+from mmkg.models.recipes import build_model
+from mmkg.store.run_folder import RunFolder
+from mmkg.store.tensors import digest_of
+from mmkg.training.checkpoints import Checkpoints
+from mmkg.training.protocol import prepared
+from mmkg.training.trainer import Trainer
+from mmkg.training.validation import Validation
+
+
+def train(
+    data: Readable | Dataset | HeteroData,
+    out: str | os.PathLike[str] | None = None,
+    *,
+    model: str | nn.Module = "default",
+    modalities: str | Collection[str] | None = None,
+    resume: bool = False,
+    overwrite: bool = False,
+    device: str | None = None,
+    set: Mapping[str, Any] | None = None,
+    **keywords: Any,
+) -> Run:
+    """Train a link predictor and write the run to `out`, or keep it in memory only.
+
+    Args:
+        data: What `load_dataset` takes or gives, or a bare graph, which is split.
+        model: A recipe's name, or a module of your own, which is trained in place.
+        modalities: Any of structure, text, image and number. By default, all that the data has.
+        set: Settings by name, as with `--set`.
+        keywords: Settings too, such as seed, epochs and time_limit; and `load_dataset`'s options.
+    """
+    folder = None if out is None else RunFolder(Path(out))
+    if folder:
+        folder.check_writable(resume, overwrite)
+    place = choose_device(device)
+    reading = [field.name for field in dataclasses.fields(ReadOptions)]
+    dataset = as_dataset(data, **{key: keywords.pop(key) for key in reading if key in keywords})
+    changes = {**(set or {}), **keywords}
+    plan = Plan.make(dataset.graph, model, modalities, changes)
+    for line in short_form(dataset):
+        note(line)
+
+    graph = copy.copy(dataset.graph)
+    wanted = still_to_encode(graph, plan.modalities, plan.encoders)
+    attach_features(graph, wanted, plan.encoders, str(place))
+    dataset = dataclasses.replace(dataset, graph=graph)
+    # Planned again, as a modality is gone if none of its pictures could be read.
+    plan = Plan.make(graph, model, modalities, changes)
+
+    with folder.claimed(resume, overwrite) if folder else contextlib.nullcontext():
+        checkpoints = _checkpoints(folder, dataset, plan, resume) if folder else None
+        with torch.random.fork_rng(devices=[place] if place.type == "cuda" else []):
+            torch.manual_seed(plan.training.seed)
+            run = _fit(dataset, plan, model, place, checkpoints)
+        run.record["metrics"] = {
+            split: None if dataset.why_no_figure(split) else run.evaluate(split)
+            for split in ("valid", "test")
+        }
+        if folder:
+            save(run, folder)
+            run.path = folder.path
+    return run
+
+
+def _checkpoints(folder: RunFolder, data: Dataset, plan: Plan, resume: bool) -> Checkpoints:
+    words, tensors = pack(data, plan.modalities)
+    digest = digest_of(tensors, json.dumps([words["entities"]["ids"], words["relations"]["ids"]]))
+    choices = {"model": plan.name, "modalities": plan.modalities, **plan.settings()}
+    return Checkpoints(folder, digest, choices, resume)
+
+
+def _fit(
+    data: Dataset,
+    plan: Plan,
+    given: str | nn.Module,
+    device: torch.device,
+    checkpoints: Checkpoints | None,
+) -> Run:
+    started = time.monotonic()
+    model = build_model(data.graph, plan.modalities, plan.model) if plan.model else given
+    assert isinstance(model, nn.Module)
+    graph = prepared(model.to(device), flatten(data.graph, plan.modalities).to(device))
+    validation = Validation(data, plan.training.validation_facts, device)
+    progress = Trainer(model, graph, validation, plan.training, checkpoints).fit(started)
+    fitted = time.monotonic()
+
+    record: dict[str, Any] = {
+        "mmkg": __version__,
+        "model": plan.name,
+        "modalities": plan.modalities,
+        "settings": plan.settings(),
+        "history": progress.history,
+    }
+    run = Run(data, model, record, device)
+    calibration = Calibration.fit(
+        run.ranker, validation.facts, data.held_out("valid"), data.train, graph.num_nodes
+    )
+    record["calibration"] = dataclasses.asdict(calibration)
+    earlier = max(progress.seconds, progress.history[-1]["seconds"])
+    record["training_seconds"] = earlier + time.monotonic() - fitted
+    return run

@@ -1,0 +1,37 @@
+"""Progress and notes, always on standard error."""
+
+import re
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from tqdm import tqdm
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that a user's text cannot steer the terminal."""
+    return _CONTROL.sub(lambda match: repr(match.group())[1:-1], text)
+
+
+def note(message: str) -> None:
+    tqdm.write(printable(message), file=sys.stderr)
+
+
+def progress(label: str, total: float | None, **options: Any) -> tqdm:
+    """A bar with the time left. It redraws rarely when standard error is a log file."""
+    interval = 0.2 if sys.stderr.isatty() else 30
+    return tqdm(
+        desc=label, total=total, mininterval=interval, maxinterval=60, file=sys.stderr, **options
+    )
+
+
+def counted(count: int, noun: str, plural: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def a_few(items: Sequence[object], limit: int = 5) -> str:
+    """The first items of a list, for a message."""
+    rest = f" and {len(items) - limit:,} more" if len(items) > limit else ""
+    return ", ".join(map(str, items[:limit])) + rest

@@ -1,0 +1,1 @@
+"""Frozen text, picture and number encoders, and the feature cache."""

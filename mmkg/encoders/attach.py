@@ -1,0 +1,89 @@
+"""Putting frozen features on a graph's nodes."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+import torch
+from torch_geometric.data import HeteroData
+
+from mmkg.console import counted, note
+from mmkg.encoders.batches import encode_pictures, encode_texts
+from mmkg.encoders.cache import Features
+from mmkg.encoders.image import ImageEncoder
+from mmkg.encoders.numbers import encode_numbers
+from mmkg.encoders.text import TextEncoder
+from mmkg.graph.facts import degrees
+from mmkg.graph.mkg import ENTITY, FEATURES, encoded_modalities, facts_of
+from mmkg.settings import Settings, setting
+
+
+@dataclass(frozen=True)
+class EncoderSettings(Settings):
+    text_encoder: str = "sentence-transformers/all-MiniLM-L6-v2"
+    image_encoder: str = "hf-hub:timm/vit_base_patch32_clip_224.openai"
+    max_tokens: int = setting(128, least=4)
+    region_grid: int = setting(2, least=1)
+
+
+_DEPENDS_ON = {"text": ("text_encoder", "max_tokens"), "image": ("image_encoder", "region_grid")}
+
+
+def still_to_encode(
+    graph: HeteroData, modalities: Collection[str], settings: EncoderSettings
+) -> list[str]:
+    """Those that have no features yet, or features that we made under other settings."""
+    used, encoded = getattr(graph, "encoded_with", {}), encoded_modalities(graph)
+    changed = {key for key, value in used.items() if getattr(settings, key) != value}
+    return [m for m in modalities if m not in encoded or changed & set(_DEPENDS_ON.get(m, ()))]
+
+
+def attach_features(
+    graph: HeteroData, modalities: Collection[str], settings: EncoderSettings, device: str
+) -> None:
+    """Encode those of `modalities` that some entity has. No other modality loads its encoder."""
+    nodes = graph[ENTITY]
+    # Both encoders are found first, so that a wrong name does not cost the other one's work.
+    text_encoder = image_encoder = None
+    if "text" in modalities and any(nodes.texts):
+        text_encoder = TextEncoder(settings.text_encoder, settings.max_tokens, device)
+    if "image" in modalities and any(nodes.pictures):
+        image_encoder = ImageEncoder(settings.image_encoder, settings.region_grid, device)
+
+    if text_encoder:
+        by_text = encode_texts(text_encoder, filter(None, nodes.texts))
+        _attach(graph, "text", [[by_text[text]] if text else [] for text in nodes.texts])
+        _record(graph, "text", settings)
+    if image_encoder:
+        paths = (path for pictures in nodes.pictures for path in pictures)
+        by_path, problems = encode_pictures(image_encoder, paths)
+        if problems:
+            note(f"Going on without {counted(len(problems), 'unreadable picture')}:")
+        for problem in problems:
+            note(f"  {problem}")
+        found = [[by_path[p] for p in pictures if p in by_path] for pictures in nodes.pictures]
+        _attach(graph, "image", found)
+        nodes.pictures = [tuple(filter(by_path.__contains__, own)) for own in nodes.pictures]
+        _record(graph, "image", settings)
+    if "number" in modalities and not nodes.numbers.isnan().all():
+        in_training = degrees(facts_of(graph), nodes.num_nodes) > 0
+        nodes.x_number = encode_numbers(nodes.numbers, in_training)
+        nodes.has_number = ~nodes.numbers.isnan().all(1)
+
+
+def _record(graph: HeteroData, modality: str, settings: EncoderSettings) -> None:
+    used = {key: getattr(settings, key) for key in _DEPENDS_ON[modality]}
+    graph.encoded_with = getattr(graph, "encoded_with", {}) | used
+
+
+def _attach(graph: HeteroData, modality: str, items: Sequence[list[Features]]) -> None:
+    """Each entity gets the mean over its items. Rows without any are zero, and masked."""
+    example = next((own[0] for own in items if own), None)
+    if example is None:
+        return
+    for attribute, part in zip(FEATURES[modality], ("pooled", "regions"), strict=False):
+        x = torch.zeros(len(items), *example[part].shape)
+        for row, own in enumerate(items):
+            for item in own:
+                x[row] += item[part] / len(own)
+        graph[ENTITY][attribute] = x
+    graph[ENTITY][f"has_{modality}"] = torch.tensor([bool(own) for own in items])

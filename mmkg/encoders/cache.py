@@ -1,0 +1,52 @@
+"""Frozen features on disk, by encoder and content."""
+
+import hashlib
+import sqlite3
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager
+
+import safetensors.torch
+from torch import Tensor
+
+from mmkg.errors import InputError
+from mmkg.store.cache_home import cache_home
+
+Features = dict[str, Tensor]
+
+
+class FeatureCache:
+    """One SQLite file per encoder: a write is whole or absent, and processes can share it."""
+
+    def __init__(self, encoder_identity: str) -> None:
+        digest = hashlib.sha256(encoder_identity.encode()).hexdigest()[:24]
+        self.path = cache_home() / "features" / f"{digest}.sqlite"
+
+    def get(self, keys: Iterable[str]) -> dict[str, Features]:
+        """The features of those keys that are cached."""
+        with self._transaction() as database:
+            query = "SELECT key, tensors FROM features WHERE key = ?"
+            return {
+                key: safetensors.torch.load(tensors)
+                for wanted in keys
+                for key, tensors in database.execute(query, (wanted,))
+            }
+
+    def put(self, features: Mapping[str, Features]) -> None:
+        rows = [(key, safetensors.torch.save(tensors)) for key, tensors in features.items()]
+        with self._transaction() as database:
+            database.executemany("INSERT OR IGNORE INTO features VALUES (?, ?)", rows)
+
+    @contextmanager
+    def _transaction(self) -> Iterator[sqlite3.Connection]:
+        try:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            with closing(sqlite3.connect(self.path, timeout=600)) as database, database:
+                database.execute(
+                    "CREATE TABLE IF NOT EXISTS features (key TEXT PRIMARY KEY, tensors BLOB)"
+                )
+                yield database
+        except (sqlite3.Error, OSError) as error:
+            raise InputError(
+                f"The feature cache {self.path} cannot be used: {error}. Free some space, "
+                "delete the file if it is damaged, or set MMKG_CACHE to another folder."
+            ) from error

@@ -1,0 +1,75 @@
+"""Frozen picture encoders."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+
+import torch
+import torch.nn.functional as F
+from PIL.Image import Image
+from torch import Tensor
+
+from mmkg.encoders.backends import load_open_clip, load_pretrained, load_transformer
+from mmkg.encoders.cache import Features
+from mmkg.encoders.source import ModelSource, loading
+from mmkg.io.pictures import on_white_square
+
+# Pictures to pooled vectors [B, D] and the middle layer's patch tokens [B, width, rows, columns].
+Network = Callable[[list[Image]], tuple[Tensor, Tensor]]
+
+
+class ImageEncoder:
+    """Pictures to a pooled unit vector and a `grid` x `grid` map of regions, in one pass.
+
+    The pooled vector says what a photo shows. The regions average the middle layer's patch tokens,
+    which still know shapes and where they are. The weights load at the first call.
+    """
+
+    def __init__(self, name: str, grid: int = 2, device: str = "cpu") -> None:
+        self.source = ModelSource.find(name)
+        self.grid = grid
+        self.device = device
+        self.identity = f"image 1 {self.source.version} {grid}"
+
+    def __call__(self, pictures: Sequence[Image]) -> Features:
+        network = self._network
+        with torch.no_grad():
+            pooled, patches = network([on_white_square(picture) for picture in pictures])
+        # Unit tokens, or the few of huge norm that every ViT has would be all a region says.
+        regions = F.adaptive_avg_pool2d(F.normalize(patches.cpu()), self.grid)
+        return {"pooled": F.normalize(pooled.cpu()), "regions": regions.flatten(2).transpose(1, 2)}
+
+    @cached_property
+    def _network(self) -> Network:
+        with loading(self.source.name):
+            return self._clip_tower() if self.source.open_clip else self._transformer()
+
+    def _clip_tower(self) -> Network:
+        model, transform = load_open_clip(self.source)
+        tower = model.visual.to(self.device)
+        # SigLIP's tower is a timm model; CLIP's is open_clip's own.
+        blocks = tower.trunk.blocks if hasattr(tower, "trunk") else tower.transformer.resblocks
+        middle = (len(blocks) - 1) // 2
+
+        def forward(pictures: list[Image]) -> tuple[Tensor, Tensor]:
+            pixels = torch.stack([transform(picture) for picture in pictures]).to(self.device)
+            output = tower.forward_intermediates(pixels, indices=[middle])
+            return output["image_features"], output["image_intermediates"][0]
+
+        return forward
+
+    def _transformer(self) -> Network:
+        from transformers import AutoImageProcessor
+
+        model = load_transformer(self.source).to(self.device)
+        if not hasattr(model.config, "patch_size") or hasattr(model.config, "depths"):
+            raise ValueError("it is not a plain ViT (CLIP and SigLIP go by their hf-hub: names)")
+        processor = load_pretrained(AutoImageProcessor, self.source)
+
+        def forward(pictures: list[Image]) -> tuple[Tensor, Tensor]:
+            pixels = processor(pictures, return_tensors="pt")["pixel_values"].to(self.device)
+            output = model(pixel_values=pixels, output_hidden_states=True)
+            side = pixels.size(-1) // model.config.patch_size
+            tokens = output.hidden_states[len(output.hidden_states) // 2][:, -side * side :]
+            return output.last_hidden_state[:, 0], tokens.transpose(1, 2).unflatten(2, (side, side))
+
+        return forward

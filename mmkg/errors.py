@@ -1,0 +1,26 @@
+"""The one error that users are meant to see."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class InputError(Exception):
+    """Something the user supplied cannot be used. The message gives the cause and the cure."""
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    """A sentence, led by a space, that names the choices nearest to `word`; or nothing."""
+    spelling = {choice.casefold(): choice for choice in choices if choice}
+    wanted = word.casefold()
+    near = difflib.get_close_matches(wanted, spelling, n=3, cutoff=0.7)
+    if len(wanted) > 2:
+        near += sorted((key for key in spelling if wanted in key and key not in near), key=len)
+    if not near:
+        return ""
+    return f" Did you mean {' or '.join(repr(spelling[key]) for key in near[:3])}?"
+
+
+def first_line(error: BaseException) -> str:
+    """What a library's error says, short enough to quote inside one of ours."""
+    lines = str(error).strip().splitlines()
+    return lines[0][:200].rstrip(".") if lines else type(error).__name__

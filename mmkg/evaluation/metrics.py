@@ -1,0 +1,32 @@
+"""From ranks to the figures that are reported."""
+
+import torch
+from torch import Tensor
+
+from mmkg.errors import InputError
+from mmkg.evaluation.ranks import ScoreAll, filtered_ranks
+from mmkg.graph.answers import KnownAnswers
+from mmkg.graph.dataset import Dataset
+from mmkg.graph.facts import as_queries, with_unseen_entity
+
+
+def summarise(ranks: Tensor) -> dict[str, float]:
+    hits = {f"hits@{k}": (ranks <= k).double().mean().item() for k in (1, 3, 10)}
+    mrr = ranks.reciprocal().mean().item()
+    return {"mrr": mrr, "mr": ranks.mean().item(), **hits, "queries": len(ranks)}
+
+
+def evaluate(
+    score_all: ScoreAll, data: Dataset, split: str = "test", device: torch.device | str = "cpu"
+) -> dict[str, float]:
+    """Rank the head and the tail of each held-out fact, filtered by the facts of every split."""
+    if reason := data.why_no_figure(split):
+        raise InputError(reason)
+    facts, splits = data.held_out(split), data.splits
+    known = KnownAnswers(torch.cat(list(splits.values())), device)
+    queries = as_queries(facts).to(device)
+    return {
+        **summarise(filtered_ranks(score_all, queries, known, len(data.graph.entities))),
+        "facts_also_in_train": len(splits[split]) - len(facts),
+        "facts_with_unseen_entity": int(with_unseen_entity(facts, splits["train"]).sum()),
+    }

@@ -1,0 +1,1 @@
+"""The multimodal knowledge graph: vocabularies, splits and the audit."""

@@ -1,0 +1,26 @@
+"""Looking up the known answers to many queries at once."""
+
+import torch
+from torch import Tensor
+
+from mmkg.graph.facts import as_queries, distinct
+
+
+def query_keys(entity: Tensor, relation: Tensor) -> Tensor:
+    return relation << 32 | entity
+
+
+class KnownAnswers:
+    def __init__(self, facts: Tensor, device: torch.device | str = "cpu") -> None:
+        entity, relation, answer = as_queries(distinct(facts)).to(device).unbind(1)
+        self._keys, order = query_keys(entity, relation).sort(stable=True)
+        self._answers = answer[order]
+
+    def of(self, entity: Tensor, relation: Tensor) -> tuple[Tensor, Tensor]:
+        """Two aligned tensors: the position of a query, and one of its answers."""
+        keys = query_keys(entity, relation)
+        start = torch.searchsorted(self._keys, keys)
+        counts = torch.searchsorted(self._keys, keys, right=True) - start
+        rows = torch.repeat_interleave(counts)
+        shift = start - (counts.cumsum(0) - counts)
+        return rows, self._answers[torch.arange(len(rows), device=rows.device) + shift[rows]]

@@ -1,0 +1,92 @@
+"""What in a data set would make a figure mislead."""
+
+from collections import Counter
+from typing import Any
+
+import pandas as pd
+import torch
+from torch import Tensor
+
+from mmkg.console import a_few, counted
+from mmkg.graph.dataset import Dataset
+from mmkg.graph.facts import among, mirrored, with_unseen_entity
+
+TWIN_OVERLAP = 0.8
+TWIN_LEAST_PAIRS = 5
+SPLIT_WORDS = {"valid": "validation", "test": "test"}
+
+
+def audit(data: Dataset) -> dict[str, Any]:
+    """Counts for each held-out split, the relations that repeat others, and warnings in words."""
+    train, ids = data.train, data.graph.relations.ids
+    reverses = _twin_relations(train, mirrored(train))
+    duplicates = [(a, b) for a, b in _twin_relations(train, train) if a < b]
+    found: dict[str, Any] = {
+        "held_out": {
+            split: _split_counts(data.splits[split], train, reverses) for split in SPLIT_WORDS
+        },
+        "valid_also_in_test": int(among(data.held_out("valid"), data.test).sum()),
+        "symmetric_relations": [ids[a] for a, b in reverses if a == b],
+        "reverse_relations": [[ids[a], ids[b]] for a, b in reverses if a < b],
+        "near_duplicate_relations": [[ids[a], ids[b]] for a, b in duplicates],
+    }
+    no_figure = [reason for split in SPLIT_WORDS if (reason := data.why_no_figure(split))]
+    return found | {"warnings": _in_words(found, data) + no_figure}
+
+
+def _split_counts(facts: Tensor, train: Tensor, reverses: list[tuple[int, int]]) -> dict[str, int]:
+    in_train = among(facts, train)
+    fair = facts[~in_train]
+    implied = [mirrored(train)]
+    for relation, reverse in reverses:
+        turned = mirrored(train[train[:, 1] == relation])
+        turned[:, 1] = reverse
+        implied.append(turned)
+    return {
+        "in_train": int(in_train.sum()),
+        "reverse_in_train": int(among(fair, torch.cat(implied)).sum()),
+        "with_unseen_entity": int(with_unseen_entity(fair, train).sum()),
+        "with_unseen_relation": int((~torch.isin(fair[:, 1], train[:, 1].unique())).sum()),
+    }
+
+
+def _twin_relations(facts: Tensor, others: Tensor) -> list[tuple[int, int]]:
+    """Relations (a, b) such that a in `facts` and b in `others` join nearly the same pairs."""
+    sizes = Counter(facts[:, 1].tolist())
+    left, right = (
+        pd.DataFrame(rows[rows[:, 0] != rows[:, 2]].numpy(), columns=["head", name, "tail"])
+        for rows, name in ((facts, "a"), (others, "b"))
+    )
+    shared = left.merge(right, on=["head", "tail"]).groupby(["a", "b"]).size().reset_index()
+    return [
+        (a, b)
+        for a, b, count in shared.to_numpy().tolist()
+        if count >= max(TWIN_LEAST_PAIRS, TWIN_OVERLAP * max(sizes[a], sizes[b]))
+    ]
+
+
+def _in_words(found: dict[str, Any], data: Dataset) -> list[str]:
+    consequences = {
+        "in_train": "also in training, and so left out of every figure",
+        "reverse_in_train": "with the reverse in training, which makes for an easy answer",
+        "with_unseen_entity": "with an unseen entity, one that has no training fact",
+        "with_unseen_relation": "with a relation that has no training fact, ranked at chance",
+    }
+    warnings = [
+        f"{counted(count, f'{SPLIT_WORDS[split]} fact')} of {len(data.splits[split]):,} "
+        f"{consequences[finding]}."
+        for split, counts in found["held_out"].items()
+        for finding, count in counts.items()
+        if count
+    ]
+    if shared := found["valid_also_in_test"]:
+        warnings.append(
+            f"{counted(shared, 'validation fact')} also in the test split: choosing a model on "
+            "them flatters the test figure."
+        )
+    for kind, words in (("reverse", "reverse"), ("near_duplicate", "near-duplicate")):
+        if pairs := [" and ".join(pair) for pair in found[f"{kind}_relations"]]:
+            warnings.append(
+                f"{counted(len(pairs), 'pair')} of {words} relations: {a_few(pairs, 3)}."
+            )
+    return warnings

@@ -1,0 +1,99 @@
+"""The multimodal knowledge graph, a `HeteroData`, and the flat form that models read.
+
+The graph has the node type `entity` and the edge types `r0`, `r1`, ..., one for each entry of
+`graph.relations`. Users' names stay in `graph.entities` and `graph.relations`, as PyG restricts
+what a key may hold.
+"""
+
+import copy
+from collections.abc import Collection
+
+import torch
+from torch import Tensor
+from torch_geometric.data import Data, HeteroData
+
+from mmkg.graph.facts import as_queries, degrees, distinct
+from mmkg.graph.vocabulary import Vocabulary
+
+ENTITY = "entity"
+FEATURES = {"text": ("x_text",), "image": ("x_image", "x_image_regions"), "number": ("x_number",)}
+MODALITIES = ("structure", *FEATURES)
+
+
+def build_graph(entities: Vocabulary, relations: Vocabulary, facts: Tensor) -> HeteroData:
+    """A graph of these facts, whose entities have no text, picture or number yet."""
+    graph = HeteroData()
+    graph.entities, graph.relations = entities, relations
+    nodes = graph[ENTITY]
+    nodes.num_nodes = len(entities)
+    nodes.texts = [""] * len(entities)
+    nodes.pictures = [()] * len(entities)
+    nodes.numbers = torch.empty(len(entities), 0, dtype=torch.float64)
+    graph.number_names = []
+    return with_facts(graph, facts)
+
+
+def with_facts(graph: HeteroData, facts: Tensor) -> HeteroData:
+    """The same entities, relations and features with other edges."""
+    other = copy.copy(graph)
+    facts = distinct(facts)
+    counts = torch.bincount(facts[:, 1], minlength=len(graph.relations)).tolist()
+    for relation, group in enumerate(facts.split(counts)):
+        other[ENTITY, f"r{relation}", ENTITY].edge_index = group[:, [0, 2]].T.contiguous()
+    return other
+
+
+def facts_of(graph: HeteroData) -> Tensor:
+    groups = []
+    for relation in range(len(graph.relations)):
+        head, tail = graph[ENTITY, f"r{relation}", ENTITY].edge_index.cpu()
+        groups.append(torch.stack([head, torch.full_like(head, relation), tail], 1))
+    return torch.cat(groups)
+
+
+def encoded_modalities(graph: HeteroData) -> list[str]:
+    return [modality for modality, names in FEATURES.items() if names[0] in graph[ENTITY]]
+
+
+def available_modalities(graph: HeteroData) -> list[str]:
+    """Those that some entity has, as a feature or as something still to be encoded."""
+    nodes = graph[ENTITY]
+    raw = {
+        "text": any(nodes.texts),
+        "image": any(nodes.pictures),
+        "number": not nodes.numbers.isnan().all(),
+    }
+    encoded = encoded_modalities(graph)
+    return ["structure", *(name for name in FEATURES if raw[name] or name in encoded)]
+
+
+def features_of(graph: HeteroData, modalities: Collection[str] = MODALITIES) -> dict[str, Tensor]:
+    """The frozen features of these modalities and their masks, by attribute name."""
+    nodes = graph[ENTITY]
+    return {
+        name: nodes[name]
+        for modality in encoded_modalities(graph)
+        if modality in modalities
+        for name in (*FEATURES[modality], f"has_{modality}")
+        if name in nodes
+    }
+
+
+def flatten(graph: HeteroData, modalities: Collection[str] = MODALITIES) -> Data:
+    """What a model reads: every fact as an edge each way, and the entities' features.
+
+    `edge_type` holds query relations, and `num_query_relations` counts them up to the last one
+    with a training fact. `n_id` gives each row's entity; `has_structure`, whether it has a fact.
+    """
+    facts = facts_of(graph)
+    edges = as_queries(facts)
+    num_entities = len(graph.entities)
+    return Data(
+        num_nodes=num_entities,
+        n_id=torch.arange(num_entities),
+        edge_index=edges[:, [0, 2]].T.contiguous(),
+        edge_type=edges[:, 1].contiguous(),
+        num_query_relations=int(edges[:, 1].max()) + 1,
+        has_structure=degrees(facts, num_entities) > 0,
+        **features_of(graph, modalities),
+    )

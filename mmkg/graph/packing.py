@@ -1,0 +1,35 @@
+"""A data set as JSON and tensors, the form in which a run keeps it."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from torch import Tensor
+
+from mmkg.graph.dataset import Dataset
+from mmkg.graph.mkg import ENTITY, build_graph, features_of
+from mmkg.graph.vocabulary import Vocabulary
+from mmkg.store.tensors import prefixed, under
+
+
+def pack(data: Dataset, modalities: Collection[str]) -> tuple[dict[str, Any], dict[str, Tensor]]:
+    """Picture paths are left out: they mean nothing once a run has moved."""
+    graph, nodes = data.graph, data.graph[ENTITY]
+    words = {
+        "entities": {"ids": graph.entities.ids, "names": graph.entities.names},
+        "relations": {"ids": graph.relations.ids, "names": graph.relations.names},
+        "texts": list(nodes.texts),
+        "number_names": list(graph.number_names),
+        "warnings": data.warnings,
+    }
+    on_nodes = {"numbers": nodes.numbers, **features_of(graph, modalities)}
+    return words, prefixed("facts", data.splits) | prefixed(ENTITY, on_nodes)
+
+
+def unpack(words: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> Dataset:
+    facts = under("facts", tensors)
+    entities, relations = Vocabulary(**words["entities"]), Vocabulary(**words["relations"])
+    graph = build_graph(entities, relations, facts["train"])
+    graph.number_names = words["number_names"]
+    graph[ENTITY].texts = words["texts"]
+    graph[ENTITY].update(under(ENTITY, tensors))
+    return Dataset(graph, facts["valid"], facts["test"], words["warnings"])

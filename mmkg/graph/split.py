@@ -1,0 +1,44 @@
+"""Holding out facts fairly."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mmkg.graph.facts import among, degrees, distinct, mirrored
+
+HELD_OUT_SHARE = 0.1
+MOST_HELD_OUT = 20_000
+
+
+def hold_out(facts: Tensor, parts: int, seed: int = 0) -> list[Tensor]:
+    """The training facts, then `parts` held-out sets of a tenth of the facts each.
+
+    Every entity and relation keeps a training fact, and a fact goes wherever its mirror image goes.
+    The sets come out smaller, or empty, where the graph has too few facts to spare.
+    """
+    facts = distinct(facts)
+    has_mirror = among(mirrored(facts), facts) & (facts[:, 0] != facts[:, 2])
+    movable = (~has_mirror | (facts[:, 0] < facts[:, 2])).nonzero().flatten().numpy()
+    entity_facts = degrees(facts, 0).tolist()
+    relation_facts = torch.bincount(facts[:, 1]).tolist()
+    quota = min(math.ceil(len(facts) * HELD_OUT_SHARE), MOST_HELD_OUT)
+
+    held: list[list[tuple[int, int, int]]] = [[] for _ in range(parts)]
+    rows, paired = facts.numpy(), has_mirror.numpy()
+    for row in np.random.default_rng(seed).permutation(movable):
+        smallest = min(held, key=len)
+        if len(smallest) >= quota:
+            break
+        head, relation, tail = rows[row].tolist()
+        count = 2 if paired[row] else 1
+        ends = 2 if head == tail else count
+        if min(entity_facts[head], entity_facts[tail]) > ends and relation_facts[relation] > count:
+            entity_facts[head] -= count
+            entity_facts[tail] -= count
+            relation_facts[relation] -= count
+            smallest += [(head, relation, tail), (tail, relation, head)][:count]
+
+    sets = [distinct(torch.tensor(part, dtype=torch.long).view(-1, 3)) for part in held]
+    return [facts[~among(facts, torch.cat(sets))], *sets]

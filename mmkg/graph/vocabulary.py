@@ -1,0 +1,36 @@
+"""Users' ids and names, and the numbers that stand for them in tensors."""
+
+import unicodedata
+from collections.abc import Iterable
+
+
+def canonical(text: str) -> str:
+    """One form for texts that Unicode calls the same, such as the two ways to store "é"."""
+    return unicodedata.normalize("NFC", text)
+
+
+class Vocabulary:
+    """Ids in a fixed order, each with a name for people to read (by default the id)."""
+
+    def __init__(self, ids: Iterable[str], names: Iterable[str] | None = None) -> None:
+        self.ids = list(ids)
+        self.names = self.ids if names is None else list(names)
+        self._positions = {canonical(id_): position for position, id_ in enumerate(self.ids)}
+
+    def position(self, id_: str) -> int | None:
+        return self._positions.get(canonical(id_))
+
+    def __getitem__(self, id_: str) -> int:
+        return self._positions[canonical(id_)]
+
+    def __contains__(self, id_: str) -> bool:
+        return canonical(id_) in self._positions
+
+    # Not iterable, or PyG would take a vocabulary for a list of features.
+    __iter__ = None
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __repr__(self) -> str:
+        return f"Vocabulary({len(self)})"

@@ -1,0 +1,1 @@
+"""Answering in users' names."""

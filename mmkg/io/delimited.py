@@ -1,0 +1,97 @@
+"""Splitting separated text into rows of cells."""
+
+import csv
+import itertools
+import re
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from mmkg.errors import InputError
+from mmkg.io.columns import is_column_name
+from mmkg.io.text_files import MAX_LINE_BYTES
+
+SAMPLE_LINES = 500
+_EXCEL_HINT = re.compile(r'"?sep=(.)"?\n')
+_QUOTED_CELL = re.compile(r'(?<![^\t\n])"((?:[^"\t\n]|"")*+)"(?![^\t\n])')
+_QUOTED_CELL_OVER_LINES = re.compile(r'(?<![^\t\n])"((?:[^"\t]|"")*+)"(?![^\t\n])')
+_NEEDS_QUOTES = re.compile(r'[",;\n]|^\s|\s$|^$')
+
+
+def lines_of(text: str) -> Iterator[str]:
+    """Not `splitlines`, which also splits at characters that an id may hold."""
+    return (match.group() for match in re.finditer(r"[^\n]*\n|[^\n]+", text))
+
+
+def choose_separator(path: Path, text: str, least_cells: int) -> str:
+    """The separator under which most lines are rows of one width, at least `least_cells`."""
+    sample = list(itertools.islice(filter(str.strip, lines_of(text)), SAMPLE_LINES))
+    if 2 * sum("\t" in line.strip() for line in sample) >= len(sample):
+        return "\t"
+
+    def merit(separator: str) -> tuple[bool, int, int]:
+        rows = list(_reader(iter(sample), separator, strict=False))
+        wide = [row for row in rows if len(row) >= max(least_cells, 2)]
+        has_header = any(sum(map(is_column_name, row)) >= 2 for row in wide[:10])
+        widths = Counter(map(len, wide))
+        # Split at the wrong separator, quoted cells keep their quotes.
+        quotes = sum(cell.count('"') for row in rows for cell in row)
+        return has_header, max(widths.values(), default=0), -quotes
+
+    merits = {separator: merit(separator) for separator in "\t,;|"}
+    best, second = sorted(merits, key=merits.__getitem__, reverse=True)[:2]
+    has_header, full_rows, _ = merits[best]
+    if least_cells == 1 and not has_header and full_rows < len(sample):
+        return "\t"
+    if not full_rows:
+        return next((mark for mark in "\t,;|" if mark in sample[0]), " ")
+    if merits[best] == merits[second]:
+        raise InputError(
+            f"{path} splits into columns at {best!r} and equally well at {second!r}. "
+            "Add a header row, or name the separator with --separator."
+        )
+    return best
+
+
+def delimited_rows(
+    path: Path, text: str, separator: str | None, of_facts: bool
+) -> Iterator[tuple[int, list[str]]]:
+    """Each row with the line that it starts on."""
+    skipped = 0
+    if hint := _EXCEL_HINT.match(text):
+        separator, text, skipped = separator or hint.group(1), text[hint.end() :], 1
+    separator = separator or choose_separator(path, text, least_cells=3 if of_facts else 1)
+    if separator == "\t" and not _was_written_with_quoting(text, over_lines=not of_facts):
+        yield from enumerate((line.split("\t") for line in lines_of(text)), skipped + 1)
+        return
+    reader = _reader(lines_of(text), separator, strict=True)
+    line = skipped + 1
+    try:
+        for row in reader:
+            yield line, row
+            line = skipped + reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(
+            f"{path}, line {line}: a quoted cell does not end where it should ({error}). "
+            'Quote the whole cell, and write a quote inside it twice ("").'
+        ) from error
+
+
+def _reader(lines: Iterator[str], separator: str, strict: bool):  # type: ignore[no-untyped-def]
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+
+
+def _was_written_with_quoting(text: str, over_lines: bool) -> bool:
+    """Whether the quotes in tab-separated text are a program's, rather than part of the cells.
+
+    A program leaves no stray quote, and quotes either every text or just the cells that need it.
+    """
+    if '"' not in text:
+        return False
+    pattern = _QUOTED_CELL_OVER_LINES if over_lines else _QUOTED_CELL
+    unquoted = pattern.sub("", text)
+    if '"' in unquoted:
+        return False
+    quotes_all_text = not re.search(r"[^\s\d.,eE+-]", unquoted.replace("NA", ""))
+    return quotes_all_text or all(map(_NEEDS_QUOTES.search, pattern.findall(text)))

@@ -1,0 +1,107 @@
+"""Reading DATA: a folder, one file of triples, or a DataFrame."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from mmkg.console import a_few
+from mmkg.errors import InputError
+from mmkg.graph.dataset import Dataset
+from mmkg.io.items import read_entities, read_relations
+from mmkg.io.options import ReadOptions
+from mmkg.io.picture_files import PictureFinder
+from mmkg.io.rdf import RDF_FORMATS, read_rdf
+from mmkg.io.research import is_openke, read_openke, read_research_texts
+from mmkg.io.source import Source
+from mmkg.io.tables import TABLE_FORMATS, frame_table, read_table
+from mmkg.io.text_files import format_of
+from mmkg.io.triples import Fact, read_facts
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_SPLIT_FILES = {
+    "train": ("train",),
+    "valid": ("valid", "dev", "val", "validation"),
+    "test": ("test",),
+}
+
+
+def read_dataset(path: Path, options: ReadOptions, seed: int = 0) -> Dataset:
+    source = Source()
+    is_folder = path.is_dir()
+    pictures = PictureFinder(path if is_folder else path.parent, options, use_folder=is_folder)
+
+    def facts_in(file: Path) -> list[Fact]:
+        if format_of(file) in RDF_FORMATS:
+            return read_rdf(file, source, pictures, options)
+        table = read_table(file, options, source.warnings, of_facts=True)
+        return read_facts(table, options, source.warnings)
+
+    files = _fact_files(path) if is_folder else {"train": path}
+    source.facts = {split: facts_in(file) for split, file in files.items()}
+    if not files:
+        read_openke(path, source, options)
+    _require_facts(source, str(files.get("train", path)))
+
+    if is_folder:
+        if file := _find(path, ("entities",)):
+            table = read_table(file, options, source.warnings, of_facts=False)
+            read_entities(table, source, pictures, options)
+        if file := _find(path, ("relations",)):
+            read_relations(read_table(file, options, source.warnings, of_facts=False), source)
+        read_research_texts(path, source, options)
+    pictures.finish(source)
+    return source.to_dataset(seed)
+
+
+def frame_dataset(frame: "pd.DataFrame", options: ReadOptions, seed: int = 0) -> Dataset:
+    source, table = Source(), frame_table(frame)
+    source.facts["train"] = read_facts(table, options, source.warnings)
+    _require_facts(source, table.source)
+    PictureFinder(Path(), options, use_folder=False).finish(source)
+    return source.to_dataset(seed)
+
+
+def _require_facts(source: Source, place: str) -> None:
+    if not source.facts["train"]:
+        raise InputError(f"{place} holds no facts. Each row needs a head, a relation and a tail.")
+
+
+def _fact_files(folder: Path) -> dict[str, Path]:
+    """The file of each split; none for OpenKE's layout."""
+    splits = {
+        split: file for split, stems in _SPLIT_FILES.items() if (file := _find(folder, stems))
+    }
+    triples = _find(folder, ("triples",))
+    if triples and splits:
+        raise InputError(
+            f"{folder} has {triples.name} as well as {a_few([f.name for f in splits.values()])}. "
+            "Keep either one file of triples or the train, valid and test files."
+        )
+    if triples:
+        return {"train": triples}
+    if "train" in splits:
+        return splits
+    if is_openke(folder):
+        return {}
+    names = sorted(entry.name for entry in folder.iterdir() if not entry.name.startswith("."))
+    raise InputError(
+        f"{folder} has no file of facts: it holds {a_few(names) or 'nothing'}. Name the file "
+        "triples.tsv (or .csv, .xlsx, .parquet, .jsonl, .nt, .ttl), or give train, valid and "
+        "test files."
+    )
+
+
+def _find(folder: Path, stems: tuple[str, ...]) -> Path | None:
+    """The one file of this name in any format. Unreadable spreadsheets count, to be refused."""
+    formats = (*TABLE_FORMATS, *RDF_FORMATS, ".xls", ".ods", ".numbers")
+    found = [
+        file
+        for file in sorted(folder.iterdir())
+        if file.name.lower().split(".")[0] in stems and format_of(file) in formats
+    ]
+    if len(found) > 1:
+        raise InputError(
+            f"{folder} has both {found[0].name} and {found[1].name}. Keep the one to read."
+        )
+    return found[0] if found else None

@@ -1,0 +1,108 @@
+"""The layouts in which research data sets are published."""
+
+import json
+from pathlib import Path
+
+from mmkg.errors import InputError, first_line
+from mmkg.io.delimited import lines_of
+from mmkg.io.options import ReadOptions
+from mmkg.io.source import Source
+from mmkg.io.text_files import read_text
+
+
+def is_openke(folder: Path) -> bool:
+    return (folder / "train2id.txt").is_file()
+
+
+def read_openke(folder: Path, source: Source, options: ReadOptions) -> None:
+    """Files that open with a count, and give facts as the numbers of head, tail and relation."""
+
+    def rows(name: str, width: int) -> list[tuple[str, list[str]]]:
+        path = folder / name
+        lines = _numbered_lines(path, source, options)
+        if not lines or lines[0][1] != str(len(lines) - 1):
+            raise InputError(
+                f"{path}, line 1: it should give the number of rows that follow, "
+                f"{max(len(lines) - 1, 0)}. Is the file cut short?"
+            )
+        split = [(f"{path}, line {n}", line.rsplit(maxsplit=width - 1)) for n, line in lines[1:]]
+        for place, cells in split:
+            if len(cells) != width:
+                raise InputError(f"{place}: the row has {len(cells)} fields, not {width}.")
+        return split
+
+    def ids_by_number(name: str) -> dict[str, str]:
+        ids: dict[str, str] = {}
+        for place, (id_, number) in rows(name, 2):
+            if ids.setdefault(number, id_) != id_:
+                raise InputError(f"{place}: the number {number} is given out twice.")
+        return ids
+
+    entities, relations = ids_by_number("entity2id.txt"), ids_by_number("relation2id.txt")
+    source.listed_entities.update(entities.values())
+    for split in ("train", "valid", "test"):
+        if not (folder / f"{split}2id.txt").exists():
+            continue
+        source.facts[split] = []
+        for place, (head, tail, relation) in rows(f"{split}2id.txt", 3):
+            try:
+                source.facts[split].append((entities[head], relations[relation], entities[tail]))
+            except KeyError as error:
+                raise InputError(
+                    f"{place}: entity2id.txt or relation2id.txt lacks the number {error}. "
+                    "The order is head, tail, relation."
+                ) from error
+
+
+def read_research_texts(folder: Path, source: Source, options: ReadOptions) -> None:
+    """KG-BERT's text files and FB15k-237's Wikidata matches. They fill only what is empty."""
+
+    def texts(name: str) -> dict[str, str]:
+        path = folder / name
+        pairs = {}
+        for number, line in (
+            _numbered_lines(path, source, options, strip=" \n") if path.exists() else ()
+        ):
+            id_, tab, text = line.partition("\t")
+            if not tab:
+                raise InputError(f"{path}, line {number}: expected an id, a tab and a text.")
+            pairs[id_.strip()] = " ".join(text.split())
+        return pairs
+
+    names, descriptions = texts("entity2text.txt"), texts("entity2textlong.txt")
+    if _are_glosses(list(names.values())):
+        parts = {id_: text.partition(", ") for id_, text in names.items()}
+        names = {id_: word for id_, (word, _, _) in parts.items()}
+        descriptions = {id_: gloss for id_, (_, _, gloss) in parts.items()} | descriptions
+    descriptions = _wikidata_descriptions(folder, source, options) | descriptions
+
+    for id_, name in names.items():
+        source.entities[id_].name = source.entities[id_].name or name
+    for id_, description in descriptions.items():
+        source.entities[id_].description = source.entities[id_].description or description
+    for id_, name in texts("relation2text.txt").items():
+        source.relations[id_].name = source.relations[id_].name or name
+
+
+def _numbered_lines(
+    path: Path, source: Source, options: ReadOptions, strip: str | None = None
+) -> list[tuple[int, str]]:
+    lines = enumerate(lines_of(read_text(path, options.encoding, source.warnings)), 1)
+    return [(number, line.strip(strip)) for number, line in lines if line.strip()]
+
+
+def _are_glosses(texts: list[str]) -> bool:
+    """WordNet's files give `word, gloss` on every line; "Paris, Texas" is just a name."""
+    gloss_words = sum(len(text.partition(", ")[2].split()) for text in texts)
+    return all(", " in text for text in texts) and gloss_words > 4 * len(texts)
+
+
+def _wikidata_descriptions(folder: Path, source: Source, options: ReadOptions) -> dict[str, str]:
+    path = folder / "entity2wikidata.json"
+    if not path.exists():
+        return {}
+    try:
+        matches = json.loads(read_text(path, options.encoding, source.warnings))
+        return {id_: str(match.get("description") or "") for id_, match in matches.items()}
+    except (ValueError, AttributeError) as error:
+        raise InputError(f"{path} does not map ids to objects: {first_line(error)}.") from error

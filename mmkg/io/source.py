@@ -1,0 +1,113 @@
+"""What files say about a graph, in users' ids, and how that becomes a `Dataset`."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mmkg.console import a_few, counted
+from mmkg.graph.dataset import Dataset
+from mmkg.graph.facts import distinct, no_facts
+from mmkg.graph.mkg import ENTITY, build_graph
+from mmkg.graph.split import hold_out
+from mmkg.graph.vocabulary import Vocabulary, canonical
+from mmkg.io.triples import Fact
+
+
+@dataclass
+class Details:
+    name: str = ""
+    description: str = ""
+    pictures: set[str] = field(default_factory=set)
+    numbers: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def text(self) -> str:
+        return ": ".join(part for part in (self.name, self.description) if part)
+
+
+class DetailsById(defaultdict[str, Details]):
+    """Looking an id up gives it empty details. Equivalent spellings share theirs."""
+
+    def __init__(self) -> None:
+        super().__init__(Details)
+
+    def __getitem__(self, id_: str) -> Details:
+        return super().__getitem__(canonical(id_))
+
+
+@dataclass
+class Source:
+    """Readers add to this. Details of an id that is neither listed nor in a fact are not used."""
+
+    facts: dict[str, list[Fact]] = field(default_factory=dict)
+    """By split. Facts that are still to be split stand under `train`."""
+    listed_entities: set[str] = field(default_factory=set)
+    entities: DetailsById = field(default_factory=DetailsById)
+    relations: DetailsById = field(default_factory=DetailsById)
+    warnings: list[str] = field(default_factory=list)
+
+    def entity_ids(self) -> list[str]:
+        in_facts = {id_ for facts in self.facts.values() for h, _, t in facts for id_ in (h, t)}
+        return _one_spelling_each(in_facts | self.listed_entities)
+
+    def to_dataset(self, seed: int) -> Dataset:
+        """Sorted ids make the result the same for any order of the rows."""
+        entities = _vocabulary(self.entity_ids(), self.entities)
+        relations = _vocabulary(self._relation_ids(), self.relations)
+        splits = {name: self._numbered(name, entities, relations) for name in self.facts}
+        if "valid" not in splits:
+            missing = [name for name in ("valid", "test") if name not in splits]
+            splits["train"], *held_out = hold_out(splits["train"], len(missing), seed)
+            splits |= dict(zip(missing, held_out, strict=True))
+            if missing == ["valid"] and len(splits["valid"]):
+                self.warnings.append(
+                    f"There is no valid file, so {counted(len(splits['valid']), 'training fact')} "
+                    "will serve for validation."
+                )
+
+        graph = build_graph(entities, relations, splits["train"])
+        details = [self.entities[id_] for id_ in entities.ids]
+        graph.number_names = sorted({name for entity in details for name in entity.numbers})
+        nodes = graph[ENTITY]
+        nodes.texts = [entity.text for entity in details]
+        nodes.pictures = [tuple(sorted(entity.pictures)) for entity in details]
+        nodes.numbers = torch.tensor(
+            [[entity.numbers.get(n, math.nan) for n in graph.number_names] for entity in details],
+            dtype=torch.float64,
+        )
+        return Dataset(graph, splits["valid"], splits.get("test", no_facts()), self.warnings)
+
+    def _relation_ids(self) -> list[str]:
+        """Relations of the training file come first, so that no other file can renumber them."""
+        trained = {canonical(id_) for id_ in {fact[1] for fact in self.facts["train"]}}
+        ids = _one_spelling_each({fact[1] for facts in self.facts.values() for fact in facts})
+        return sorted(ids, key=lambda id_: canonical(id_) not in trained)
+
+    def _numbered(self, split: str, entities: Vocabulary, relations: Vocabulary) -> Tensor:
+        rows = self.facts[split]
+        numbers = ((entities[h], relations[r], entities[t]) for h, r, t in rows)
+        all_rows = np.fromiter(numbers, dtype=np.dtype((np.int64, 3)), count=len(rows))
+        facts = distinct(torch.from_numpy(all_rows))
+        if repeats := len(rows) - len(facts):
+            place = "" if len(self.facts) == 1 else f" in the {split} split"
+            self.warnings.append(f"Dropped {counted(repeats, 'repeated fact')}{place}.")
+        return facts
+
+    def warn_of(self, count_of: tuple[str, str], what: str, items: list[str]) -> None:
+        """A warning that counts some things and names the first few."""
+        if items:
+            self.warnings.append(f"{counted(len(items), *count_of)} {what}: {a_few(items)}.")
+
+
+def _one_spelling_each(ids: Iterable[str]) -> list[str]:
+    spellings = {canonical(id_): id_ for id_ in sorted(ids)}
+    return [spellings[key] for key in sorted(spellings)]
+
+
+def _vocabulary(ids: list[str], details: DetailsById) -> Vocabulary:
+    return Vocabulary(ids, [details[id_].name or id_ for id_ in ids])

@@ -1,0 +1,82 @@
+"""A file's bytes and text, within limits."""
+
+import gzip
+import re
+import zlib
+from pathlib import Path
+
+import chardet
+
+from mmkg.errors import InputError, first_line
+
+MAX_UNPACKED_BYTES = 2 * 1024**3
+MAX_LINE_BYTES = 16 * 1024**2
+CHUNK_BYTES = 1024**2
+
+# What editors and spreadsheets save in. Rarer code pages only draw wrong guesses from short files.
+ENCODINGS = (
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
+    *("cp1252", "cp1250", "cp1251", "mac-roman", "cp932", "gb18030", "cp949"),
+)
+
+
+def format_of(path: Path) -> str:
+    """The lower-case extension that names the format: `.tsv` for `a.TSV` and for `a.tsv.gz`."""
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def too_large(path: Path) -> InputError:
+    return InputError(
+        f"{path} unpacks to more than the limit of {MAX_UNPACKED_BYTES // 1024**2:,} MiB."
+    )
+
+
+def read_bytes(path: Path, has_lines: bool = True) -> bytes:
+    """The file's content, unpacked. A first pass that keeps nothing checks the limits."""
+    open_file = gzip.open if path.suffix.lower() == ".gz" else open
+    try:
+        if path.stat().st_size > MAX_UNPACKED_BYTES:
+            raise too_large(path)
+        with open_file(path, "rb") as file:
+            size = line_length = 0
+            line = 1
+            while chunk := file.read(CHUNK_BYTES):
+                size += len(chunk)
+                if size > MAX_UNPACKED_BYTES:
+                    raise too_large(path)
+                last_break = max(chunk.rfind(b"\n"), chunk.rfind(b"\r"))
+                line_length = len(chunk) - last_break - 1 + (line_length if last_break < 0 else 0)
+                line += chunk.count(b"\n")
+                if has_lines and line_length > MAX_LINE_BYTES:
+                    raise InputError(
+                        f"{path}, line {line}: longer than the limit of "
+                        f"{MAX_LINE_BYTES // 1024**2} MiB. Is this a table?"
+                    )
+            file.seek(0)
+            return bytes(file.read())
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(f"{path} cannot be read: {first_line(error)}.") from error
+
+
+def read_text(path: Path, encoding: str | None, warnings: list[str]) -> str:
+    """The text, with `\\n` for every line end. `encoding` applies if the file is not Unicode."""
+    content = read_bytes(path)
+    detected = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=ENCODINGS)
+    found = detected["encoding"] or "utf-8"
+    is_unicode = found.lower().startswith(("utf", "ascii"))
+    chosen = found if is_unicode else encoding or found
+    try:
+        text = content.decode(chosen)
+    except (UnicodeError, LookupError) as error:
+        raise InputError(
+            f"{path} cannot be read as {chosen} text: {first_line(error)}. "
+            "Save it as UTF-8, or name its encoding with --encoding."
+        ) from error
+    if not (is_unicode or encoding) and (sample := re.search(r"\w*[^\x00-\x7f]\w*", text)):
+        warnings.append(
+            f"{path.name} is not Unicode and was read as {chosen}. If {sample.group()[:40]!r} "
+            "is misspelt, name the encoding with --encoding."
+        )
+    # Files that were joined end to end have a byte-order mark at the start of each part.
+    text = text.replace("\r\n", "\n").replace("\r", "\n").replace("\n\ufeff", "\n")
+    return text.removeprefix("\ufeff")

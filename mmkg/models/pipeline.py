@@ -1,0 +1,58 @@
+"""A link predictor made of an entity encoder, any number of layers, and a scorer."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch_geometric.data import Data
+
+from mmkg.nn import Scorer
+from mmkg.training.protocol import prepared
+
+
+class Pipeline(nn.Module):
+    """`encoder(graph)` gives `x`; each of `layers` is called as `layer(x, edge_index, edge_type)`."""
+
+    def __init__(self, encoder: nn.Module, layers: Sequence[nn.Module], scorer: Scorer) -> None:
+        super().__init__()
+        self.encoder = encoder
+        self.layers = nn.ModuleList(layers)
+        self.scorer = scorer
+        self.reads_edges = bool(layers) or getattr(encoder, "reads_edges", True)
+
+    def prepare(self, graph: Data) -> Data:
+        return prepared(self.encoder, graph)
+
+    def embed(self, graph: Data) -> Tensor:
+        x = self.encoder(graph)
+        for layer in self.layers:
+            x = layer(x, graph.edge_index, graph.edge_type)
+        return x
+
+    def score(
+        self, x: Tensor, entity: Tensor, relation: Tensor, candidates: Tensor | None = None
+    ) -> Tensor:
+        return self.scorer(x, entity, relation, candidates)
+
+    def score_relations(self, x: Tensor, entity: Tensor, answer: Tensor) -> Tensor | None:
+        return self.scorer.score_relations(x.index_select(0, entity), x.index_select(0, answer))
+
+    def penalty(self, x: Tensor, entity: Tensor, relation: Tensor, answer: Tensor) -> Tensor:
+        """N3 of each query's three vectors, averaged. Each distinct vector is measured once."""
+        uses = torch.bincount(torch.cat([entity, answer]), minlength=len(x))
+        of_entities = self.scorer.norm_penalty(x) @ uses.to(x.dtype)
+        relations, uses = relation.unique(return_counts=True)
+        of_relations = self.scorer.norm_penalty(self.scorer.relations(relations)) @ uses.to(x.dtype)
+        return (of_entities + of_relations) / len(entity)
+
+
+class Residual(nn.Module):
+    """x + dropout(tanh(layer(x))): a graph layer that adds to what an entity already knows."""
+
+    def __init__(self, layer: nn.Module, dropout: float = 0.1) -> None:
+        super().__init__()
+        self.layer = layer
+        self.dropout = nn.Dropout(dropout)
+
+    def forward(self, x: Tensor, edge_index: Tensor, edge_type: Tensor) -> Tensor:
+        return x + self.dropout(self.layer(x, edge_index, edge_type).tanh())

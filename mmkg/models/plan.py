@@ -1,0 +1,91 @@
+"""Everything that is chosen for a training, from the recipe, the graph and the user."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from torch import nn
+from torch_geometric.data import HeteroData
+
+from mmkg.encoders.attach import EncoderSettings
+from mmkg.errors import InputError, did_you_mean
+from mmkg.graph.mkg import MODALITIES, available_modalities, facts_of
+from mmkg.models.recipes import ModelSettings, Recipe, find_recipe, sized_settings
+from mmkg.settings import refuse_unknown
+from mmkg.training.protocol import require_link_predictor
+from mmkg.training.settings import TrainingSettings
+
+CUSTOM = "custom"
+_SOURCES = {
+    "text": "give entities a name or a description in entities.csv",
+    "image": "put readable pictures at images/<id>.jpg, or name them in entities.csv",
+    "number": "add numeric columns to entities.csv",
+}
+
+
+@dataclass(frozen=True)
+class Plan:
+    name: str
+    modalities: list[str]
+    encoders: EncoderSettings
+    model: ModelSettings | None
+    """None for a user's own module."""
+    training: TrainingSettings
+
+    @classmethod
+    def make(
+        cls,
+        graph: HeteroData,
+        model: str | nn.Module,
+        modalities: str | Collection[str] | None,
+        changes: Mapping[str, Any],
+    ) -> "Plan":
+        """The user's changes outrank the recipe's settings, and those the sized ones."""
+        if isinstance(model, str):
+            name, recipe = model, find_recipe(model)
+            refuse_unknown(changes, EncoderSettings, ModelSettings, TrainingSettings)
+            reads_edges = ModelSettings().updated({**recipe.settings, **changes}).graph_layers > 0
+        else:
+            name, recipe = CUSTOM, Recipe()
+            require_link_predictor(model)
+            refuse_unknown(changes, EncoderSettings, TrainingSettings)
+            reads_edges = getattr(model, "reads_edges", True)
+        chosen = {
+            **getattr(graph, "encoded_with", {}),
+            **sized_settings(len(facts_of(graph)), reads_edges),
+            **recipe.settings,
+            **changes,
+        }
+        return cls(
+            name,
+            choose_modalities(graph, modalities, recipe.modalities),
+            EncoderSettings().updated(chosen),
+            None if name == CUSTOM else ModelSettings().updated(chosen),
+            TrainingSettings().updated(chosen),
+        )
+
+    def settings(self) -> dict[str, Any]:
+        model = asdict(self.model) if self.model else {}
+        return asdict(self.encoders) | model | asdict(self.training)
+
+
+def choose_modalities(
+    graph: HeteroData, asked: str | Collection[str] | None, usual: Collection[str] = MODALITIES
+) -> list[str]:
+    """Those asked for, which the data must have; by default, the usual ones that it has."""
+    available = available_modalities(graph)
+    if asked is None:
+        return [modality for modality in usual if modality in available]
+    words = [
+        word.strip().lower() for word in (asked.split(",") if isinstance(asked, str) else asked)
+    ]
+    for word in words or [""]:
+        if word not in MODALITIES:
+            hint = did_you_mean(word, MODALITIES) or f" Choose among {', '.join(MODALITIES)}."
+            raise InputError(f"There is no modality {word!r}.{hint}")
+        if word not in available:
+            raise InputError(
+                f"No entity has the modality {word!r}. Leave it out of --modalities, or "
+                f"{_SOURCES[word]}."
+            )
+    return [modality for modality in MODALITIES if modality in words]

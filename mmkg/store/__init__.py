@@ -1,0 +1,1 @@
+"""The run folder, and writes that are whole or absent."""

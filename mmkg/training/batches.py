@@ -1,0 +1,82 @@
+"""From some training facts to what a model sees of them."""
+
+import copy
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch_geometric.data import Data
+
+from mmkg.graph.facts import as_queries
+
+
+@dataclass
+class Batch:
+    """`entity` and `candidates` are rows of `graph`; `answer_column` is a place in `candidates`."""
+
+    graph: Data
+    entity: Tensor
+    relation: Tensor
+    answer: Tensor
+    answer_column: Tensor
+    candidates: Tensor | None
+    """None for every row of the graph."""
+    correction: Tensor
+    """For each candidate, -log of its chance to be drawn."""
+
+
+class BatchMaker:
+    """Asks each fact both ways, against the batch's own entities and some drawn at random.
+
+    Only entities with a training fact are candidates: a model would learn that the others are never
+    an answer, which is the opposite of the truth.
+    """
+
+    def __init__(self, graph: Data, batch_size: int, negatives: int, reads_edges: bool) -> None:
+        self.graph = graph
+        self.reads_edges = reads_edges
+        forward = graph.edge_type % 2 == 0
+        head, tail = graph.edge_index[:, forward]
+        self.facts = torch.stack([head, graph.edge_type[forward] // 2, tail], 1)
+        self.pool = graph.has_structure.nonzero().flatten()
+        self.negatives = negatives if 0 < negatives < len(self.pool) else 0
+
+        share = torch.bincount(graph.edge_index[0], minlength=graph.num_nodes) / len(self.facts)
+        absent = (1 - share.double()).clamp(min=0) ** batch_size
+        undrawn = 1 - self.negatives / len(self.pool) if self.negatives else 0
+        self.correction = -torch.log1p(-absent * undrawn).float()
+        self.node_data = {
+            name: value
+            for name, value in graph.items()
+            if isinstance(value, Tensor) and not name.startswith("edge_")
+        }
+
+    def __call__(self, rows: Tensor) -> Batch:
+        entity, relation, answer = as_queries(self.facts[rows]).T.contiguous()
+        candidates = self.pool
+        if self.negatives:
+            drawn = self.pool[torch.randperm(len(self.pool))[: self.negatives].to(rows.device)]
+            candidates = torch.cat([answer, drawn]).unique()
+        correction = self.correction[candidates]
+        column = torch.searchsorted(candidates, answer)
+
+        if not self.reads_edges:
+            nodes = {name: x.index_select(0, candidates) for name, x in self.node_data.items()}
+            graph = Data(num_nodes=len(candidates), **nodes)
+            entity = torch.searchsorted(candidates, entity)
+            return Batch(graph, entity, relation, column, column, None, correction)
+
+        everyone = len(candidates) == self.graph.num_nodes
+        graph = self._without(rows)
+        return Batch(
+            graph, entity, relation, answer, column, None if everyone else candidates, correction
+        )
+
+    def _without(self, rows: Tensor) -> Data:
+        """The graph less these facts and their inverses, which would give the answers away."""
+        keep = torch.ones(len(self.facts), dtype=torch.bool, device=rows.device)
+        keep[rows] = False
+        keep = keep.repeat(2)
+        graph = copy.copy(self.graph)
+        graph.edge_index, graph.edge_type = graph.edge_index[:, keep], graph.edge_type[keep]
+        return graph

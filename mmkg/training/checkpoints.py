@@ -1,0 +1,69 @@
+"""Saving a training's state, and going on from it only with the same data and settings."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import torch
+
+from mmkg.errors import InputError
+from mmkg.store.run_folder import RunFolder
+from mmkg.training.learner import Learner
+from mmkg.training.settings import STOPPING_KEYS
+
+
+@dataclass
+class Progress:
+    step: int = 0
+    seconds: float = 0.0
+    recent_loss: float = 0.0
+    """Summed over the steps since the last validation."""
+    history: list[dict[str, Any]] = field(default_factory=list)
+    """One entry per validation: step, epoch, seconds, loss and valid_mrr."""
+
+
+class Checkpoints:
+    def __init__(
+        self, folder: RunFolder, data_digest: str, settings: Mapping[str, Any], resume: bool
+    ) -> None:
+        self.folder = folder
+        self.data_digest = data_digest
+        self.settings = {key: value for key, value in settings.items() if key not in STOPPING_KEYS}
+        self.resume = resume
+
+    def save(self, progress: Progress, learner: Learner, device: torch.device) -> None:
+        tensors = learner.tensors() | {"random/cpu": torch.get_rng_state()}
+        if device.type == "cuda":
+            tensors["random/cuda"] = torch.cuda.get_rng_state(device)
+        state = {"data": self.data_digest, "settings": self.settings, "progress": asdict(progress)}
+        self.folder.write_checkpoint(state, tensors)
+
+    def restore(self, learner: Learner, device: torch.device) -> Progress:
+        """Where the run stood; the beginning if there is nothing to resume."""
+        stored = self.folder.read_checkpoint() if self.resume else None
+        if stored is None:
+            return Progress()
+        state, tensors = stored
+        changed = [
+            f"{key} {before} (now {self.settings.get(key)})"
+            for key, before in state["settings"].items()
+            if self.settings.get(key) != before
+        ]
+        if state["data"] != self.data_digest:
+            raise self._refusal("other data: its facts, texts, pictures or encoders differ")
+        if changed:
+            raise self._refusal(", ".join(changed))
+        try:
+            learner.restore(tensors)
+        except RuntimeError as error:
+            raise self._refusal("a model of another shape") from error
+        torch.set_rng_state(tensors["random/cpu"])
+        if device.type == "cuda" and "random/cuda" in tensors:
+            torch.cuda.set_rng_state(tensors["random/cuda"], device)
+        return Progress(**state["progress"])
+
+    def _refusal(self, cause: str) -> InputError:
+        return InputError(
+            f"Cannot resume {self.folder.path}: it was trained with {cause}. Restore that, choose "
+            "another folder, or start again with --overwrite in place of --resume."
+        )

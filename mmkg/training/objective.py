@@ -1,0 +1,58 @@
+"""The training loss."""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from mmkg.training.batches import Batch
+from mmkg.training.settings import TrainingSettings
+
+
+def batch_loss(model: Any, batch: Batch, settings: TrainingSettings) -> Tensor:
+    """CE(answer | entity, relation) + w CE(relation | entity, answer) + lambda N3.
+
+    The last two terms apply to models that have `score_relations` and `penalty`.
+    """
+    x = model.embed(batch.graph)
+    scores = model.score(x, batch.entity, batch.relation, batch.candidates)
+    loss = sampled_cross_entropy(scores, batch.answer_column, batch.correction)
+
+    if settings.relation_weight and hasattr(model, "score_relations"):
+        relation_scores = model.score_relations(x, batch.entity, batch.answer)
+        if relation_scores is not None:
+            loss = loss + settings.relation_weight * F.cross_entropy(
+                relation_scores, batch.relation
+            )
+    if settings.n3 and hasattr(model, "penalty"):
+        loss = loss + settings.n3 * model.penalty(x, batch.entity, batch.relation, batch.answer)
+    return loss
+
+
+def sampled_cross_entropy(scores: Tensor, answer: Tensor, correction: Tensor) -> Tensor:
+    """Softmax cross-entropy in which a wrong candidate stands for exp(correction) like it.
+
+    With correction = -log(chance to be drawn), the sum over the sample estimates the sum over all
+    entities without bias. The answer is always present, so it stands for itself alone.
+    """
+    return _CorrectedCrossEntropy.apply(scores, answer.unsqueeze(1), correction)
+
+
+class _CorrectedCrossEntropy(torch.autograd.Function):
+    """The score matrix is the largest tensor of a step. Autograd would write it three more times."""
+
+    @staticmethod
+    def forward(ctx: Any, scores: Tensor, answer: Tensor, correction: Tensor) -> Tensor:
+        target = scores.gather(1, answer)
+        weights = (scores + correction).scatter_(1, answer, target)
+        peak = weights.amax(1, keepdim=True)
+        # Far below the peak, exp gives denormal numbers, on which CPUs are a hundred times slower.
+        total = weights.sub_(peak).clamp_(min=-40).exp_().sum(1, keepdim=True)
+        ctx.save_for_backward(weights.scatter_add_(1, answer, -total), total)
+        return (total.log() + peak - target).mean()
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
+        residuals, total = ctx.saved_tensors
+        return residuals * (grad / len(total) / total), None, None

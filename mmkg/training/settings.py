@@ -1,0 +1,26 @@
+"""The trainer's settings. `docs/settings.md` explains each."""
+
+from dataclasses import dataclass
+
+from mmkg.settings import Settings, setting
+
+# These say only when to stop or save, so a resumed run may change them.
+STOPPING_KEYS = ("epochs", "time_limit", "max_epochs", "patience", "checkpoint_seconds")
+
+
+@dataclass(frozen=True)
+class TrainingSettings(Settings):
+    seed: int = setting(0, below=2**32)
+    epochs: int | None = setting(None, least=1)
+    time_limit: float | None = None
+    max_epochs: int = setting(100, least=1)
+    patience: int = setting(5, least=1)
+    batch_size: int = setting(512, least=1)
+    negatives: int = 1024
+    learning_rate: float = 0.2
+    dense_learning_rate: float = 0.003
+    n3: float = 0.03
+    relation_weight: float = 0.25
+    averaging: float = 8
+    validation_facts: int = setting(5000, least=1)
+    checkpoint_seconds: float = 20

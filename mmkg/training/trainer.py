@@ -1,0 +1,156 @@
+"""The one training loop."""
+
+import math
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch_geometric.data import Data
+
+from mmkg.console import progress as progress_bar
+from mmkg.errors import InputError
+from mmkg.training.batches import BatchMaker
+from mmkg.training.checkpoints import Checkpoints, Progress
+from mmkg.training.learner import Learner
+from mmkg.training.objective import batch_loss
+from mmkg.training.protocol import Ranker
+from mmkg.training.settings import TrainingSettings
+from mmkg.training.validation import Validation
+
+LEAST_GAIN = 3e-4
+STEPS_BETWEEN_VALIDATIONS = (50, 1000)
+# After the last step come a checkpoint, a validation and the calibration.
+CLOSING_VALIDATIONS = 5
+PROBE_FACTS = 250
+
+
+class Trainer:
+    """Trains a link predictor on a prepared flat graph and leaves it with its best weights.
+
+    Validations fall on fixed steps and the order of facts depends on the seed and epoch alone, so
+    a run resumed from any checkpoint ends exactly as an unbroken one does.
+    """
+
+    def __init__(
+        self,
+        model: nn.Module,
+        graph: Data,
+        validation: Validation,
+        settings: TrainingSettings,
+        checkpoints: Checkpoints | None = None,
+    ) -> None:
+        self.graph = graph
+        self.device = graph.n_id.device
+        self.validation = validation
+        self.settings = settings
+        self.checkpoints = checkpoints
+        self.learner = Learner(model, settings)
+        reads_edges = getattr(model, "reads_edges", True)
+        self.batches = BatchMaker(graph, settings.batch_size, settings.negatives, reads_edges)
+        self.epoch_steps = math.ceil(len(self.batches.facts) / settings.batch_size)
+        self.last_step = self.epoch_steps * (settings.epochs or settings.max_epochs)
+        self.validate_every = int(np.clip(self.epoch_steps, *STEPS_BETWEEN_VALIDATIONS))
+        self.progress = (
+            checkpoints.restore(self.learner, self.device) if checkpoints else Progress()
+        )
+
+    def fit(self, started: float) -> Progress:
+        """`started` is the `time.monotonic()` from which the time limit counts."""
+        state, model = self.progress, self.learner.model
+        self._origin = started - state.seconds
+        deadline = self._deadline()
+        saved = time.monotonic()
+        # The bar counts steps, or seconds where the clock decides.
+        limit = None if self.settings.epochs else self.settings.time_limit
+        layout = "{l_bar}{bar}| {elapsed}, at most {remaining} left{postfix}"
+        done = state.seconds if limit else state.step
+        with progress_bar(
+            "Training", limit or self.last_step, initial=done, bar_format=layout
+        ) as bar:
+            for rows in self._batch_rows():
+                if self._has_converged() or (state.step and self._seconds() > deadline):
+                    break
+                model.train()
+                loss = batch_loss(model, self.batches(rows), self.settings)
+                state.recent_loss += _finite(loss.item())
+                self.learner.descend(loss, state.step)
+                state.step += 1
+                if state.step % self.validate_every == 0:
+                    bar.set_postfix_str(self._validate(), refresh=False)
+                if time.monotonic() - saved >= self.settings.checkpoint_seconds:
+                    self._save()
+                    saved = time.monotonic()
+                bar.update(min(self._seconds(), limit) - bar.n if limit else 1)
+            # Saved first: a longer run would not have had the extra validation.
+            self._save()
+            if state.step % self.validate_every:
+                bar.set_postfix_str(self._validate(), refresh=False)
+            bar.total = bar.n
+        model.load_state_dict(self.learner.best)
+        return state
+
+    def _batch_rows(self) -> Iterator[Tensor]:
+        first_epoch, skip = divmod(self.progress.step, self.epoch_steps)
+        for epoch in range(first_epoch, self.last_step // self.epoch_steps):
+            generator = np.random.default_rng([self.settings.seed, epoch])
+            order = torch.from_numpy(generator.permutation(len(self.batches.facts)))
+            yield from order.to(self.device).tensor_split(self.epoch_steps)[skip:]
+            skip = 0
+
+    def _validate(self) -> str:
+        state, history = self.progress, self.progress.history
+        mrr = self._valid_mrr() if len(self.validation) else None
+        if mrr is None or all(mrr >= entry["valid_mrr"] for entry in history):
+            self.learner.keep_as_best()
+        steps = state.step - (history[-1]["step"] if history else 0)
+        entry: dict[str, Any] = {
+            "step": state.step,
+            "epoch": state.step / self.epoch_steps,
+            "seconds": self._seconds(),
+            "loss": state.recent_loss / steps,
+            "valid_mrr": mrr,
+        }
+        history.append(entry)
+        state.recent_loss = 0.0
+        return f"epoch {entry['epoch']:.0f}" + (f", validation MRR {mrr:.3f}" if mrr else "")
+
+    def _valid_mrr(self, most_facts: int | None = None) -> float:
+        return self.validation.mrr(Ranker(self.learner.average, self.graph), most_facts)
+
+    def _has_converged(self) -> bool:
+        """Without validation facts nothing ever gains, so the run ends when its patience does."""
+        patience = self.settings.patience
+        figures = [entry["valid_mrr"] or 0 for entry in self.progress.history]
+        if self.settings.epochs or len(figures) <= patience:
+            return False
+        return bool(max(figures[-patience:]) < max(figures[:-patience]) + LEAST_GAIN)
+
+    def _deadline(self) -> float:
+        """When to stop so that the closing work still fits in the time limit."""
+        limit = self.settings.time_limit
+        if limit is None or not len(self.validation):
+            return math.inf if limit is None else limit
+        before = time.monotonic()
+        self._valid_mrr(PROBE_FACTS)
+        validation = (time.monotonic() - before) * max(1, len(self.validation) / PROBE_FACTS)
+        return limit - min(CLOSING_VALIDATIONS * validation, limit / 2)
+
+    def _seconds(self) -> float:
+        return time.monotonic() - self._origin
+
+    def _save(self) -> None:
+        self.progress.seconds = self._seconds()
+        if self.checkpoints:
+            self.checkpoints.save(self.progress, self.learner, self.device)
+
+
+def _finite(loss: float) -> float:
+    if not math.isfinite(loss):
+        raise InputError(
+            f"Training diverged: the loss is {loss}. Lower learning_rate or dense_learning_rate, "
+            "and check any features of your own for NaN."
+        )
+    return loss

@@ -1,0 +1,31 @@
+"""The figure that training watches."""
+
+import torch
+
+from mmkg.evaluation.metrics import summarise
+from mmkg.evaluation.ranks import ScoreAll, filtered_ranks
+from mmkg.graph.answers import KnownAnswers
+from mmkg.graph.dataset import Dataset
+from mmkg.graph.facts import as_queries
+
+
+class Validation:
+    """MRR on a fixed sample of the validation facts.
+
+    The filter lacks the test facts, which may not steer training. So this figure is lower than the
+    one that `evaluate` gives for the same split.
+    """
+
+    def __init__(self, data: Dataset, most_facts: int, device: torch.device | str) -> None:
+        facts = data.held_out("valid")
+        order = torch.randperm(len(facts), generator=torch.Generator().manual_seed(0))
+        self.facts = facts[order[:most_facts]].to(device)
+        self.known = KnownAnswers(torch.cat([data.train, facts]), device)
+        self.num_entities = len(data.graph.entities)
+
+    def __len__(self) -> int:
+        return len(self.facts)
+
+    def mrr(self, score_all: ScoreAll, most_facts: int | None = None) -> float:
+        queries = as_queries(self.facts[:most_facts])
+        return summarise(filtered_ranks(score_all, queries, self.known, self.num_entities))["mrr"]
