@@ -3,7 +3,7 @@
 import os
 from collections.abc import Collection
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import pandas as pd
 from torch_geometric.data import HeteroData
@@ -19,7 +19,7 @@ from mmkg.io.options import ReadOptions
 from mmkg.models.plan import choose_modalities
 from mmkg.settings import refuse_unknown
 
-Readable = str | os.PathLike[str] | pd.DataFrame
+Readable: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 
 
 def load_dataset(data: Readable, *, seed: int = 0, **options: Any) -> Dataset:

@@ -11,6 +11,8 @@ from mmkg.encoders.source import ModelSource
 
 def load_pretrained(kind: Any, source: ModelSource, **options: Any) -> Any:
     """`kind.from_pretrained`, at the pinned version and without the library's own chatter."""
+    # Left unsaid, the library would offer to run code that came with the model.
+    options["trust_remote_code"] = False
     with _quiet_transformers():
         if source.repository is None:
             return kind.from_pretrained(source.folder, **options)

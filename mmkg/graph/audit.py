@@ -79,6 +79,14 @@ def _in_words(found: dict[str, Any], data: Dataset) -> list[str]:
         for finding, count in counts.items()
         if count
     ]
+    for vocabulary in (data.graph.entities, data.graph.relations):
+        spellings = Counter(id_.casefold() for id_ in vocabulary.ids)
+        if alike := sorted(
+            (i for i in vocabulary.ids if spellings[i.casefold()] > 1), key=str.casefold
+        ):
+            warnings.append(
+                f"Ids that differ only in letter case are kept apart: {a_few(alike, 6)}."
+            )
     if shared := found["valid_also_in_test"]:
         warnings.append(
             f"{counted(shared, 'validation fact')} also in the test split: choosing a model on "

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 
 
 def canonical(text: str) -> str:
-    """One form for texts that Unicode calls the same, such as the two ways to store "é"."""
-    return unicodedata.normalize("NFC", text)
+    """One form for texts that look the same: both ways to store "é", and no-break spaces."""
+    return text if text.isascii() else unicodedata.normalize("NFC", text).replace("\u00a0", " ")
 
 
 class Vocabulary:

@@ -2,6 +2,9 @@
 
 import re
 
+TITLE_ROWS = 10
+"""How far down a header is looked for."""
+
 _ID_WORDS = r"( (id|entity|node|uri|iri))?"
 _FACT_ROLES = {
     "head": rf"(head|subject|subj|source|src|from|start){_ID_WORDS}|entity ?1|node ?1|e1|h|s",
@@ -42,5 +45,6 @@ def columns_for(role: str, header: list[str]) -> list[int]:
     return []
 
 
-def is_column_name(cell: str) -> bool:
-    return any(columns_for(role, [cell]) for role in _PATTERNS)
+def is_header(cells: list[str]) -> bool:
+    """Whether at least two cells are known column names."""
+    return len({column for role in _PATTERNS for column in columns_for(role, cells)}) >= 2

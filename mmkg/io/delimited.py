@@ -6,9 +6,10 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from mmkg.errors import InputError
-from mmkg.io.columns import is_column_name
+from mmkg.io.columns import TITLE_ROWS, is_header
 from mmkg.io.text_files import MAX_LINE_BYTES
 
 SAMPLE_LINES = 500
@@ -32,7 +33,7 @@ def choose_separator(path: Path, text: str, least_cells: int) -> str:
     def merit(separator: str) -> tuple[bool, int, int]:
         rows = list(_reader(iter(sample), separator, strict=False))
         wide = [row for row in rows if len(row) >= max(least_cells, 2)]
-        has_header = any(sum(map(is_column_name, row)) >= 2 for row in wide[:10])
+        has_header = any(map(is_header, wide[:TITLE_ROWS]))
         widths = Counter(map(len, wide))
         # Split at the wrong separator, quoted cells keep their quotes.
         quotes = sum(cell.count('"') for row in rows for cell in row)
@@ -77,7 +78,7 @@ def delimited_rows(
         ) from error
 
 
-def _reader(lines: Iterator[str], separator: str, strict: bool):  # type: ignore[no-untyped-def]
+def _reader(lines: Iterator[str], separator: str, strict: bool) -> Any:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
 

@@ -35,10 +35,11 @@ def read_dataset(path: Path, options: ReadOptions, seed: int = 0) -> Dataset:
         if format_of(file) in RDF_FORMATS:
             return read_rdf(file, source, pictures, options)
         table = read_table(file, options, source.warnings, of_facts=True)
-        return read_facts(table, options, source.warnings)
+        return read_facts(table, options, source.warnings, source.facts.get("train", ()))
 
     files = _fact_files(path) if is_folder else {"train": path}
-    source.facts = {split: facts_in(file) for split, file in files.items()}
+    for split, file in files.items():
+        source.facts[split] = facts_in(file)
     if not files:
         read_openke(path, source, options)
     _require_facts(source, str(files.get("train", path)))

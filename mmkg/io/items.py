@@ -8,14 +8,12 @@ from pathlib import Path
 from mmkg.console import a_few, counted
 from mmkg.errors import InputError
 from mmkg.graph.vocabulary import canonical
-from mmkg.io.columns import ITEM_ROLES, columns_for
-from mmkg.io.numbers import is_missing, parse_number
+from mmkg.io.columns import ITEM_ROLES, TITLE_ROWS, columns_for
+from mmkg.io.numbers import is_code, is_missing, parse_number
 from mmkg.io.options import ReadOptions
 from mmkg.io.picture_files import PictureFinder
 from mmkg.io.source import DetailsById, Source
 from mmkg.io.tables import Row, Table
-
-TITLE_ROWS = 10
 
 
 def read_entities(
@@ -45,7 +43,7 @@ def read_entities(
 
 
 def read_relations(table: Table, source: Source) -> None:
-    known = {canonical(fact[1]) for facts in source.facts.values() for fact in facts}
+    known = set(map(canonical, source.relation_ids()))
     _ItemTable(table, known, source.warnings).read_texts(source.relations)
 
 
@@ -54,9 +52,10 @@ class _ItemTable:
 
     def __init__(self, table: Table, known_ids: Container[str], warnings: list[str]) -> None:
         self.table = table
+        self.warnings = warnings
         self.name = Path(table.source).name
         rows = list(table.rows)
-        header = table.header or self._take_header(rows, known_ids, warnings)
+        header = table.header or self._take_header(rows, known_ids)
         self.header = header or list(ITEM_ROLES)
         self.roles = {role: columns_for(role, self.header) for role in ITEM_ROLES}
         rows = [row for row in rows if row.cells != header]
@@ -88,9 +87,7 @@ class _ItemTable:
                 )
         self.rows = [(row.cell(self.id_column), row) for row in rows]
 
-    def _take_header(
-        self, rows: list[Row], known_ids: Container[str], warnings: list[str]
-    ) -> list[str] | None:
+    def _take_header(self, rows: list[Row], known_ids: Container[str]) -> list[str] | None:
         """Remove the header and any titles above it from `rows`, and return the header."""
         for at, row in enumerate(rows[:TITLE_ROWS]):
             roles = {role for role in ITEM_ROLES if columns_for(role, row.cells)}
@@ -100,7 +97,7 @@ class _ItemTable:
             is_title = len(row.cells) == 1 and any(len(r.cells) > 1 for r in rows[:TITLE_ROWS])
             if roles and not is_title:
                 if at:
-                    warnings.append(f"{self.name}: skipped {counted(at, 'title row')}.")
+                    self.warnings.append(f"{self.name}: skipped {counted(at, 'title row')}.")
                 del rows[: at + 1]
                 return row.cells
         return None
@@ -127,36 +124,36 @@ class _ItemTable:
         return [column for column in range(len(self.header)) if column not in taken]
 
     def numbers(self, column: int, decimal: str | None) -> dict[str, float] | None:
-        """The column's values by id, or None if it is not a column of numbers."""
-        cells = [(id_, row, row.cell(column)) for id_, row in self.rows]
-        cells = [entry for entry in cells if not is_missing(entry[2])]
-        readings = {
-            mark: [parse_number(cell, mark) for _, _, cell in cells] for mark in decimal or ".,"
-        }
-        whole = {mark: values for mark, values in readings.items() if None not in values}
-        if not whole:
-            best = min(readings.values(), key=lambda values: values.count(None))
-            if 5 * best.count(None) > len(best):
-                return None
-            _, row, cell = cells[best.index(None)]
-            raise self.table.error(
-                row,
-                f"{cell[:40]!r} is not a number, unlike the rest of the column "
-                f"{self.header[column]!r}. Correct it, or leave the cell empty.",
-            )
-        values = whole.get(self.table.decimal or ".") or next(iter(whole.values()))
-        if len(whole) == 2 and not self.table.decimal:
-            for (_, row, cell), point, comma in zip(cells, whole["."], whole[","], strict=True):
-                if point != comma:
-                    raise self.table.error(
-                        row,
-                        f"{cell!r} in the column {self.header[column]!r} may mean {point:g} or "
-                        f"{comma:g}. Name the decimal mark with --decimal.",
-                    )
+        """The column's values by id, or None if it is not mostly numbers."""
+        name = self.header[column]
+        filled = [(id_, row) for id_, row in self.rows if not is_missing(row.cell(column))]
+        cells = [row.cell(column) for _, row in filled]
+        if any(map(is_code, cells)):
+            return None
+        readings = [[parse_number(cell, mark) for cell in cells] for mark in decimal or ".,"]
+        fewest_odd = min(reading.count(None) for reading in readings)
+        if 2 * fewest_odd >= len(cells):
+            return None
+        values, *rivals = (reading for reading in readings if reading.count(None) == fewest_odd)
+        # A format that stores numbers has written them out with a point.
+        other = rivals[0] if rivals and not self.table.decimal else values
+
         numbers: dict[str, float] = {}
-        for (id_, row, _), value in zip(cells, values, strict=True):
-            if value is not None and numbers.setdefault(id_, value) != value:
+        odd_lines = []
+        for (id_, row), cell, value, other_value in zip(filled, cells, values, other, strict=True):
+            if value != other_value:
                 raise self.table.error(
-                    row, f"{id_!r} already has another {self.header[column]!r}. Keep one of them."
+                    row,
+                    f"{cell!r} in the column {name!r} depends on whether the decimal mark is a "
+                    "point or a comma. Name it with --decimal.",
                 )
+            if value is None:
+                odd_lines.append(row.line)
+            elif numbers.setdefault(id_, value) != value:
+                raise self.table.error(row, f"{id_!r} already has another {name!r}. Keep one.")
+        if odd_lines:
+            self.warnings.append(
+                f"{self.name}: the column {name!r} has {counted(len(odd_lines), 'cell')} without a "
+                f"number, taken as missing (line {a_few(odd_lines)})."
+            )
         return numbers

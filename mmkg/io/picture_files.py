@@ -46,7 +46,7 @@ class PictureFinder:
             return []
         if (found := self._locate(cell, place)) is not None:
             return found
-        files = []
+        files: list[str] = []
         for part in filter(None, map(str.strip, re.split(r"[|;,\n]", cell))):
             if (found := self._locate(part, place)) is None:
                 self.missing.append(part)

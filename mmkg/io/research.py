@@ -1,12 +1,15 @@
 """The layouts in which research data sets are published."""
 
 import json
+from collections.abc import Callable
 from pathlib import Path
 
 from mmkg.errors import InputError, first_line
+from mmkg.graph.vocabulary import canonical
 from mmkg.io.delimited import lines_of
 from mmkg.io.options import ReadOptions
 from mmkg.io.source import Source
+from mmkg.io.tables import read_table
 from mmkg.io.text_files import read_text
 
 
@@ -19,7 +22,8 @@ def read_openke(folder: Path, source: Source, options: ReadOptions) -> None:
 
     def rows(name: str, width: int) -> list[tuple[str, list[str]]]:
         path = folder / name
-        lines = _numbered_lines(path, source, options)
+        text = read_text(path, options.encoding, source.warnings)
+        lines = [(n, line.strip()) for n, line in enumerate(lines_of(text), 1) if line.strip()]
         if not lines or lines[0][1] != str(len(lines) - 1):
             raise InputError(
                 f"{path}, line 1: it should give the number of rows that follow, "
@@ -57,19 +61,22 @@ def read_openke(folder: Path, source: Source, options: ReadOptions) -> None:
 def read_research_texts(folder: Path, source: Source, options: ReadOptions) -> None:
     """KG-BERT's text files and FB15k-237's Wikidata matches. They fill only what is empty."""
 
-    def texts(name: str) -> dict[str, str]:
-        path = folder / name
-        pairs = {}
-        for number, line in (
-            _numbered_lines(path, source, options, strip=" \n") if path.exists() else ()
-        ):
-            id_, tab, text = line.partition("\t")
-            if not tab:
-                raise InputError(f"{path}, line {number}: expected an id, a tab and a text.")
-            pairs[id_.strip()] = " ".join(text.split())
+    files = {file.name.lower(): file for file in folder.iterdir()}
+
+    def texts(name: str, ids: Callable[[], list[str]]) -> dict[str, str]:
+        if name not in files:
+            return {}
+        rows = read_table(files[name], options, source.warnings, of_facts=False).rows
+        pairs = {row.cells[0]: " ".join(" ".join(row.cells[1:]).split()) for row in rows}
+        if pairs and set(map(canonical, ids())).isdisjoint(map(canonical, pairs)):
+            raise InputError(
+                f"{files[name]}: no line starts with an id that the facts use. Each line should "
+                "hold an id, a tab and a text."
+            )
         return pairs
 
-    names, descriptions = texts("entity2text.txt"), texts("entity2textlong.txt")
+    names = texts("entity2text.txt", source.entity_ids)
+    descriptions = texts("entity2textlong.txt", source.entity_ids)
     if _are_glosses(list(names.values())):
         parts = {id_: text.partition(", ") for id_, text in names.items()}
         names = {id_: word for id_, (word, _, _) in parts.items()}
@@ -80,15 +87,8 @@ def read_research_texts(folder: Path, source: Source, options: ReadOptions) -> N
         source.entities[id_].name = source.entities[id_].name or name
     for id_, description in descriptions.items():
         source.entities[id_].description = source.entities[id_].description or description
-    for id_, name in texts("relation2text.txt").items():
+    for id_, name in texts("relation2text.txt", source.relation_ids).items():
         source.relations[id_].name = source.relations[id_].name or name
-
-
-def _numbered_lines(
-    path: Path, source: Source, options: ReadOptions, strip: str | None = None
-) -> list[tuple[int, str]]:
-    lines = enumerate(lines_of(read_text(path, options.encoding, source.warnings)), 1)
-    return [(number, line.strip(strip)) for number, line in lines if line.strip()]
 
 
 def _are_glosses(texts: list[str]) -> bool:

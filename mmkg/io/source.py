@@ -2,7 +2,6 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -58,7 +57,7 @@ class Source:
     def to_dataset(self, seed: int) -> Dataset:
         """Sorted ids make the result the same for any order of the rows."""
         entities = _vocabulary(self.entity_ids(), self.entities)
-        relations = _vocabulary(self._relation_ids(), self.relations)
+        relations = _vocabulary(self.relation_ids(), self.relations)
         splits = {name: self._numbered(name, entities, relations) for name in self.facts}
         if "valid" not in splits:
             missing = [name for name in ("valid", "test") if name not in splits]
@@ -82,7 +81,7 @@ class Source:
         )
         return Dataset(graph, splits["valid"], splits.get("test", no_facts()), self.warnings)
 
-    def _relation_ids(self) -> list[str]:
+    def relation_ids(self) -> list[str]:
         """Relations of the training file come first, so that no other file can renumber them."""
         trained = {canonical(id_) for id_ in {fact[1] for fact in self.facts["train"]}}
         ids = _one_spelling_each({fact[1] for facts in self.facts.values() for fact in facts})
@@ -104,9 +103,10 @@ class Source:
             self.warnings.append(f"{counted(len(items), *count_of)} {what}: {a_few(items)}.")
 
 
-def _one_spelling_each(ids: Iterable[str]) -> list[str]:
+def _one_spelling_each(ids: set[str]) -> list[str]:
+    """The canonical spelling where it occurs, and otherwise an id as it was written."""
     spellings = {canonical(id_): id_ for id_ in sorted(ids)}
-    return [spellings[key] for key in sorted(spellings)]
+    return [key if key in ids else spellings[key] for key in sorted(spellings)]
 
 
 def _vocabulary(ids: list[str], details: DetailsById) -> Vocabulary:

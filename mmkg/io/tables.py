@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from mmkg.console import a_few
 from mmkg.errors import InputError, first_line
 from mmkg.io import text_files
+from mmkg.io.columns import TITLE_ROWS, is_header
 from mmkg.io.delimited import delimited_rows, lines_of
 from mmkg.io.options import ReadOptions
 from mmkg.io.text_files import format_of, read_bytes, read_text, too_large
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 MAX_PARQUET_CELLS = 500_000_000
+# White space, and the invisible characters that copying and fixed-width exports leave.
+PADDING = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\0\u200b\ufeff"
 
 
 class Row(NamedTuple):
@@ -70,7 +73,7 @@ def frame_table(frame: "pd.DataFrame", source: str = "the DataFrame") -> Table:
 
 def _tidy(rows: Iterable[tuple[int, Iterable[str]]]) -> Iterator[Row]:
     for line, padded in rows:
-        cells = [cell.strip() for cell in padded]
+        cells = [cell.strip(PADDING) for cell in padded]
         while cells and not cells[-1]:
             cells.pop()
         if cells:
@@ -168,9 +171,11 @@ def _workbook(path: Path, options: ReadOptions) -> Table:
     filled = [title for title, rows in sheets.items() if rows] or list(sheets)[:1]
     wanted = (options.sheet or path.name.split(".")[0]).casefold()
     named = [title for title in filled if title.casefold() == wanted]
-    if not named and len(filled) != 1:
+    headed = [t for t in filled if any(is_header(row.cells) for row in sheets[t][:TITLE_ROWS])]
+    choices = named or (filled if options.sheet else headed) or filled
+    if len(choices) != 1:
         raise InputError(f"{path} has the sheets {a_few(filled)}. Choose one with --sheet.")
-    return Table(str(path), iter(sheets[(named or filled)[0]]), decimal=".")
+    return Table(str(path), iter(sheets[choices[0]]), decimal=".")
 
 
 def _sheet_rows(sheet: Any) -> list[Row]:

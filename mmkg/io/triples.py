@@ -3,6 +3,7 @@
 import itertools
 import sys
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -27,7 +28,10 @@ class _Layout:
     header: list[str] | None = None
 
 
-def read_facts(table: Table, options: ReadOptions, warnings: list[str]) -> list[Fact]:
+def read_facts(
+    table: Table, options: ReadOptions, warnings: list[str], earlier: Sequence[Fact] = ()
+) -> list[Fact]:
+    """`earlier` facts of the same graph help to tell whether a first row is a header."""
     sample = list(itertools.islice(table.rows, SAMPLE_ROWS))
     if not sample:
         return []
@@ -56,12 +60,8 @@ def read_facts(table: Table, options: ReadOptions, warnings: list[str]) -> list[
         else:
             facts.append((head, relation, tail))
 
-    if layout.header is None and not options.fact_columns and _opens_with_odd_row(facts):
-        raise table.error(
-            sample[layout.start],
-            f"{_shown(sample[layout.start])} may be a header or a fact. {_HOW_TO_NAME_COLUMNS}: "
-            "by name if it is a header, or as 1,2,3 if it is a fact.",
-        )
+    if layout.header is None and not options.fact_columns:
+        _refuse_doubtful(table, sample[layout.start], [*facts, *earlier])
     if skipped:
         warnings.append(
             f"{Path(table.source).name}: skipped {counted(len(skipped), 'row')} of titles, "
@@ -76,14 +76,15 @@ def _layout(table: Table, sample: list[Row], chosen: list[str]) -> _Layout:
 
     width = Counter(len(row.cells) for row in sample).most_common(1)[0][0]
     numbered = _by_number(chosen)
+    names = [] if numbered else chosen
     for at, row in enumerate(sample):
-        columns = _by_name(row.cells, [] if numbered else chosen)
-        if columns and (chosen and not numbered or not _is_used_as_relation(row, columns, sample)):
+        columns = _by_name(row.cells, names)
+        if columns and (names or not _is_used_as_relation(row, columns, sample)):
             return _Layout(numbered or columns, len(row.cells), at + 1, row.cells)
         # Rows above a header are titles, but a full row may be a fact and is never skipped.
-        if _filled(row) >= max(width, 3) and not _is_comment(row) and (numbered or not chosen):
+        if _filled(row) >= max(width, 3) and not _is_comment(row) and not names:
             break
-    if chosen and not numbered:
+    if names:
         raise table.error(sample[0], f"no row names the columns {a_few(chosen)} (from --columns).")
 
     start = next((at for at, row in enumerate(sample) if _filled(row) > 1), 0)
@@ -130,6 +131,23 @@ def _is_used_as_relation(header: Row, columns: list[int], sample: list[Row]) -> 
     """`source, type, target` is a fact in a graph that has other facts of the relation `type`."""
     word = header.cell(columns[1])
     return any(row.cell(columns[1]) == word and row.cells != header.cells for row in sample)
+
+
+def _refuse_doubtful(table: Table, first: Row, facts: list[Fact]) -> None:
+    """Stop where a table without a known header does not look like head, relation, tail."""
+    if _opens_with_odd_row(facts):
+        raise table.error(
+            first,
+            f"{_shown(first)} may be a header or a fact. {_HOW_TO_NAME_COLUMNS}: by name if it is "
+            "a header, or as 1,2,3 if it is a fact.",
+        )
+    heads, relations, tails = (len({fact[at] for fact in facts}) for at in range(3))
+    if relations > max(20, 3 * min(heads, tails)):
+        raise InputError(
+            f"{table.source}: the second column has {relations:,} different values and another has "
+            f"{min(heads, tails):,}, so it may not be the relation. {_HOW_TO_NAME_COLUMNS}, as in "
+            "1,3,2 (or 1,2,3 if the order is right)."
+        )
 
 
 def _opens_with_odd_row(facts: list[Fact]) -> bool:

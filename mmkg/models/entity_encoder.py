@@ -10,9 +10,9 @@ from torch_geometric.data import Data, HeteroData
 from mmkg.graph.mkg import ENTITY, FEATURES, MODALITIES
 from mmkg.nn import GatedFusion, Whitening
 from mmkg.nn.scorers import small_embedding
-import os
 
-FEATURE_SCALE = float(os.environ.get("FS", 0.2))
+# Whitened features start at about the size that trained embeddings end at.
+FEATURE_SCALE = 0.3
 
 
 class EntityEncoder(nn.Module):
@@ -54,9 +54,7 @@ class EntityEncoder(nn.Module):
         self.projections = nn.ModuleDict()
         for name in self.mask_names:
             rank = feature_rank * (nodes[name].dim() - 1)
-            self.whitenings[name] = whitening = Whitening(
-                nodes[name][0].numel(), rank, float(os.environ.get("PW", 0.5))
-            )
+            self.whitenings[name] = whitening = Whitening(nodes[name][0].numel(), rank)
             linear = nn.Linear(whitening.out_channels, channels)
             self.projections[name] = nn.Sequential(nn.Dropout(feature_dropout), linear)
         self.fusion = GatedFusion(channels, len(self.mask_names) + (self.embedding is not None))
@@ -86,9 +84,6 @@ class EntityEncoder(nn.Module):
         if not inputs:
             return own * has_own.unsqueeze(1)
         if self.training:
-            hidden = (
-                torch.rand_like(own[:, 0]) * graph.degree ** float(os.environ.get("RL", 1))
-                < self.structure_dropout
-            )
+            hidden = torch.rand_like(own[:, 0]) * graph.degree < self.structure_dropout
             has_own = has_own & ~(hidden & torch.stack(masks).any(0))
         return self.fusion([own, *inputs], [has_own, *masks])

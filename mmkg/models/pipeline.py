@@ -11,7 +11,7 @@ from mmkg.training.protocol import prepared
 
 
 class Pipeline(nn.Module):
-    """`encoder(graph)` gives `x`; each of `layers` is called as `layer(x, edge_index, edge_type)`."""
+    """x = encoder(graph), then x = layer(x, edge_index, edge_type) for each layer."""
 
     def __init__(self, encoder: nn.Module, layers: Sequence[nn.Module], scorer: Scorer) -> None:
         super().__init__()

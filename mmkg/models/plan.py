@@ -50,15 +50,16 @@ class Plan:
             require_link_predictor(model)
             refuse_unknown(changes, EncoderSettings, TrainingSettings)
             reads_edges = getattr(model, "reads_edges", True)
+        used = choose_modalities(graph, modalities, recipe.modalities)
         chosen = {
             **getattr(graph, "encoded_with", {}),
-            **sized_settings(len(facts_of(graph)), reads_edges),
+            **sized_settings(len(facts_of(graph)), reads_edges, used != ["structure"]),
             **recipe.settings,
             **changes,
         }
         return cls(
             name,
-            choose_modalities(graph, modalities, recipe.modalities),
+            used,
             EncoderSettings().updated(chosen),
             None if name == CUSTOM else ModelSettings().updated(chosen),
             TrainingSettings().updated(chosen),

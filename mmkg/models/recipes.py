@@ -15,6 +15,9 @@ from mmkg.models.pipeline import Pipeline, Residual
 from mmkg.nn import ComplEx, ConvTransE, DistMult, RGCNConv, Scorer, WeightedGCNConv
 from mmkg.settings import Settings, setting
 
+SMALL_GRAPH_FACTS = 20_000
+SMALL_GRAPH = {"rank": 64, "negatives": 256, "learning_rate": 0.1}
+
 # Each scorer with the channels that it needs per unit of rank.
 SCORERS: dict[str, tuple[Callable[[int, int], Scorer], int]] = {
     "complex": (ComplEx, 2),
@@ -62,14 +65,15 @@ def find_recipe(name: str) -> Recipe:
     return RECIPES[name]
 
 
-def sized_settings(num_facts: int, reads_edges: bool) -> dict[str, Any]:
-    """The settings that follow from a graph's size."""
+def sized_settings(num_facts: int, reads_edges: bool, has_features: bool) -> dict[str, Any]:
+    """The settings that follow from a graph's size and the kind of model."""
     # A pass over all edges is dear, so it serves many facts; but they are hidden from that pass.
     batch_size = max(1, min(num_facts // 8, 4096 if reads_edges else 512))
     return {
-        "rank": 64 if num_facts < 20_000 else 128,
+        **(SMALL_GRAPH if num_facts < SMALL_GRAPH_FACTS else {}),
         "batch_size": batch_size,
-        "negatives": 256 if num_facts < 20_000 else 1024,
+        # Features regularise too, and N3 on the fused vector holds them back.
+        "n3": 0.02 if has_features else 0.05,
         "max_epochs": max(60, math.ceil(1500 * batch_size / num_facts)),
     }
 

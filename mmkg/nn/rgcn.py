@@ -34,6 +34,8 @@ class RGCNConv(torch_geometric.nn.RGCNConv):
             or not (linear or (self.aggr in ("max", "min") and not featureless))
             or (featureless and self.num_blocks is not None)
         ):
+            # PyG builds its message passing from the next line, which it looks for in this class.
+            # propagate_type: (x: Tensor, edge_type_ptr: Tensor | None)
             return super().forward(x, edge_index, edge_type)
 
         source, target = edge_index[0], edge_index[1]

@@ -40,7 +40,7 @@ def sampled_cross_entropy(scores: Tensor, answer: Tensor, correction: Tensor) ->
 
 
 class _CorrectedCrossEntropy(torch.autograd.Function):
-    """The score matrix is the largest tensor of a step. Autograd would write it three more times."""
+    """Works in place, as the score matrix is by far the largest tensor of a step."""
 
     @staticmethod
     def forward(ctx: Any, scores: Tensor, answer: Tensor, correction: Tensor) -> Tensor:

@@ -16,10 +16,10 @@ class TrainingSettings(Settings):
     max_epochs: int = setting(100, least=1)
     patience: int = setting(5, least=1)
     batch_size: int = setting(512, least=1)
-    negatives: int = 1024
-    learning_rate: float = 0.2
+    negatives: int = 512
+    learning_rate: float = 0.3
     dense_learning_rate: float = 0.003
-    n3: float = 0.03
+    n3: float = 0.05
     relation_weight: float = 0.25
     averaging: float = 8
     validation_facts: int = setting(5000, least=1)
