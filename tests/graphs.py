@@ -1,0 +1,69 @@
+"""Small graphs, and ways to compare them."""
+
+import random
+
+import pandas as pd
+import torch
+from hypothesis import strategies as st
+from PIL import Image, ImageDraw
+
+import mmkg
+from mmkg.graph.facts import as_queries
+
+SHOP = [
+    ("crème bowl", "made from", "clay"),
+    ("crème bowl", "ships to", "Köln"),
+    ("jug", "made from", "clay"),
+    ("jug", "ships to", "Köln"),
+    ("jug", "matches", "crème bowl"),
+    ("tray", "made from", "tin"),
+    ("tray", "matches", "jug"),
+]
+
+small_graphs = st.lists(
+    st.tuples(st.integers(0, 7), st.integers(0, 2), st.integers(0, 7)), min_size=1, max_size=60
+)
+
+
+def grouped_facts(items=90, groups=6):
+    """Each item's three properties follow from its group, so any two give the third."""
+    return [
+        (f"item{item}", relation, f"{relation}{item % groups}")
+        for item in range(items)
+        for relation in ("colour", "maker", "shelf", "size")
+    ]
+
+
+def random_facts(entities=150, count=3000):
+    draw = random.Random(0)
+    pairs = (draw.sample(range(entities), 2) for _ in range(count))
+    return [(f"e{head}", f"r{draw.randrange(3)}", f"e{tail}") for head, tail in pairs]
+
+
+def write_rows(path, rows, separator="\t"):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("".join(separator.join(row) + "\n" for row in rows), encoding="utf-8")
+    return path
+
+
+def dataset_of(facts):
+    return mmkg.load_dataset(pd.DataFrame(facts, columns=["head", "relation", "tail"]))
+
+
+def named(data, facts=None):
+    """Facts in users' ids; by default those of every split."""
+    entities, relations = data.graph.entities.ids, data.graph.relations.ids
+    facts = torch.cat(list(data.splits.values())) if facts is None else facts
+    return sorted((entities[h], relations[r], entities[t]) for h, r, t in facts.tolist())
+
+
+def all_scores(run):
+    queries = as_queries(run.data.train)
+    return run.ranker(queries[:, 0].to(run.ranker.device), queries[:, 1].to(run.ranker.device))
+
+
+def drawing(colour="red", shape="ellipse", size=(96, 64), offset=0):
+    """Lopsided, so that a turn or a flip shows."""
+    picture = Image.new("RGB", size, "white")
+    getattr(ImageDraw.Draw(picture), shape)((4 + offset, 4, 44 + offset, 44), fill=colour)
+    return picture

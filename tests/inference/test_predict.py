@@ -1,0 +1,57 @@
+import pytest
+
+import mmkg
+from tests.graphs import named
+
+
+def facts_in(table):
+    return set(zip(table["head"], table["relation"], table["tail"], strict=True))
+
+
+def test_known_facts_are_hidden_as_asked_and_no_score_changes(shop):
+    tables = [
+        shop.predict(relation="maker", tail="maker2", k=None, exclude_known=hidden)
+        for hidden in (False, "train", True)
+    ]
+    everything, untrained, new = map(facts_in, tables)
+    assert len(everything) == 114
+    assert untrained == everything - set(named(shop.data, shop.data.train))
+    assert new == everything - set(named(shop.data))
+    assert len(new) < len(untrained) < len(everything)
+    for table in tables:
+        assert table["score"].is_monotonic_decreasing
+        assert len(table.merge(tables[0])) == len(table)
+    assert tables[1]["probability"].is_monotonic_decreasing
+
+
+def test_the_best_suggestion_is_usually_the_held_out_fact_and_says_so(shop):
+    asked = named(shop.data, shop.data.test)
+    best = [
+        shop.predict(head, relation, k=1, exclude_known="train").iloc[0]
+        for head, relation, _ in asked
+    ]
+    accuracy = sum(row["tail"] == fact[2] for row, fact in zip(best, asked, strict=True)) / 36
+    assert accuracy > 0.8
+    assert sum(row["probability"] for row in best) / 36 == pytest.approx(accuracy, abs=0.15)
+
+
+@pytest.mark.parametrize("typed", ["Oak table", " oak TABLE ", "ITEM0"])
+def test_a_name_stands_for_its_id(shop, typed):
+    assert shop.predict(typed, "has colour").equals(shop.predict("item0", "colour"))
+
+
+@pytest.mark.parametrize(
+    ("question", "message"),
+    [
+        ({"head": "Oak tabel", "relation": "colour"}, "Did you mean 'Oak table'"),
+        ({"head": "item0", "relation": "color"}, "Did you mean 'colour'"),
+        ({"head": "Stool", "relation": "colour"}, "ids 'item1', 'item2'"),
+        ({"head": "item0"}, "Give a relation"),
+        ({"head": "item0", "relation": "colour", "tail": "colour0"}, "either a head or a tail"),
+        ({"head": "item0", "relation": "colour", "k": 0}, "at least 1"),
+        ({"head": "item0", "relation": "colour", "exclude_known": "test"}, "exclude_known"),
+    ],
+)
+def test_a_wrong_question_is_explained(shop, question, message):
+    with pytest.raises(mmkg.InputError, match=message):
+        shop.predict(**question)

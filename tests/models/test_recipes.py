@@ -1,0 +1,81 @@
+import pytest
+import torch
+from hypothesis import given, settings
+
+import mmkg
+from tests.graphs import all_scores, dataset_of, random_facts, small_graphs, write_rows
+
+
+@pytest.mark.parametrize(
+    "choice",
+    [
+        {},
+        {"model": "distmult"},
+        {"scorer": "conv"},
+        {"graph_layers": 1, "graph_layer": "rgcn"},
+        {"graph_layers": 2, "graph_layer": "wgcn", "scorer": "conv"},
+    ],
+    ids=str,
+)
+def test_each_kind_of_model_learns_a_rule_and_reloads(grouped, tmp_path, choice):
+    run = mmkg.train(grouped, tmp_path, epochs=25, rank=16, **choice)
+    assert run.evaluate()["mrr"] > 0.7
+    assert torch.equal(all_scores(mmkg.load(tmp_path)), all_scores(run))
+
+
+def test_random_facts_score_at_chance():
+    figures = mmkg.train(dataset_of(random_facts()), epochs=15, rank=16).evaluate()
+    assert figures["mr"] == pytest.approx(72, abs=7)
+    assert figures["mrr"] < 0.06
+
+
+@settings(max_examples=25)
+@given(small_graphs)
+def test_any_graph_with_a_fact_trains_and_answers(facts):
+    data = dataset_of(facts)
+    head, relation, _ = facts[0]
+    found = mmkg.train(data, epochs=2, rank=4).predict(head, relation, k=None, exclude_known=False)
+    assert sorted(found["tail"]) == data.graph.entities.ids
+    assert found["probability"].between(0, 1).all()
+
+
+def test_a_graph_without_a_fair_split_says_why_it_has_no_figure():
+    run = mmkg.train(dataset_of([("a", "r", "b"), ("c", "r", "d")]))
+    assert run.record["metrics"] == {"valid": None, "test": None}
+    with pytest.raises(mmkg.InputError, match=r"no accuracy figure.*too few facts"):
+        run.evaluate()
+
+
+@pytest.mark.parametrize("modality", ["text", "image", "number"])
+def test_features_place_entities_that_have_no_facts(tmp_path, modality):
+    facts = [(f"item{n:03}", "kind", f"kind{n % 5}") for n in range(200)]
+    for name, rows in {"train": facts[:160], "valid": facts[160:180], "test": facts[180:]}.items():
+        write_rows(tmp_path / f"{name}.tsv", rows)
+    data = mmkg.load_dataset(tmp_path)
+    nodes = data.graph["entity"]
+    nodes[f"x_{modality}"] = torch.eye(5)[torch.arange(205) % 5] + 0.1 * torch.randn(205, 5)
+    nodes[f"has_{modality}"] = torch.arange(205) < 200
+    nodes[f"x_{modality}"][200:] = torch.nan
+    assert mmkg.train(data, epochs=20, rank=8).evaluate()["mrr"] > 0.9
+    assert mmkg.train(data, epochs=20, rank=8, modalities="structure").evaluate()["mrr"] < 0.3
+
+
+@pytest.mark.parametrize(
+    ("choice", "message"),
+    [
+        ({"model": "complx"}, "Did you mean 'complex'"),
+        ({"model": torch.nn.Linear(1, 1)}, "not a link predictor"),
+        ({"set": {"rnak": 3}}, "Did you mean 'rank'"),
+        ({"rank": "big"}, "takes a whole number"),
+        ({"rank": 0}, "at least 1"),
+        ({"n3": "nan"}, "at least 0"),
+        ({"scorer": "transe"}, "takes complex or"),
+        ({"modalities": "structure,images"}, "Did you mean 'image'"),
+        ({"modalities": ["text"]}, "No entity has the modality 'text'"),
+        ({"device": "abacus"}, "--device cpu"),
+    ],
+)
+def test_a_wrong_choice_is_refused_before_anything_is_written(grouped, tmp_path, choice, message):
+    with pytest.raises(mmkg.InputError, match=message):
+        mmkg.train(grouped, tmp_path / "run", **choice)
+    assert not (tmp_path / "run").exists()

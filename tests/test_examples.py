@@ -1,0 +1,65 @@
+"""The examples, and the code in the README and the manual, run as written."""
+
+import dataclasses
+import re
+import runpy
+import shlex
+import sys
+from pathlib import Path
+
+import pytest
+
+import mmkg
+from mmkg.cli.app import app
+from mmkg.encoders.attach import EncoderSettings
+from mmkg.models.recipes import ModelSettings
+from mmkg.training.settings import TrainingSettings
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCKS = {
+    f"{page.name}-{number}": code
+    for page in PAGES
+    for number, code in enumerate(re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.S))
+}
+
+
+@pytest.fixture(autouse=True)
+def _in_a_scratch_clone(tmp_path, monkeypatch):
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    monkeypatch.chdir(tmp_path)
+
+
+def run_example(monkeypatch, name, *arguments):
+    monkeypatch.setattr(sys, "argv", [name, "examples/catalogue", "run", *arguments])
+    runpy.run_path(f"examples/{name}")
+
+
+def test_own_folder(monkeypatch, capsys):
+    run_example(monkeypatch, "own_folder.py", "Steel bed", "room")
+    assert "Bedroom" in capsys.readouterr().out
+
+
+def test_custom_pipeline(monkeypatch, capsys):
+    run_example(monkeypatch, "custom_pipeline.py")
+    assert float(re.search(r"'mrr': ([\d.]+)", capsys.readouterr().out).group(1)) > 0.3
+
+
+@pytest.mark.parametrize("block", BLOCKS)
+def test_python_in_the_docs(block, capsys):
+    exec(BLOCKS[block], {})
+    assert capsys.readouterr().out
+
+
+def test_commands_in_the_readme(capsys):
+    shell = "".join(re.findall(r"```sh\n(.*?)```", PAGES[0].read_text("utf-8"), re.S))
+    for command in re.findall(r"^mmkg (.*)$", shell, re.M):
+        app(shlex.split(command), standalone_mode=False)
+    assert "Bedroom" in capsys.readouterr().out
+    assert mmkg.load("run").record["modalities"] == ["structure", "text", "number"]
+
+
+def test_every_setting_is_documented():
+    page = (ROOT / "docs/settings.md").read_text("utf-8")
+    kinds = (EncoderSettings, ModelSettings, TrainingSettings)
+    assert [f.name for k in kinds for f in dataclasses.fields(k) if f"`{f.name}`" not in page] == []

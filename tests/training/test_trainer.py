@@ -1,0 +1,144 @@
+import errno
+import itertools
+import random
+
+import pytest
+import torch
+
+import mmkg
+from mmkg.training.learner import Learner
+from tests.graphs import all_scores, grouped_facts, named, write_rows
+
+QUICK = {"rank": 8, "negatives": 20}
+
+
+@pytest.fixture
+def with_text(grouped):
+    """Dropout, whitening and Adam then have state of their own to resume."""
+    nodes = grouped.graph["entity"]
+    nodes.x_text, nodes.has_text = torch.randn(114, 12), torch.rand(114) < 0.8
+    return grouped
+
+
+def test_the_seed_decides_the_result_and_row_order_does_not(grouped, tmp_path):
+    facts = grouped_facts()
+    shuffled = write_rows(tmp_path / "a.tsv", random.Random(0).sample(facts, len(facts)))
+    state = torch.get_rng_state()
+    scores = all_scores(mmkg.train(grouped, epochs=3, **QUICK))
+    assert torch.equal(torch.get_rng_state(), state)
+    assert torch.equal(all_scores(mmkg.train(shuffled, epochs=3, **QUICK)), scores)
+    assert not torch.equal(all_scores(mmkg.train(grouped, epochs=3, seed=1, **QUICK)), scores)
+
+
+def test_swapping_the_test_file_changes_no_score(grouped, tmp_path):
+    other = [
+        (f"item{n}", relation, "size0") for n in range(1, 30) for relation in ("a new one", "maker")
+    ]
+    results = []
+    for name, test in {"one": named(grouped, grouped.test), "other": other}.items():
+        write_rows(tmp_path / name / "train.tsv", named(grouped, grouped.train))
+        write_rows(tmp_path / name / "valid.tsv", named(grouped, grouped.valid))
+        write_rows(tmp_path / name / "test.tsv", test)
+        run = mmkg.train(tmp_path / name, **QUICK)
+        table = run.predict(relation="maker", tail="maker1", k=None, exclude_known="train")
+        watched = [entry["valid_mrr"] for entry in run.record["history"]]
+        results.append((all_scores(run).tolist(), table.to_dict(), watched))
+    assert results[0] == results[1]
+
+
+def test_validation_facts_are_not_trained_on(grouped):
+    fewer = mmkg.Dataset(grouped.graph, grouped.valid[:5], grouped.test)
+    runs = [mmkg.train(data, epochs=3, **QUICK) for data in (grouped, fewer)]
+    assert torch.equal(*map(all_scores, runs))
+
+
+def test_the_best_validated_weights_are_kept_and_patience_ends_the_run(grouped, monkeypatch):
+    def train(figures, **settings):
+        script = iter(figures)
+        monkeypatch.setattr("mmkg.training.validation.Validation.mrr", lambda *_: next(script))
+        return mmkg.train(grouped, batch_size=29, **QUICK, **settings)
+
+    stopped = train([0.1, 0.5, 0.4, 0.3], patience=2)
+    assert [entry["epoch"] for entry in stopped.record["history"]] == [5, 10, 15, 20]
+    assert torch.equal(all_scores(stopped), all_scores(train([0.1, 0.5], epochs=10)))
+
+
+def test_the_time_limit_stops_training(grouped, monkeypatch):
+    monkeypatch.setattr("time.monotonic", itertools.count().__next__)
+    run = mmkg.train(grouped, epochs=1000, time_limit=100, **QUICK)
+    assert 50 < run.record["training_seconds"] <= 100
+
+
+def test_even_no_time_at_all_leaves_a_usable_run(grouped, tmp_path):
+    mmkg.train(grouped, tmp_path, time_limit=0, **QUICK)
+    assert mmkg.load(tmp_path).evaluate()["queries"] == 72
+
+
+@pytest.mark.parametrize("stop_at", [0, 13, 50, 77])
+def test_a_resumed_run_equals_an_unbroken_one(with_text, tmp_path, monkeypatch, stop_at):
+    settings = {"epochs": 12, "graph_layers": stop_at % 2, **QUICK}
+    unbroken, descend = mmkg.train(with_text, **settings), Learner.descend
+    steps = []
+
+    def interrupted_once(self, loss, step):
+        steps.append(step)
+        descend(self, loss, step)
+        if len(steps) == stop_at + 1:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(Learner, "descend", interrupted_once)
+    with pytest.raises(KeyboardInterrupt):
+        mmkg.train(with_text, tmp_path, checkpoint_seconds=0, **settings)
+    mmkg.train(with_text, tmp_path, resume=True, **settings)
+    assert len(steps) == 12 * 8 + 1
+    assert torch.equal(all_scores(mmkg.load(tmp_path)), all_scores(unbroken))
+
+
+def test_a_finished_run_can_be_trained_further(with_text, tmp_path):
+    mmkg.train(with_text, tmp_path, epochs=3, **QUICK)
+    longer = mmkg.train(with_text, tmp_path, epochs=9, resume=True, **QUICK)
+    assert torch.equal(all_scores(longer), all_scores(mmkg.train(with_text, epochs=9, **QUICK)))
+
+
+def test_resuming_refuses_other_data_or_settings(with_text, tmp_path):
+    mmkg.train(with_text, tmp_path, epochs=1, **QUICK)
+    with pytest.raises(mmkg.InputError, match=r"seed 0 \(now 3\)"):
+        mmkg.train(with_text, tmp_path, resume=True, seed=3, **QUICK)
+    fewer = mmkg.Dataset(with_text.graph, with_text.valid[1:], with_text.test)
+    with pytest.raises(mmkg.InputError, match="other data"):
+        mmkg.train(fewer, tmp_path, resume=True, **QUICK)
+    with_text.graph["entity"].x_text[0] += 1
+    with pytest.raises(mmkg.InputError, match="other data"):
+        mmkg.train(with_text, tmp_path, resume=True, **QUICK)
+
+
+@pytest.mark.parametrize("good_writes", range(5))
+def test_a_full_disk_at_any_write_loses_nothing(grouped, tmp_path, monkeypatch, good_writes):
+    before = all_scores(mmkg.train(grouped, tmp_path, epochs=1, **QUICK))
+    writes = itertools.count()
+
+    def sync(_):
+        if next(writes) == good_writes:
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr("os.fsync", sync)
+    with pytest.raises(mmkg.InputError, match="No space left"):
+        mmkg.train(grouped, tmp_path, epochs=2, resume=True, **QUICK)
+    assert torch.equal(all_scores(mmkg.load(tmp_path)), before)
+    resumed = mmkg.train(grouped, tmp_path, epochs=2, resume=True, **QUICK)
+    assert torch.equal(all_scores(resumed), all_scores(mmkg.train(grouped, epochs=2, **QUICK)))
+    assert len(list(tmp_path.iterdir())) == 5
+
+
+def test_divergence_is_explained_and_leaves_no_run(grouped, tmp_path):
+    with pytest.raises(mmkg.InputError, match="diverged"):
+        mmkg.train(grouped, tmp_path / "run", learning_rate=1e30, **QUICK)
+    assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize("graph_layers", [0, 1])
+def test_a_run_trained_on_a_gpu_opens_on_a_cpu(with_text, tmp_path, graph_layers):
+    run = mmkg.train(with_text, tmp_path, device="cuda", epochs=5, graph_layers=graph_layers)
+    on_cpu = all_scores(mmkg.load(tmp_path, device="cpu"))
+    torch.testing.assert_close(on_cpu, all_scores(run).cpu(), atol=1e-3, rtol=1e-3)
