@@ -57,6 +57,11 @@ def wait_for(condition: Callable[[], Any], process: Any) -> None:
         time.sleep(0.0005)
 
 
+def is_training(out: Path) -> bool:
+    log = out.with_suffix(".log")
+    return log.exists() and b"Training:" in log.read_bytes()
+
+
 def weights_digest(out: Path) -> str:
     return str(json.loads((out / "run.json").read_text())["files"]["weights.safetensors"])
 
@@ -78,7 +83,7 @@ def main(scratch: Path) -> dict[str, Any]:
 
     unbroken, began = scratch / "unbroken", time.monotonic()
     process = start(data, unbroken, scratch / "cold")
-    wait_for(unbroken.exists, process)
+    wait_for(lambda: is_training(unbroken), process)
     encoding = time.monotonic() - began
     wait_for((unbroken / "run.json").exists, process)
     training = time.monotonic() - began - encoding
@@ -94,7 +99,7 @@ def main(scratch: Path) -> dict[str, Any]:
         cache = scratch / f"cache{trial}" if phase == "encoding" else warm
         process = start(data, out, cache)
         if phase != "encoding":
-            wait_for(out.exists, process)
+            wait_for(lambda out=out: is_training(out), process)
         if phase == "final files":
             wait_for(lambda out=out: any(out.glob("vocabularies-*")), process)
         time.sleep(draw.random() * {"encoding": encoding, "final files": 0.01}.get(phase, training))

@@ -29,18 +29,18 @@ def load_dataset(data: Readable, *, seed: int = 0, **options: Any) -> Dataset:
     columns, separator, encoding, sheet, decimal, images and allow_folders.
     """
     reading = ReadOptions(**options)
+    if seed < 0:
+        raise InputError(f"The seed must be at least 0, not {seed}.")
     if isinstance(data, pd.DataFrame):
         return frame_dataset(data, reading, seed)
-    path = Path(data).expanduser()
+    path = Path(os.path.expanduser(data))
     if not os.path.exists(path):
         if str(data).lower() not in named.names():
-            beside = [str(other) for other in path.parent.glob("*")]
+            beside = [other.name for other in path.parent.glob("*")]
+            hint = did_you_mean(path.name, [*beside, *named.names()])
             raise InputError(
                 f"{path} is neither a file, a folder nor a named data set."
-                + (
-                    did_you_mean(str(path), [*beside, *named.names()])
-                    or f" The names are: {', '.join(named.names())}."
-                )
+                + (hint or f" The names are: {', '.join(named.names())}.")
             )
         path = named.fetch(str(data).lower())
     try:

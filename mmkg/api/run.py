@@ -87,7 +87,6 @@ def load(
     record, (words, tensors, weights) = folder.read(*PARTS)
     with folder.reading(MANIFEST):
         data = unpack(json.loads(words), safetensors.torch.load(tensors))
-        Calibration(**record["calibration"])  # Fails here rather than at the first prediction.
         if model is None and record["model"] == CUSTOM:
             raise InputError(
                 f"{folder.path} was trained with a module of your own, and a run holds no code. "

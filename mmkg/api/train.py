@@ -57,25 +57,18 @@ def train(
         set: Settings by name, as with `--set`.
         keywords: Settings too, such as seed, epochs and time_limit; and `load_dataset`'s options.
     """
-    folder = None if out is None else RunFolder(Path(out))
-    if folder:
-        folder.check_writable(resume, overwrite)
-    place = choose_device(device)
     reading = [field.name for field in dataclasses.fields(ReadOptions)]
-    dataset = as_dataset(data, **{key: keywords.pop(key) for key in reading if key in keywords})
+    options = {key: keywords.pop(key) for key in reading if key in keywords}
     changes = {**(set or {}), **keywords}
-    plan = Plan.make(dataset.graph, model, modalities, changes)
-    for line in short_form(dataset):
-        note(line)
+    place = choose_device(device)
+    folder = None if out is None else RunFolder(Path(out))
 
-    graph = copy.copy(dataset.graph)
-    wanted = still_to_encode(graph, plan.modalities, plan.encoders)
-    attach_features(graph, wanted, plan.encoders, str(place))
-    dataset = dataclasses.replace(dataset, graph=graph)
-    # Planned again, as a modality is gone if none of its pictures could be read.
-    plan = Plan.make(graph, model, modalities, changes)
-
+    # Claimed first, so that a folder in the way does not show only after an hour of encoding.
     with folder.claimed(resume, overwrite) if folder else contextlib.nullcontext():
+        dataset = as_dataset(data, **options)
+        dataset = _encoded(dataset, Plan.make(dataset.graph, model, modalities, changes), place)
+        # Planned again, as a modality is gone if none of its pictures could be read.
+        plan = Plan.make(dataset.graph, model, modalities, changes)
         checkpoints = _checkpoints(folder, dataset, plan, resume) if folder else None
         with torch.random.fork_rng(devices=[place] if place.type == "cuda" else []):
             torch.manual_seed(plan.training.seed)
@@ -88,6 +81,15 @@ def train(
             save(run, folder)
             run.path = folder.path
     return run
+
+
+def _encoded(data: Dataset, plan: Plan, device: torch.device) -> Dataset:
+    for line in short_form(data):
+        note(line)
+    graph = copy.copy(data.graph)
+    wanted = still_to_encode(graph, plan.modalities, plan.encoders)
+    attach_features(graph, wanted, plan.encoders, str(device))
+    return dataclasses.replace(data, graph=graph)
 
 
 def _checkpoints(folder: RunFolder, data: Dataset, plan: Plan, resume: bool) -> Checkpoints:

@@ -21,7 +21,7 @@ Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace a run that
 Columns = Annotated[str | None, _reading("Head, relation and tail columns: 'a,b,c' or '1,3,2'.")]
 Separator = Annotated[str | None, _reading("What separates cells in the files of facts.")]
 Encoding = Annotated[str | None, _reading("The encoding of files that are not Unicode.")]
-Sheet = Annotated[str | None, _reading("The sheet to read from a workbook.")]
+Sheet = Annotated[list[str] | None, _reading("The sheet to read. Repeat it for each workbook.")]
 Decimal = Annotated[str | None, _reading("The decimal mark of numeric columns: '.' or ','.")]
 Images = Annotated[Path | None, _reading("The pictures' folder, if it is not DATA/images.")]
 AllowFolders = Annotated[

@@ -100,9 +100,9 @@ def _download(name: str, folder: Path) -> None:
 
 
 def _local_copies(name: str) -> dict[str, Path]:
-    """By hash, the files in $MMKG_DATA/<name>, the name in any letter case."""
+    """By hash, the files in the folders of this name, in any letter case, within $MMKG_DATA."""
     root = os.environ.get("MMKG_DATA")
-    folders = [path for path in Path(root).glob("*") if path.name.lower() == name] if root else []
+    folders = [path for path in Path(root).rglob("*/") if path.name.lower() == name] if root else []
     files = (path for folder in folders for path in folder.glob("*") if path.is_file())
     return {file_digest(path): path for path in files}
 

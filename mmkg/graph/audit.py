@@ -22,10 +22,8 @@ def audit(data: Dataset) -> dict[str, Any]:
     reverses = _twin_relations(train, mirrored(train))
     duplicates = [(a, b) for a, b in _twin_relations(train, train) if a < b]
     found: dict[str, Any] = {
-        "held_out": {
-            split: _split_counts(data.splits[split], train, reverses) for split in SPLIT_WORDS
-        },
-        "valid_also_in_test": int(among(data.held_out("valid"), data.test).sum()),
+        "held_out": {split: _split_counts(data, split, reverses) for split in SPLIT_WORDS},
+        "valid_also_in_test": int(among(data.held_out("valid"), data.held_out("test")).sum()),
         "symmetric_relations": [ids[a] for a, b in reverses if a == b],
         "reverse_relations": [[ids[a], ids[b]] for a, b in reverses if a < b],
         "near_duplicate_relations": [[ids[a], ids[b]] for a, b in duplicates],
@@ -34,16 +32,15 @@ def audit(data: Dataset) -> dict[str, Any]:
     return found | {"warnings": _in_words(found, data) + no_figure}
 
 
-def _split_counts(facts: Tensor, train: Tensor, reverses: list[tuple[int, int]]) -> dict[str, int]:
-    in_train = among(facts, train)
-    fair = facts[~in_train]
+def _split_counts(data: Dataset, split: str, reverses: list[tuple[int, int]]) -> dict[str, int]:
+    fair, train = data.held_out(split), data.train
     implied = [mirrored(train)]
     for relation, reverse in reverses:
         turned = mirrored(train[train[:, 1] == relation])
         turned[:, 1] = reverse
         implied.append(turned)
     return {
-        "in_train": int(in_train.sum()),
+        "in_train": len(data.splits[split]) - len(fair),
         "reverse_in_train": int(among(fair, torch.cat(implied)).sum()),
         "with_unseen_entity": int(with_unseen_entity(fair, train).sum()),
         "with_unseen_relation": int((~torch.isin(fair[:, 1], train[:, 1].unique())).sum()),

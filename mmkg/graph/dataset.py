@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+import torch
 from torch import Tensor
 from torch_geometric.data import HeteroData
 
@@ -20,6 +21,8 @@ class Dataset:
     test: Tensor
     warnings: list[str] = field(default_factory=list)
     """What reading the files skipped, merged or had to assume."""
+    valid_from_train: bool = False
+    """Whether the validation facts were taken out of those supplied for training."""
 
     @classmethod
     def split(cls, graph: HeteroData, seed: int = 0) -> "Dataset":
@@ -38,8 +41,10 @@ class Dataset:
         """The facts of a split that can fairly be asked for: those not in training as well."""
         if split not in ("valid", "test"):
             raise InputError(f"There is no held-out split {split!r}. Choose 'valid' or 'test'.")
-        facts = self.splits[split]
-        return facts[~among(facts, self.train)]
+        facts, train = self.splits[split], self.train
+        if split == "test" and self.valid_from_train:
+            train = torch.cat([train, self.valid])
+        return facts[~among(facts, train)]
 
     def why_no_figure(self, split: str) -> str | None:
         """Why accuracy cannot be measured on a split; None if it can."""

@@ -20,6 +20,7 @@ def pack(data: Dataset, modalities: Collection[str]) -> tuple[dict[str, Any], di
         "texts": list(nodes.texts),
         "number_names": list(graph.number_names),
         "warnings": data.warnings,
+        "valid_from_train": data.valid_from_train,
     }
     on_nodes = {"numbers": nodes.numbers, **features_of(graph, modalities)}
     return words, prefixed("facts", data.splits) | prefixed(ENTITY, on_nodes)
@@ -32,4 +33,6 @@ def unpack(words: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> Dataset:
     graph.number_names = words["number_names"]
     graph[ENTITY].texts = words["texts"]
     graph[ENTITY].update(under(ENTITY, tensors))
-    return Dataset(graph, facts["valid"], facts["test"], words["warnings"])
+    return Dataset(
+        graph, facts["valid"], facts["test"], words["warnings"], words["valid_from_train"]
+    )

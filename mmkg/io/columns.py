@@ -21,6 +21,8 @@ _ITEM_ROLES = {
 }
 # Names that take a role only where no column has a better claim to it.
 _SECOND_CHOICES = {
+    "head": r"(head|subject|source) (name|label)",
+    "tail": r"(tail|object|target) (name|label)",
     "relation": r"type|label",
     "id": r"entity|relation|node|item|sku|code",
     "name": r"title",

@@ -24,7 +24,7 @@ def lines_of(text: str) -> Iterator[str]:
     return (match.group() for match in re.finditer(r"[^\n]*\n|[^\n]+", text))
 
 
-def choose_separator(path: Path, text: str, least_cells: int) -> str:
+def choose_separator(path: Path, text: str, least_cells: int, hint: str | None) -> str:
     """The separator under which most lines are rows of one width, at least `least_cells`."""
     sample = list(itertools.islice(filter(str.strip, lines_of(text)), SAMPLE_LINES))
     if 2 * sum("\t" in line.strip() for line in sample) >= len(sample):
@@ -47,6 +47,8 @@ def choose_separator(path: Path, text: str, least_cells: int) -> str:
     if not full_rows:
         return next((mark for mark in "\t,;|" if mark in sample[0]), " ")
     if merits[best] == merits[second]:
+        if hint:
+            return hint
         raise InputError(
             f"{path} splits into columns at {best!r} and equally well at {second!r}. "
             "Add a header row, or name the separator with --separator."
@@ -57,11 +59,15 @@ def choose_separator(path: Path, text: str, least_cells: int) -> str:
 def delimited_rows(
     path: Path, text: str, separator: str | None, of_facts: bool
 ) -> Iterator[tuple[int, list[str]]]:
-    """Each row with the line that it starts on."""
+    """Each row with the line that it starts on.
+
+    A given `separator` holds for facts. In other tables, which may differ, it only settles a doubt.
+    """
     skipped = 0
-    if hint := _EXCEL_HINT.match(text):
-        separator, text, skipped = separator or hint.group(1), text[hint.end() :], 1
-    separator = separator or choose_separator(path, text, least_cells=3 if of_facts else 1)
+    if stated := _EXCEL_HINT.match(text):
+        separator, text, skipped = stated.group(1), text[stated.end() :], 1
+    elif not (separator and of_facts):
+        separator = choose_separator(path, text, 3 if of_facts else 1, hint=separator)
     if separator == "\t" and not _was_written_with_quoting(text, over_lines=not of_facts):
         yield from enumerate((line.split("\t") for line in lines_of(text)), skipped + 1)
         return

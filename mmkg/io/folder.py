@@ -10,11 +10,11 @@ from mmkg.io.items import read_entities, read_relations
 from mmkg.io.options import ReadOptions
 from mmkg.io.picture_files import PictureFinder
 from mmkg.io.rdf import RDF_FORMATS, read_rdf
-from mmkg.io.research import is_openke, read_openke, read_research_texts
+from mmkg.io.research import RESEARCH_FILES, is_openke, read_openke, read_research_texts
 from mmkg.io.source import Source
 from mmkg.io.tables import TABLE_FORMATS, frame_table, read_table
 from mmkg.io.text_files import format_of
-from mmkg.io.triples import Fact, read_facts
+from mmkg.io.triples import read_facts
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -27,32 +27,57 @@ _SPLIT_FILES = {
 
 
 def read_dataset(path: Path, options: ReadOptions, seed: int = 0) -> Dataset:
-    source = Source()
+    source = Source(options.encoding)
     is_folder = path.is_dir()
     pictures = PictureFinder(path if is_folder else path.parent, options, use_folder=is_folder)
-
-    def facts_in(file: Path) -> list[Fact]:
-        if format_of(file) in RDF_FORMATS:
-            return read_rdf(file, source, pictures, options)
-        table = read_table(file, options, source.warnings, of_facts=True)
-        return read_facts(table, options, source.warnings, source.facts.get("train", ()))
-
     files = _fact_files(path) if is_folder else {"train": path}
     for split, file in files.items():
-        source.facts[split] = facts_in(file)
+        if format_of(file) in RDF_FORMATS:
+            source.facts[split] = read_rdf(file, source, pictures, held_out=split != "train")
+        else:
+            table = read_table(file, options, source.reader, of_facts=True)
+            earlier = source.facts.get("train", ())
+            source.facts[split] = read_facts(table, options, source.warnings, earlier)
     if not files:
-        read_openke(path, source, options)
+        read_openke(path, source)
     _require_facts(source, str(files.get("train", path)))
-
     if is_folder:
-        if file := _find(path, ("entities",)):
-            table = read_table(file, options, source.warnings, of_facts=False)
-            read_entities(table, source, pictures, options)
-        if file := _find(path, ("relations",)):
-            read_relations(read_table(file, options, source.warnings, of_facts=False), source)
-        read_research_texts(path, source, options)
+        _read_details(path, source, pictures, options, already_read=list(files.values()))
     pictures.finish(source)
     return source.to_dataset(seed)
+
+
+def _read_details(
+    folder: Path,
+    source: Source,
+    pictures: PictureFinder,
+    options: ReadOptions,
+    already_read: list[Path],
+) -> None:
+    entities, relations = _find(folder, ("entities",)), _find(folder, ("relations",))
+    for file in filter(None, (entities, relations)):
+        if format_of(file) in RDF_FORMATS:
+            links = [" ".join(fact) for fact in read_rdf(file, source, pictures)]
+            source.warn_of(
+                ("link", "links"), f"unused in {file.name}, which is no file of facts", links
+            )
+        elif file == entities:
+            read_entities(
+                read_table(file, options, source.reader, of_facts=False), source, pictures, options
+            )
+        else:
+            read_relations(read_table(file, options, source.reader, of_facts=False), source)
+    read_research_texts(folder, source, options)
+
+    unread = [
+        file.name
+        for file in _data_files(folder)
+        if file not in (*already_read, entities, relations)
+        and not file.name.lower().startswith((*RESEARCH_FILES, "licen", "readme", ".", "~$"))
+    ]
+    source.warn_of(
+        ("file", "files"), "not read, for lack of a name such as train, test or entities", unread
+    )
 
 
 def frame_dataset(frame: "pd.DataFrame", options: ReadOptions, seed: int = 0) -> Dataset:
@@ -93,13 +118,16 @@ def _fact_files(folder: Path) -> dict[str, Path]:
     )
 
 
+def _data_files(folder: Path) -> list[Path]:
+    return [f for f in sorted(folder.iterdir()) if format_of(f) in (*TABLE_FORMATS, *RDF_FORMATS)]
+
+
 def _find(folder: Path, stems: tuple[str, ...]) -> Path | None:
-    """The one file of this name in any format. Unreadable spreadsheets count, to be refused."""
-    formats = (*TABLE_FORMATS, *RDF_FORMATS, ".xls", ".ods", ".numbers")
+    """The one file of this name, in any format."""
     found = [
         file
-        for file in sorted(folder.iterdir())
-        if file.name.lower().split(".")[0] in stems and format_of(file) in formats
+        for file in _data_files(folder)
+        if file.name.lower().removesuffix(".gz").removesuffix(format_of(file)) in stems
     ]
     if len(found) > 1:
         raise InputError(

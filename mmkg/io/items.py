@@ -32,6 +32,8 @@ def read_entities(
     for column in items.other_columns():
         name = items.header[column]
         numbers = items.numbers(column, options.decimal) if name else None
+        if numbers and items.header.count(name) > 1:
+            raise InputError(f"{table.source} has two columns called {name!r}. Rename one.")
         for id_, number in (numbers or {}).items():
             source.entities[id_].numbers[name] = number
         if numbers is None:
@@ -60,22 +62,9 @@ class _ItemTable:
         self.roles = {role: columns_for(role, self.header) for role in ITEM_ROLES}
         rows = [row for row in rows if row.cells != header]
 
-        # The ids are in the column that holds most of the graph's ids, whatever its name.
-        matches = Counter(
-            at for row in rows for at, cell in enumerate(row.cells) if canonical(cell) in known_ids
+        self.id_column = (
+            self._find_ids(rows, known_ids, has_header=header is not None) if rows else 0
         )
-        if rows and not matches:
-            raise InputError(
-                f"{table.source}: no column holds any id that the facts use; its first row is "
-                f"{a_few(rows[0].cells)}. Write the ids alike in both files."
-            )
-        named = [column for column in self.roles["id"] if matches[column]]
-        self.id_column = (named or [column for column, _ in matches.most_common(1)] or [0])[0]
-        if header is None and self.id_column != 0:
-            raise InputError(
-                f"{table.source}: the ids are not in the first column. Add a header row that names "
-                "the columns: id, name, description, image."
-            )
         for row in rows:
             if not row.cell(self.id_column):
                 raise table.error(row, "the row has no id. Fill it in, or delete the row.")
@@ -87,6 +76,36 @@ class _ItemTable:
                 )
         self.rows = [(row.cell(self.id_column), row) for row in rows]
 
+    def _find_ids(self, rows: list[Row], known_ids: Container[str], has_header: bool) -> int:
+        """The column called id, or else the one that holds most of the graph's ids."""
+        source = self.table.source
+        matches = Counter(
+            at
+            for row in rows
+            for at, cell in enumerate(row.cells[: len(self.header)])
+            if canonical(cell) in known_ids
+        )
+        if not matches:
+            raise InputError(
+                f"{source}: no column holds any id that the facts use; its first row is "
+                f"{a_few(rows[0].cells)}. Write the ids alike in both files."
+            )
+        most = [at for at in sorted(matches) if matches[at] == max(matches.values())]
+        if not has_header and 0 not in most:
+            raise InputError(
+                f"{source}: the ids are not in the first column. Add a header row that names "
+                "the columns: id, name, description, image."
+            )
+        if named := [column for column in self.roles["id"] if matches[column]]:
+            return named[0]
+        with_role = set().union(*self.roles.values())
+        choices = [at for at in most if at not in with_role] or most[:1]
+        names = a_few([repr(self.header[at]) for at in choices])
+        if len(choices) > 1:
+            raise InputError(f"{source}: the ids may be in any of {names}. Call the right one id.")
+        self.warnings.append(f"{self.name}: took the ids from the column headed {names}.")
+        return choices[0]
+
     def _take_header(self, rows: list[Row], known_ids: Container[str]) -> list[str] | None:
         """Remove the header and any titles above it from `rows`, and return the header."""
         for at, row in enumerate(rows[:TITLE_ROWS]):
@@ -95,7 +114,7 @@ class _ItemTable:
             if is_item and not {"id", "name"} <= roles:
                 break
             is_title = len(row.cells) == 1 and any(len(r.cells) > 1 for r in rows[:TITLE_ROWS])
-            if roles and not is_title:
+            if (roles or _heads_numbers(row, rows[at + 1 :])) and not is_title:
                 if at:
                     self.warnings.append(f"{self.name}: skipped {counted(at, 'title row')}.")
                 del rows[: at + 1]
@@ -157,3 +176,16 @@ class _ItemTable:
                 f"number, taken as missing (line {a_few(odd_lines)})."
             )
         return numbers
+
+
+def _heads_numbers(row: Row, below: list[Row]) -> bool:
+    """Whether the row has a word above a column of numbers, as only a header does."""
+
+    def is_number(cell: str) -> bool:
+        return any(parse_number(cell, mark) is not None for mark in ".,")
+
+    for column, word in enumerate(row.cells[1:], 1):
+        cells = [other.cell(column) for other in below[:100] if other.cell(column)]
+        if cells and word and not is_number(word) and all(map(is_number, cells)):
+            return True
+    return False

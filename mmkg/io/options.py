@@ -1,5 +1,6 @@
 """The options that settle what a file leaves open."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,13 +16,13 @@ class ReadOptions:
     """What separates the cells of the fact tables."""
     encoding: str | None = None
     """The encoding of text files that are not Unicode."""
-    sheet: str | None = None
-    """The sheet to read from a workbook that has several."""
+    sheet: str | Sequence[str] = ()
+    """The sheet to read from a workbook that has several; or one name for each such workbook."""
     decimal: str | None = None
     """The decimal mark of numeric columns."""
     images: str | Path | None = None
     """A folder of pictures named by entity, in place of DATA/images."""
-    allow_folders: Sequence[str | Path] = ()
+    allow_folders: str | Path | Sequence[str | Path] = ()
     """Folders outside DATA into which a table's picture paths may lead."""
 
     def __post_init__(self) -> None:
@@ -30,6 +31,10 @@ class ReadOptions:
                 "--columns takes three different columns, for the head, the relation and the tail, "
                 "as in 'item,link,value' or '1,3,2'."
             )
+        try:
+            "".encode(self.encoding or "utf-8")
+        except LookupError:
+            raise InputError(f"There is no encoding {self.encoding!r}. Try cp1252.") from None
         if self.decimal not in (None, ".", ","):
             raise InputError("--decimal takes '.' or ','.")
         if self.separator is not None and len(self.delimiter or "") != 1:
@@ -39,6 +44,16 @@ class ReadOptions:
     def fact_columns(self) -> list[str]:
         columns = self.columns.split(",") if isinstance(self.columns, str) else self.columns
         return [str(column).strip() for column in columns or ()]
+
+    @property
+    def sheets(self) -> list[str]:
+        return [self.sheet] if isinstance(self.sheet, str) else list(self.sheet or ())
+
+    @property
+    def allowed_folders(self) -> list[Path]:
+        given = self.allow_folders
+        folders = [given] if isinstance(given, str | Path) else given
+        return [Path(os.path.expanduser(folder)).resolve() for folder in folders]
 
     @property
     def delimiter(self) -> str | None:

@@ -11,7 +11,7 @@ from mmkg.graph.vocabulary import canonical
 from mmkg.io.options import ReadOptions
 from mmkg.io.source import Source
 
-FOLDER_NAMES = ("images", "fb15k-images", "wn18-images")
+FOLDER_NAMES = ("images", "photos", "pictures", "fb15k-images", "wn18-images")
 _SYSTEM_FILES = {"thumbs.db", "desktop.ini", "__macosx", "@eadir"}
 # Files that cameras and people leave beside pictures.
 _NOT_PICTURES = {".txt", ".md", ".json", ".xml", ".xmp", ".aae", ".csv", ".tsv", ".mov", ".mp4"}
@@ -33,8 +33,7 @@ class PictureFinder:
                 for entry in sorted(data_folder.iterdir())
                 if entry.name.lower() in FOLDER_NAMES and entry.is_dir()
             ]
-        allowed = [Path(folder).expanduser().resolve() for folder in options.allow_folders]
-        self.allowed = [self.data_folder, *self.folders, *allowed]
+        self.allowed = [self.data_folder, *self.folders, *options.allowed_folders]
         self.named: set[str] = set()
         self.missing: list[str] = []
         self.remote: list[str] = []
@@ -81,11 +80,12 @@ class PictureFinder:
             name = canonical(entry.name if entry.is_dir() else entry.stem)
             owner = owners.get(name) or owners.get(name.casefold())
             files = {str(file.resolve()): file for file in _files_in(entry)}
+            # What a table says of a file outranks the file's name.
+            files = {real: file for real, file in files.items() if real not in self.named}
             if owner is not None:
                 source.entities[owner].pictures.update(files)
             else:
-                strays = (file for real, file in files.items() if real not in self.named)
-                unmatched += [str(file.relative_to(entry.parent)) for file in strays]
+                unmatched += [str(file.relative_to(entry.parent)) for file in files.values()]
         noun = ("picture", "pictures")
         source.warn_of(noun, "matching no entity", unmatched)
         source.warn_of(noun, "named but not found", self.missing)

@@ -50,6 +50,8 @@ def _in_eight_bits(picture: Image.Image) -> Image.Image:
         white = 65535.0
     else:
         white = next((top for top in (1.0, 255.0, 65535.0) if peak <= top), peak)
+    if "transparency" in picture.info:
+        levels[levels == picture.info["transparency"]] = white
     return Image.fromarray((levels.clip(0) * (255 / white)).round().astype(np.uint8))
 
 

@@ -10,10 +10,9 @@ from urllib.request import url2pathname
 
 from mmkg.console import counted
 from mmkg.errors import InputError, first_line
-from mmkg.io.options import ReadOptions
 from mmkg.io.picture_files import PictureFinder
 from mmkg.io.source import Source
-from mmkg.io.text_files import format_of, read_text
+from mmkg.io.text_files import format_of
 from mmkg.io.triples import Fact
 
 RDF_FORMATS = (".nt", ".ttl")
@@ -31,9 +30,10 @@ _NUMERIC_TYPE = re.compile(
 
 
 def read_rdf(
-    path: Path, source: Source, pictures: PictureFinder, options: ReadOptions
+    path: Path, source: Source, pictures: PictureFinder, held_out: bool = False
 ) -> list[Fact]:
-    """The links between resources. Literals and depictions go into `source` as details."""
+    """The links between resources. Literals and depictions go into `source` as details, except
+    those of a held-out file, which may not reach a model."""
     try:
         import pyoxigraph
     except ImportError as error:
@@ -41,7 +41,7 @@ def read_rdf(
             f"{path}: reading RDF needs the `rdf` extra. In mmkg's folder: pip install '.[rdf]'"
         ) from error
 
-    text = read_text(path, options.encoding, source.warnings)
+    text = source.reader.read(path)
     folder = path.resolve().parent.as_uri() + "/"
     labelled = set(re.findall(r"_:([0-9a-f]+)", text))
     anonymous: dict[str, str] = {}
@@ -60,14 +60,15 @@ def read_rdf(
         # N-Triples is a subset of Turtle.
         for quad in pyoxigraph.parse(text, pyoxigraph.RdfFormat.TURTLE, base_iri=folder):
             subject, predicate, value = id_of(quad.subject), id_of(quad.predicate), quad.object
-            if isinstance(value, pyoxigraph.Triple):
+            is_literal = isinstance(value, pyoxigraph.Literal)
+            has_address = is_literal or isinstance(value, pyoxigraph.NamedNode)
+            is_picture = has_address and _last_part(predicate) in _PICTURE_PREDICATES
+            if isinstance(value, pyoxigraph.Triple) or (held_out and (is_literal or is_picture)):
                 unused += 1
-            elif _last_part(predicate) in _PICTURE_PREDICATES and not isinstance(
-                value, pyoxigraph.BlankNode
-            ):
+            elif is_picture:
                 found = pictures.named_in(_as_path(value.value), str(path))
                 source.entities[subject].pictures.update(found)
-            elif isinstance(value, pyoxigraph.Literal):
+            elif is_literal:
                 unused += not literals.add(subject, predicate, value)
             else:
                 facts.append((subject, predicate, id_of(value)))
@@ -77,12 +78,14 @@ def read_rdf(
             f"{path}, line {error.lineno}: not {kind}: {first_line(error)}."
         ) from error
 
-    literals.write_to(source, relations={relation for _, relation, _ in facts})
+    literals.write_to(source)
     if unused:
-        source.warnings.append(
-            f"{path.name}: left {counted(unused, 'statement')} unused, whose value is neither a "
-            "resource, a label, a comment, a picture nor a number."
+        why = (
+            "a held-out file gives only links; the rest belongs in the train or entities file"
+            if held_out
+            else "the value is neither a resource, a label, a comment, a picture nor a number"
         )
+        source.warnings.append(f"{path.name}: left {counted(unused, 'statement')} unused: {why}.")
     return facts
 
 
@@ -109,14 +112,13 @@ class _Literals:
             self.numbers[subject, predicate].add(number)
         return math.isfinite(number)
 
-    def write_to(self, source: Source, relations: set[str]) -> None:
+    def write_to(self, source: Source) -> None:
         for (subject, role), choices in self.texts.items():
             setattr(source.entities[subject], role, min(choices)[2])
             setattr(source.relations[subject], role, min(choices)[2])
         for (subject, predicate), values in self.numbers.items():
             source.entities[subject].numbers[predicate] = math.fsum(values) / len(values)
-        described = {subject for subject, _ in (*self.texts, *self.numbers)}
-        source.listed_entities |= described - relations
+        source.described |= {subject for subject, _ in (*self.texts, *self.numbers)}
 
 
 def _last_part(iri: str) -> str:

@@ -10,19 +10,23 @@ from mmkg.io.delimited import lines_of
 from mmkg.io.options import ReadOptions
 from mmkg.io.source import Source
 from mmkg.io.tables import read_table
-from mmkg.io.text_files import read_text
+
+RESEARCH_FILES = (
+    *("entity2text.txt", "entity2textlong.txt", "relation2text.txt", "entity2wikidata.json"),
+    *(f"{part}2id.txt" for part in ("entity", "relation", "train", "valid", "test")),
+)
 
 
 def is_openke(folder: Path) -> bool:
     return (folder / "train2id.txt").is_file()
 
 
-def read_openke(folder: Path, source: Source, options: ReadOptions) -> None:
+def read_openke(folder: Path, source: Source) -> None:
     """Files that open with a count, and give facts as the numbers of head, tail and relation."""
 
     def rows(name: str, width: int) -> list[tuple[str, list[str]]]:
         path = folder / name
-        text = read_text(path, options.encoding, source.warnings)
+        text = source.reader.read(path)
         lines = [(n, line.strip()) for n, line in enumerate(lines_of(text), 1) if line.strip()]
         if not lines or lines[0][1] != str(len(lines) - 1):
             raise InputError(
@@ -66,13 +70,19 @@ def read_research_texts(folder: Path, source: Source, options: ReadOptions) -> N
     def texts(name: str, ids: Callable[[], list[str]]) -> dict[str, str]:
         if name not in files:
             return {}
-        rows = read_table(files[name], options, source.warnings, of_facts=False).rows
-        pairs = {row.cells[0]: " ".join(" ".join(row.cells[1:]).split()) for row in rows}
-        if pairs and set(map(canonical, ids())).isdisjoint(map(canonical, pairs)):
+        table = read_table(files[name], options, source.reader, of_facts=False)
+        pairs: dict[str, str] = {}
+        for row in table.rows:
+            id_, text = canonical(row.cells[0]), " ".join(" ".join(row.cells[1:]).split())
+            if pairs.setdefault(id_, text) != text:
+                raise table.error(row, f"{id_!r} already has another text. Keep one of them.")
+        strangers = sorted(pairs.keys() - set(map(canonical, ids())))
+        if pairs and len(strangers) == len(pairs):
             raise InputError(
                 f"{files[name]}: no line starts with an id that the facts use. Each line should "
                 "hold an id, a tab and a text."
             )
+        source.warn_of(("line", "lines"), f"of {name} unused, for ids in no fact", strangers)
         return pairs
 
     names = texts("entity2text.txt", source.entity_ids)
@@ -81,7 +91,7 @@ def read_research_texts(folder: Path, source: Source, options: ReadOptions) -> N
         parts = {id_: text.partition(", ") for id_, text in names.items()}
         names = {id_: word for id_, (word, _, _) in parts.items()}
         descriptions = {id_: gloss for id_, (_, _, gloss) in parts.items()} | descriptions
-    descriptions = _wikidata_descriptions(folder, source, options) | descriptions
+    descriptions = _wikidata_descriptions(folder, source) | descriptions
 
     for id_, name in names.items():
         source.entities[id_].name = source.entities[id_].name or name
@@ -97,12 +107,12 @@ def _are_glosses(texts: list[str]) -> bool:
     return all(", " in text for text in texts) and gloss_words > 4 * len(texts)
 
 
-def _wikidata_descriptions(folder: Path, source: Source, options: ReadOptions) -> dict[str, str]:
+def _wikidata_descriptions(folder: Path, source: Source) -> dict[str, str]:
     path = folder / "entity2wikidata.json"
     if not path.exists():
         return {}
     try:
-        matches = json.loads(read_text(path, options.encoding, source.warnings))
+        matches = json.loads(source.reader.read(path))
         return {id_: str(match.get("description") or "") for id_, match in matches.items()}
     except (ValueError, AttributeError) as error:
         raise InputError(f"{path} does not map ids to objects: {first_line(error)}.") from error

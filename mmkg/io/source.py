@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import InitVar, dataclass, field
 
 import numpy as np
 import torch
@@ -14,6 +14,7 @@ from mmkg.graph.facts import distinct, no_facts
 from mmkg.graph.mkg import ENTITY, build_graph
 from mmkg.graph.split import hold_out
 from mmkg.graph.vocabulary import Vocabulary, canonical
+from mmkg.io.text_files import TextReader
 from mmkg.io.triples import Fact
 
 
@@ -43,16 +44,23 @@ class DetailsById(defaultdict[str, Details]):
 class Source:
     """Readers add to this. Details of an id that is neither listed nor in a fact are not used."""
 
+    encoding: InitVar[str | None] = None
     facts: dict[str, list[Fact]] = field(default_factory=dict)
     """By split. Facts that are still to be split stand under `train`."""
     listed_entities: set[str] = field(default_factory=set)
+    described: set[str] = field(default_factory=set)
+    """Subjects of RDF literals: entities, unless they turn out to be relations."""
     entities: DetailsById = field(default_factory=DetailsById)
     relations: DetailsById = field(default_factory=DetailsById)
     warnings: list[str] = field(default_factory=list)
 
+    def __post_init__(self, encoding: str | None) -> None:
+        self.reader = TextReader(encoding, self.warnings)
+
     def entity_ids(self) -> list[str]:
         in_facts = {id_ for facts in self.facts.values() for h, _, t in facts for id_ in (h, t)}
-        return _one_spelling_each(in_facts | self.listed_entities)
+        described = self.described and self.described - set(self.relation_ids())
+        return _one_spelling_each(in_facts | self.listed_entities | described)
 
     def to_dataset(self, seed: int) -> Dataset:
         """Sorted ids make the result the same for any order of the rows."""
@@ -79,7 +87,8 @@ class Source:
             [[entity.numbers.get(n, math.nan) for n in graph.number_names] for entity in details],
             dtype=torch.float64,
         )
-        return Dataset(graph, splits["valid"], splits.get("test", no_facts()), self.warnings)
+        test = splits.get("test", no_facts())
+        return Dataset(graph, splits["valid"], test, self.warnings, "valid" not in self.facts)
 
     def relation_ids(self) -> list[str]:
         """Relations of the training file come first, so that no other file can renumber them."""

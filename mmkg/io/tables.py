@@ -2,12 +2,13 @@
 
 import datetime
 import io
+import itertools
 import json
 import math
 import re
 import warnings as python_warnings
 import zipfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -15,14 +16,26 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from mmkg.console import a_few
 from mmkg.errors import InputError, first_line
 from mmkg.io import text_files
-from mmkg.io.columns import TITLE_ROWS, is_header
 from mmkg.io.delimited import delimited_rows, lines_of
 from mmkg.io.options import ReadOptions
-from mmkg.io.text_files import format_of, read_bytes, read_text, too_large
+from mmkg.io.text_files import TextReader, format_of, read_bytes, too_large
 
 if TYPE_CHECKING:
     import pandas as pd
 
+WORKBOOKS = (".xlsx", ".xlsm")
+JSON_LINES = (".jsonl", ".ndjson", ".json")
+UNREADABLE_SPREADSHEETS = (".xls", ".ods", ".numbers")
+TABLE_FORMATS = (
+    ".tsv",
+    ".csv",
+    ".txt",
+    ".tab",
+    ".parquet",
+    *WORKBOOKS,
+    *JSON_LINES,
+    *UNREADABLE_SPREADSHEETS,
+)
 MAX_PARQUET_CELLS = 500_000_000
 # White space, and the invisible characters that copying and fixed-width exports leave.
 PADDING = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\0\u200b\ufeff"
@@ -51,17 +64,20 @@ class Table:
         return InputError(f"{self.source}, line {row.line}: {message}")
 
 
-def read_table(path: Path, options: ReadOptions, warnings: list[str], of_facts: bool) -> Table:
+def read_table(path: Path, options: ReadOptions, reader: TextReader, of_facts: bool) -> Table:
     form = format_of(path)
-    if form in (".xls", ".ods", ".numbers"):
+    if form in UNREADABLE_SPREADSHEETS:
         raise InputError(f"{path}: {form} files cannot be read. Save it as .xlsx or .csv.")
-    if form in _BINARY_READERS:
-        return _BINARY_READERS[form](path, options)
-    text = read_text(path, options.encoding, warnings)
-    if form in (".jsonl", ".ndjson", ".json"):
+    if form in WORKBOOKS:
+        sheets = _workbook(path)
+        title = _choose_sheet(path, sheets, options, reader.warnings, least_cells=2 + of_facts)
+        return Table(str(path), iter(sheets[title]), decimal=".")
+    if form == ".parquet":
+        return _parquet(path)
+    text = reader.read(path)
+    if form in JSON_LINES:
         return _json_lines(path, text)
-    separator = options.delimiter if of_facts else None
-    return Table(str(path), _tidy(delimited_rows(path, text, separator, of_facts)))
+    return Table(str(path), _tidy(delimited_rows(path, text, options.delimiter, of_facts)))
 
 
 def frame_table(frame: "pd.DataFrame", source: str = "the DataFrame") -> Table:
@@ -99,8 +115,11 @@ def _as_text(value: Any) -> str:
             return value.date().isoformat()
         case bytes():
             return value.decode(errors="backslashreplace")
+        # A line for each value: a list of pictures is understood so, and no id can be one.
         case list():
-            return "|".join(map(_as_text, value))
+            return "\n".join(map(_as_text, value))
+        case dict():
+            return "\n".join(map(_as_text, itertools.chain(*value.items())))
     return str(value)
 
 
@@ -132,7 +151,7 @@ def _json_lines(path: Path, text: str) -> Table:
     return _typed_table(str(path), rows, list(columns) or None)
 
 
-def _parquet(path: Path, options: ReadOptions) -> Table:
+def _parquet(path: Path) -> Table:
     import pyarrow
     import pyarrow.parquet
 
@@ -152,7 +171,7 @@ def _parquet(path: Path, options: ReadOptions) -> Table:
     return _typed_table(str(path), enumerate(rows, 1), names)
 
 
-def _workbook(path: Path, options: ReadOptions) -> Table:
+def _workbook(path: Path) -> dict[str, list[Row]]:
     import openpyxl
 
     content = io.BytesIO(read_bytes(path, has_lines=False))
@@ -168,14 +187,27 @@ def _workbook(path: Path, options: ReadOptions) -> Table:
     except Exception as error:  # openpyxl passes on whatever its parsers raise.
         raise InputError(f"{path} is not a whole .xlsx file: {first_line(error)}.") from error
 
+    return sheets
+
+
+def _choose_sheet(
+    path: Path,
+    sheets: dict[str, list[Row]],
+    options: ReadOptions,
+    warnings: list[str],
+    least_cells: int,
+) -> str:
+    """The sheet named by the user or like the file, or the only one wide enough to be the table."""
     filled = [title for title, rows in sheets.items() if rows] or list(sheets)[:1]
-    wanted = (options.sheet or path.name.split(".")[0]).casefold()
-    named = [title for title in filled if title.casefold() == wanted]
-    headed = [t for t in filled if any(is_header(row.cells) for row in sheets[t][:TITLE_ROWS])]
-    choices = named or (filled if options.sheet else headed) or filled
+    wanted = [name.casefold() for name in options.sheets or [path.name.split(".")[0]]]
+    named = [title for title in filled if title.casefold() in wanted]
+    wide = [t for t in filled if any(len(row.cells) >= least_cells for row in sheets[t])]
+    choices = named or wide or filled
     if len(choices) != 1:
         raise InputError(f"{path} has the sheets {a_few(filled)}. Choose one with --sheet.")
-    return Table(str(path), iter(sheets[choices[0]]), decimal=".")
+    if len(filled) > 1 or (options.sheets and not named):
+        warnings.append(f"{path.name}: read only the sheet {choices[0]!r} (of {a_few(filled)}).")
+    return choices[0]
 
 
 def _sheet_rows(sheet: Any) -> list[Row]:
@@ -189,11 +221,3 @@ def _sheet_rows(sheet: Any) -> list[Row]:
 
     sheet.reset_dimensions()  # Some programs state a wrong size, which would cut rows off.
     return list(_tidy((line, map(shown, row)) for line, row in enumerate(sheet.iter_rows(), 1)))
-
-
-_BINARY_READERS: dict[str, Callable[[Path, ReadOptions], Table]] = {
-    ".xlsx": _workbook,
-    ".xlsm": _workbook,
-    ".parquet": _parquet,
-}
-TABLE_FORMATS = (".tsv", ".csv", ".txt", ".tab", ".jsonl", ".ndjson", ".json", *_BINARY_READERS)

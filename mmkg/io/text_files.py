@@ -16,7 +16,7 @@ CHUNK_BYTES = 1024**2
 # What editors and spreadsheets save in. Rarer code pages only draw wrong guesses from short files.
 ENCODINGS = (
     *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
-    *("cp1252", "cp1250", "cp1251", "mac-roman", "cp932", "gb18030", "cp949"),
+    *("cp1252", "cp1250", "cp1251", "cp932", "gb18030", "cp949"),
 )
 
 
@@ -58,25 +58,35 @@ def read_bytes(path: Path, has_lines: bool = True) -> bytes:
         raise InputError(f"{path} cannot be read: {first_line(error)}.") from error
 
 
-def read_text(path: Path, encoding: str | None, warnings: list[str]) -> str:
-    """The text, with `\\n` for every line end. `encoding` applies if the file is not Unicode."""
-    content = read_bytes(path)
-    detected = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=ENCODINGS)
-    found = detected["encoding"] or "utf-8"
-    is_unicode = found.lower().startswith(("utf", "ascii"))
-    chosen = found if is_unicode else encoding or found
-    try:
-        text = content.decode(chosen)
-    except (UnicodeError, LookupError) as error:
-        raise InputError(
-            f"{path} cannot be read as {chosen} text: {first_line(error)}. "
-            "Save it as UTF-8, or name its encoding with --encoding."
-        ) from error
-    if not (is_unicode or encoding) and (sample := re.search(r"\w*[^\x00-\x7f]\w*", text)):
-        warnings.append(
-            f"{path.name} is not Unicode and was read as {chosen}. If {sample.group()[:40]!r} "
-            "is misspelt, name the encoding with --encoding."
-        )
-    # Files that were joined end to end have a byte-order mark at the start of each part.
-    text = text.replace("\r\n", "\n").replace("\r", "\n").replace("\n\ufeff", "\n")
-    return text.removeprefix("\ufeff")
+class TextReader:
+    """Decodes the files of one data set. Those that are not Unicode share one encoding, the named
+    or the first one guessed, so that an id is spelt alike in all of them."""
+
+    def __init__(self, encoding: str | None, warnings: list[str]) -> None:
+        self.encoding = encoding
+        self.warnings = warnings
+
+    def read(self, path: Path) -> str:
+        """The text, with `\\n` for every line end."""
+        content = read_bytes(path)
+        guess = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=ENCODINGS)
+        found = guess["encoding"] or "utf-8"
+        is_unicode = found.lower().startswith("utf")
+        chosen = found if is_unicode else self.encoding or found
+        try:
+            text = content.decode(chosen)
+        except UnicodeError as error:
+            raise InputError(
+                f"{path} cannot be read as {chosen} text: {first_line(error)}. "
+                "Save it as UTF-8, or name its encoding with --encoding."
+            ) from error
+        if not (is_unicode or self.encoding or text.isascii()):
+            self.encoding = chosen
+            sample = next(re.finditer(r"\b\w*[^\x00-\x7f]\w*|[^\x00-\x7f]", text)).group()
+            self.warnings.append(
+                f"{path.name} is not Unicode and was read as {chosen}. If {sample[:40]!r} is "
+                "misspelt, name the encoding with --encoding."
+            )
+        # Files that were joined end to end have a byte-order mark at the start of each part.
+        text = text.replace("\r\n", "\n").replace("\r", "\n").replace("\n\ufeff", "\n")
+        return text.removeprefix("\ufeff")

@@ -15,6 +15,7 @@ from mmkg.io.tables import Row, Table
 
 Fact = tuple[str, str, str]
 SAMPLE_ROWS = 1000
+HEADER_SEARCH_ROWS = 50
 _HOW_TO_NAME_COLUMNS = "Say which columns hold the head, the relation and the tail with --columns"
 
 
@@ -26,6 +27,7 @@ class _Layout:
     start: int = 0
     """The number of rows before the facts."""
     header: list[str] | None = None
+    """The names that settled the columns, if any did."""
 
 
 def read_facts(
@@ -35,6 +37,7 @@ def read_facts(
     sample = list(itertools.islice(table.rows, SAMPLE_ROWS))
     if not sample:
         return []
+    name = Path(table.source).name
     layout = _layout(table, sample, options.fact_columns)
     skipped = [row.line for row in sample[: layout.start] if row.cells != layout.header]
     facts: list[Fact] = []
@@ -56,15 +59,25 @@ def read_facts(
                 "If a cell holds the separator, put it in quotes.",
             )
         elif "\n" in head + relation + tail:
-            raise table.error(row, "an id runs over several lines. Is a quote left open?")
+            raise table.error(
+                row,
+                "an id runs over several lines or values. Give each fact its own row, and close "
+                "any open quote.",
+            )
         else:
             facts.append((head, relation, tail))
 
-    if layout.header is None and not options.fact_columns:
-        _refuse_doubtful(table, sample[layout.start], [*facts, *earlier])
+    if layout.header is None:
+        first, all_facts = sample[layout.start], [*facts, *earlier]
+        if not options.fact_columns:
+            _check_column_order(table, all_facts)
+        if table.header is None:
+            _check_first_row(table, first, all_facts, bool(options.fact_columns), warnings)
+        elif not options.fact_columns:
+            warnings.append(f"{name}: took {a_few(table.header)} for head, relation and tail.")
     if skipped:
         warnings.append(
-            f"{Path(table.source).name}: skipped {counted(len(skipped), 'row')} of titles, "
+            f"{name}: skipped {counted(len(skipped), 'row')} of titles, "
             f"comments or repeated headers (line {a_few(skipped)})."
         )
     return facts
@@ -72,18 +85,20 @@ def read_facts(
 
 def _layout(table: Table, sample: list[Row], chosen: list[str]) -> _Layout:
     if table.header is not None:
-        return _Layout(_stated_columns(table, table.header, chosen), len(table.header), 0, [])
+        return _stated_layout(table, table.header, chosen)
 
     width = Counter(len(row.cells) for row in sample).most_common(1)[0][0]
     numbered = _by_number(chosen)
     names = [] if numbered else chosen
-    for at, row in enumerate(sample):
+    for at, row in enumerate(sample[:HEADER_SEARCH_ROWS]):
         columns = _by_name(row.cells, names)
-        if columns and (names or not _is_used_as_relation(row, columns, sample)):
-            return _Layout(numbered or columns, len(row.cells), at + 1, row.cells)
-        # Rows above a header are titles, but a full row may be a fact and is never skipped.
-        if _filled(row) >= max(width, 3) and not _is_comment(row) and not names:
-            break
+        if columns and names:
+            return _Layout(columns, len(row.cells), at + 1, row.cells)
+        # With numbers for the columns, part of a header is enough to know it by.
+        if (columns or (numbered and _role_words(row.cells) >= 2)) and _is_header(
+            sample, at, relation_column=(numbered or columns or [])[1]
+        ):
+            return _Layout(numbered or columns or [], len(row.cells), at + 1, row.cells)
     if names:
         raise table.error(sample[0], f"no row names the columns {a_few(chosen)} (from --columns).")
 
@@ -102,12 +117,12 @@ def _layout(table: Table, sample: list[Row], chosen: list[str]) -> _Layout:
     return _Layout(columns, columns[-1] + 1, start)
 
 
-def _stated_columns(table: Table, header: list[str], chosen: list[str]) -> list[int]:
+def _stated_layout(table: Table, header: list[str], chosen: list[str]) -> _Layout:
     if columns := _by_name(header, chosen) or _by_number(chosen):
-        return columns
+        return _Layout(columns, len(header), header=[])
     in_order = all(columns_for(role, header) in ([], [at]) for at, role in enumerate(FACT_ROLES))
     if len(header) == 3 and in_order and not chosen:
-        return [0, 1, 2]
+        return _Layout([0, 1, 2], 3)
     raise InputError(f"{table.source} has the columns {a_few(header, 12)}. {_HOW_TO_NAME_COLUMNS}.")
 
 
@@ -127,20 +142,26 @@ def _by_name(header: list[str], chosen: list[str]) -> list[int] | None:
     return [columns[0] for columns in found] if all(len(c) == 1 for c in found) else None
 
 
-def _is_used_as_relation(header: Row, columns: list[int], sample: list[Row]) -> bool:
-    """`source, type, target` is a fact in a graph that has other facts of the relation `type`."""
-    word = header.cell(columns[1])
-    return any(row.cell(columns[1]) == word and row.cells != header.cells for row in sample)
+def _is_header(sample: list[Row], at: int, relation_column: int) -> bool:
+    """Whether a row of column names is a header, with only titles above it, rather than a fact.
+
+    `source, type, target` is a fact in a graph that has other facts of the relation `type`.
+    """
+    row = sample[at]
+    word = row.cell(relation_column)
+    if any(other.cell(relation_column) == word and other.cells != row.cells for other in sample):
+        return False
+    below = {cell for other in sample[at + 1 :] for cell in other.cells if cell}
+    full_rows_above = [other for other in sample[:at] if _filled(other) >= 3]
+    return all(below and below.isdisjoint(other.cells) for other in full_rows_above)
 
 
-def _refuse_doubtful(table: Table, first: Row, facts: list[Fact]) -> None:
-    """Stop where a table without a known header does not look like head, relation, tail."""
-    if _opens_with_odd_row(facts):
-        raise table.error(
-            first,
-            f"{_shown(first)} may be a header or a fact. {_HOW_TO_NAME_COLUMNS}: by name if it is "
-            "a header, or as 1,2,3 if it is a fact.",
-        )
+def _role_words(cells: Sequence[str]) -> int:
+    words = [cell for cell in cells if len(cell) > 2]
+    return sum(bool(columns_for(role, words)) for role in FACT_ROLES)
+
+
+def _check_column_order(table: Table, facts: list[Fact]) -> None:
     heads, relations, tails = (len({fact[at] for fact in facts}) for at in range(3))
     if relations > max(20, 3 * min(heads, tails)):
         raise InputError(
@@ -150,18 +171,25 @@ def _refuse_doubtful(table: Table, first: Row, facts: list[Fact]) -> None:
         )
 
 
-def _opens_with_odd_row(facts: list[Fact]) -> bool:
-    """Whether the first row looks like a header in words that we do not know."""
-    if len(facts) < 2:
-        return False
-    first = list(facts[0])
-    if not set(first).isdisjoint(itertools.chain.from_iterable(itertools.islice(facts, 1, None))):
-        return False
-    words = [cell for cell in first if len(cell) > 2]
-    known_words = sum(bool(columns_for(role, words)) for role in FACT_ROLES)
-    relation_uses = Counter(relation for _, relation, _ in facts)
-    only_lone_relation = len(facts) > 5 and sum(uses == 1 for uses in relation_uses.values()) == 1
-    return known_words >= 2 or only_lone_relation
+def _check_first_row(
+    table: Table, row: Row, facts: list[Fact], settled: bool, warnings: list[str]
+) -> None:
+    """A first row that shares nothing with the rest may be a header in unknown words."""
+    rest = itertools.chain.from_iterable(itertools.islice(facts, 1, None))
+    if len(facts) < 2 or not set(facts[0]).isdisjoint(rest):
+        return
+    uses = Counter(relation for _, relation, _ in facts)
+    is_only_lone_relation = len(facts) > 5 and sum(count == 1 for count in uses.values()) == 1
+    if not settled and (is_only_lone_relation or _role_words(facts[0]) >= 2):
+        raise table.error(
+            row,
+            f"{_shown(row)} may be a header or a fact. {_HOW_TO_NAME_COLUMNS}: by name if it is "
+            "a header, or as 1,2,3 if it is a fact.",
+        )
+    warnings.append(
+        f"{Path(table.source).name}: line {row.line} ({_shown(row)}) was read as a fact, but "
+        "shares nothing with the others. If it is a header, give its names to --columns."
+    )
 
 
 def _filled(row: Row) -> int:

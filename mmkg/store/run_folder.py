@@ -7,6 +7,7 @@ one rename switches from an old run to a new one, and no crash leaves a mixture.
 import contextlib
 import hashlib
 import json
+import os
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -29,12 +30,9 @@ TAG_LENGTH = 12
 
 class RunFolder:
     def __init__(self, path: Path | str) -> None:
-        self.path = Path(path).expanduser()
+        self.path = Path(os.path.expanduser(path))
 
-    def check_writable(self, resume: bool, overwrite: bool) -> None:
-        """Refuse early what would lose a run."""
-        if self.path.exists() and not self.path.is_dir():
-            raise InputError(f"{self.path} is a file. Give a folder for the run.")
+    def _refuse_to_lose_a_run(self, resume: bool, overwrite: bool) -> None:
         has_checkpoint = (self.path / CHECKPOINT).exists()
         if overwrite or (resume and has_checkpoint):
             return
@@ -48,7 +46,9 @@ class RunFolder:
     @contextlib.contextmanager
     def claimed(self, resume: bool, overwrite: bool) -> Iterator[None]:
         """Be the only writer. A folder that was made for nothing is removed again."""
-        is_new = not self.path.exists()
+        if os.path.isfile(self.path):
+            raise InputError(f"{self.path} is a file. Give a folder for the run.")
+        is_new = not os.path.exists(self.path)
         lock = filelock.FileLock(self.path / LOCK)
         with self._writing():
             self.path.mkdir(parents=True, exist_ok=True)
@@ -57,7 +57,7 @@ class RunFolder:
             except filelock.Timeout:
                 raise InputError(f"Another process is training into {self.path}.") from None
         try:
-            self.check_writable(resume, overwrite)
+            self._refuse_to_lose_a_run(resume, overwrite)
             for leftover in self.path.glob(f".*{PARTIAL_SUFFIX}"):
                 leftover.unlink()
             yield
@@ -72,6 +72,7 @@ class RunFolder:
         """`parts` maps a name such as `weights.safetensors` to the content."""
         digests = {part: hashlib.sha256(content).hexdigest() for part, content in parts.items()}
         manifest = {"format": FORMAT, **record, "files": digests}
+        manifest["digest"] = _digest_of_record(manifest)
         with self._writing():
             for part, content in parts.items():
                 write_atomically(self._file(part, digests[part]), content)
@@ -84,8 +85,8 @@ class RunFolder:
 
     def read(self, *parts: str) -> tuple[dict[str, Any], list[bytes]]:
         """The record and the content of these parts, checked against their digests."""
-        if not (self.path / MANIFEST).is_file():
-            if (self.path / CHECKPOINT).exists():
+        if not os.path.isfile(self.path / MANIFEST):
+            if os.path.exists(self.path / CHECKPOINT):
                 raise InputError(
                     f"{self.path} holds an unfinished run. Repeat its `mmkg train` command with "
                     "--resume."
@@ -96,6 +97,8 @@ class RunFolder:
         with self.reading(MANIFEST):
             record = json.loads((self.path / MANIFEST).read_bytes())
             self._check_format(record["format"])
+            if record["digest"] != _digest_of_record(record):
+                raise ValueError("its content has changed")
             digests = [record["files"][part] for part in parts]
             if not all(re.fullmatch("[0-9a-f]{64}", digest) for digest in digests):
                 raise ValueError("it lists an impossible digest")
@@ -156,3 +159,8 @@ class RunFolder:
 
     def _file(self, part: str, digest: str) -> Path:
         return self.path / part.replace(".", f"-{digest[:TAG_LENGTH]}.")
+
+
+def _digest_of_record(record: Mapping[str, Any]) -> str:
+    content = {key: value for key, value in record.items() if key != "digest"}
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()

@@ -25,6 +25,10 @@ STEPS_BETWEEN_VALIDATIONS = (50, 1000)
 # After the last step come a checkpoint, a validation and the calibration.
 CLOSING_VALIDATIONS = 5
 PROBE_FACTS = 250
+DIVERGED = (
+    "Training diverged. Lower learning_rate or dense_learning_rate, and check any features of "
+    "your own for NaN."
+)
 
 
 class Trainer:
@@ -56,6 +60,11 @@ class Trainer:
         self.progress = (
             checkpoints.restore(self.learner, self.device) if checkpoints else Progress()
         )
+        if settings.epochs and self.progress.step > self.last_step:
+            raise InputError(
+                f"The run is already past epoch {settings.epochs}. Resume it with more epochs, or "
+                "start again with --overwrite."
+            )
 
     def fit(self, started: float) -> Progress:
         """`started` is the `time.monotonic()` from which the time limit counts."""
@@ -75,7 +84,9 @@ class Trainer:
                     break
                 model.train()
                 loss = batch_loss(model, self.batches(rows), self.settings)
-                state.recent_loss += _finite(loss.item())
+                state.recent_loss += loss.item()
+                if not math.isfinite(state.recent_loss):
+                    raise InputError(DIVERGED)
                 self.learner.descend(loss, state.step)
                 state.step += 1
                 if state.step % self.validate_every == 0:
@@ -118,13 +129,15 @@ class Trainer:
         return f"epoch {entry['epoch']:.0f}" + (f", validation MRR {mrr:.3f}" if mrr else "")
 
     def _valid_mrr(self, most_facts: int | None = None) -> float:
-        return self.validation.mrr(Ranker(self.learner.average, self.graph), most_facts)
+        try:
+            return self.validation.mrr(Ranker(self.learner.average, self.graph), most_facts)
+        except FloatingPointError as error:
+            raise InputError(DIVERGED) from error
 
     def _has_converged(self) -> bool:
-        """Without validation facts nothing ever gains, so the run ends when its patience does."""
         patience = self.settings.patience
-        figures = [entry["valid_mrr"] or 0 for entry in self.progress.history]
-        if self.settings.epochs or len(figures) <= patience:
+        figures = [entry["valid_mrr"] for entry in self.progress.history]
+        if self.settings.epochs or not len(self.validation) or len(figures) <= patience:
             return False
         return bool(max(figures[-patience:]) < max(figures[:-patience]) + LEAST_GAIN)
 
@@ -145,12 +158,3 @@ class Trainer:
         self.progress.seconds = self._seconds()
         if self.checkpoints:
             self.checkpoints.save(self.progress, self.learner, self.device)
-
-
-def _finite(loss: float) -> float:
-    if not math.isfinite(loss):
-        raise InputError(
-            f"Training diverged: the loss is {loss}. Lower learning_rate or dense_learning_rate, "
-            "and check any features of your own for NaN."
-        )
-    return loss

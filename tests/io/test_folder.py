@@ -24,6 +24,34 @@ def test_given_splits_are_kept(tmp_path):
     assert found == [sorted(SHOP[:5]), SHOP[5:6], SHOP[6:]]
 
 
+def test_a_test_fact_in_the_train_file_is_never_scored_even_if_it_validates(tmp_path):
+    write_rows(tmp_path / "train.tsv", grouped_facts())
+    write_rows(tmp_path / "test.tsv", grouped_facts()[:200])
+    assert mmkg.inspect(tmp_path)["audit"]["held_out"]["test"]["in_train"] == 200
+    mmkg.train(tmp_path, tmp_path / "run", epochs=1)
+    with pytest.raises(mmkg.InputError, match="all of its facts are training facts"):
+        mmkg.load(tmp_path / "run").evaluate()
+
+
+def test_tables_that_were_not_read_are_named(tmp_path):
+    for name in ("train.tsv", "test_set.tsv", "test.neg.tsv", "README.txt"):
+        write_rows(tmp_path / name, SHOP)
+    assert mmkg.load_dataset(tmp_path).warnings[0].endswith(": test.neg.tsv, test_set.tsv.")
+
+
+def test_all_files_share_the_encoding_that_was_guessed(tmp_path):
+    fact = ("jug", "costs", "£5")
+    for name, rows in {"train": [*SHOP, fact], "test": [("tray", "costs", "£5")]}.items():
+        (tmp_path / f"{name}.tsv").write_text("\n".join(map("\t".join, rows)), encoding="cp1252")
+    assert len(mmkg.load_dataset(tmp_path).graph.entities) == 7
+
+
+def test_a_header_in_unknown_words_is_known_by_its_numbers(tmp_path):
+    data = folder_with(tmp_path, "sku_no,weight,cost\njug,1.5,3\ntray,2,4\n")
+    assert of(data, "numbers", "jug").tolist() == [3, 1.5]
+    assert data.warnings == ["entities.csv: took the ids from the column headed 'sku_no'."]
+
+
 def test_a_rare_first_fact_of_a_held_out_file_is_not_taken_for_a_header(tmp_path):
     write_rows(tmp_path / "train.tsv", [*SHOP, *grouped_facts()[40:]])
     write_rows(tmp_path / "test.tsv", [("tray", "ships to", "Köln"), *grouped_facts()[:40]])
@@ -122,6 +150,8 @@ def test_an_unclear_decimal_mark_needs_the_option(tmp_path):
         ("id,name\njug,Jug\n,Tray\n", "line 3: the row has no id"),
         ("id,name\njug,Jug, large\n", "line 2: the row has 3 cells"),
         ("id,name\n1,Jug\n2,Tray\n", "no column holds any id"),
+        ("id,kg,kg\njug,1,2\n", "two columns called 'kg'"),
+        ("one,other,name\njug,tray,Jug\n", "any of 'one', 'other'"),
         ("id,kg\njug,1\njug,2\n", "line 3: 'jug' already has another 'kg'"),
     ],
 )

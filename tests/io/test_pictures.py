@@ -57,6 +57,11 @@ def test_deep_greys_look_like_shallow_ones(tmp_path, name, kind, white):
     assert distance(read_picture(tmp_path / name), grey.convert("RGB")) < 1
 
 
+def test_transparency_in_deep_grey_is_white(tmp_path):
+    Image.fromarray(np.array([[0, 30000]], np.uint16)).save(tmp_path / "a.png", transparency=0)
+    assert np.asarray(read_picture(tmp_path / "a.png"))[0, :, 0].tolist() == [255, 117]
+
+
 @pytest.mark.parametrize("size", [(1, 1), (3000, 2), (4000, 3000)])
 def test_any_size_becomes_a_modest_square(tmp_path, size):
     Image.new("RGB", size, "black").save(tmp_path / "a.jpg")
@@ -107,6 +112,15 @@ def test_a_table_names_pictures_by_path(tmp_path):
     assert data.warnings == ["1 picture named but not found: gone.png."]
 
 
+def test_a_table_outranks_file_names(tmp_path):
+    write_rows(tmp_path / "triples.tsv", [("1", "next", "2")])
+    write_rows(tmp_path / "entities.tsv", [("id", "image"), ("1", "2.png"), ("2", "1.png")])
+    (tmp_path / "images").mkdir()
+    for name in ("1.png", "2.png"):
+        drawing().save(tmp_path / "images" / name)
+    assert picture_names(mmkg.load_dataset(tmp_path), "1") == ["2.png"]
+
+
 @pytest.mark.parametrize("way", ["relative", "absolute", "link"])
 def test_a_path_leads_outside_only_where_allowed(tmp_path, way):
     folder, outside = tmp_path / "data", tmp_path / "private/a.png"
@@ -117,7 +131,7 @@ def test_a_path_leads_outside_only_where_allowed(tmp_path, way):
     path = {"relative": "../private/a.png", "absolute": str(outside), "link": "link.png"}[way]
     write_rows(folder / "entities.tsv", [("id", "image"), ("jug", path)])
     with pytest.raises(mmkg.InputError, match=r"line 2: .*--allow-folder"):
-        mmkg.load_dataset(folder)
+        mmkg.load_dataset(folder, allow_folders=str(tmp_path / "elsewhere"))
     assert picture_names(mmkg.load_dataset(folder, allow_folders=[outside.parent]), "jug") == [
         "a.png"
     ]

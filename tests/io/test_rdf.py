@@ -55,6 +55,19 @@ def test_iris_stay_whole(tmp_path, facts):
     assert named(mmkg.load_dataset(path)) == sorted(facts)
 
 
+def test_a_held_out_file_gives_links_only(tmp_path):
+    (tmp_path / "train.nt").write_text("<urn:a> <urn:r> <urn:b> .\n")
+    (tmp_path / "test.ttl").write_text('<urn:b> <urn:r> <urn:a>; <urn:x/label> "B"; <urn:kg> 5 .')
+    (tmp_path / "entities.ttl").write_text('<urn:a> <urn:x/label> "A" .')
+    data = mmkg.load_dataset(tmp_path)
+    assert (data.graph["entity"].texts, data.graph.number_names, len(data.test)) == (
+        ["A", ""],
+        [],
+        1,
+    )
+    assert "2 statements unused" in data.warnings[0]
+
+
 def test_a_syntax_error_names_its_line(tmp_path):
     (tmp_path / "a.nt").write_text("<urn:a> <urn:r> <urn:b> .\n<urn:a> <urn:r> .\n")
     with pytest.raises(mmkg.InputError, match=r"a\.nt, line 2"):

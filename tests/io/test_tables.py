@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import mmkg
-from tests.graphs import SHOP, named, write_rows
+from tests.graphs import SHOP, named, small_graphs, write_rows
 
 HEADER = ("head", "relation", "tail")
 
@@ -43,6 +43,10 @@ SAVED = {
     "title": "Our wares\n" + text_of(separator=","),
     "title and header": "Wares;2024;\n;;\n"
     + text_of([("Subject", "PREDICATE", "object"), *SHOP], ";"),
+    "title as wide as the table": text_of(
+        [("By", "Anna", "May"), ("head", "tail", "relation")] + [(h, t, r) for h, r, t in SHOP]
+    ),
+    "header of names": text_of([("head_name", "relation_name", "tail_name"), *SHOP]),
     "comment": text_of(SHOP[:2]) + "# checked to here\n" + text_of(SHOP[2:]),
     "joined files": "".join("\ufeff" + text_of([HEADER, *part]) for part in (SHOP[:3], SHOP[3:])),
     "reordered": text_of(
@@ -226,7 +230,42 @@ def test_a_sheet_of_notes_beside_the_facts_is_passed_over(tmp_path):
     with pd.ExcelWriter(tmp_path / "a.xlsx") as writer:
         pd.DataFrame({"Notes": ["Checked in May"]}).to_excel(writer, sheet_name="About")
         pd.DataFrame(SHOP, columns=HEADER).to_excel(writer, sheet_name="Links")
-    assert named(mmkg.load_dataset(tmp_path / "a.xlsx")) == sorted(SHOP)
+    data = mmkg.load_dataset(tmp_path / "a.xlsx")
+    assert named(data) == sorted(SHOP)
+    assert data.warnings == ["a.xlsx: read only the sheet 'Links' (of About, Links)."]
+
+
+def test_a_header_is_no_fact_when_columns_go_by_number(tmp_path):
+    content = text_of([("source", "target", "interaction")] + [(h, t, r) for h, r, t in SHOP])
+    assert named(load(tmp_path, content, columns="1,3,2")) == sorted(SHOP)
+
+
+def test_a_first_row_unlike_the_rest_is_pointed_out(tmp_path):
+    (warning,) = load(tmp_path, text_of([("Ware", "Bezug", "Wert"), *SHOP[:3]])).warnings
+    assert "line 1 ('Ware', 'Bezug', 'Wert') was read as a fact" in warning
+
+
+def test_unknown_column_names_are_checked_and_reported():
+    rows = [(f"drug{n}", f"illness{n}", "treats") for n in range(30)]
+    with pytest.raises(mmkg.InputError, match="may not be the relation"):
+        mmkg.load_dataset(pd.DataFrame(rows, columns=["drug", "illness", "effect"]))
+    assert (
+        "took a, b, c for head"
+        in mmkg.load_dataset(pd.DataFrame(SHOP, columns=list("abc"))).warnings[0]
+    )
+
+
+@pytest.mark.parametrize("tail", ['["b", "c"]', '{"id": "b"}'])
+def test_a_nested_value_is_no_id(tmp_path, tail):
+    with pytest.raises(mmkg.InputError, match="several lines or values"):
+        load(tmp_path, f'{{"head": "a", "relation": "r", "tail": {tail}}}', "a.jsonl")
+
+
+@given(small_graphs, st.sampled_from("\t,;"), st.randoms())
+def test_a_file_without_a_header_reads_back_in_any_order(tmp_path, numbers, separator, random):
+    facts = [("e0", "r0", "e1"), *((f"e{h}", f"r{r}", f"e{t}") for h, r, t in numbers)]
+    random.shuffle(facts)
+    assert named(load(tmp_path, text_of(facts, separator))) == sorted(set(facts))
 
 
 def test_two_possible_separators_need_the_option(tmp_path):
@@ -246,7 +285,7 @@ def test_a_named_encoding_is_used(tmp_path):
 
 def test_a_workbook_with_several_sheets_needs_the_option(tmp_path):
     with pd.ExcelWriter(tmp_path / "a.xlsx") as writer:
-        pd.DataFrame(SHOP[:2], columns=HEADER).to_excel(writer, sheet_name="Old")
+        pd.DataFrame(SHOP[:2], columns=HEADER).to_excel(writer, sheet_name="Old", header=False)
         pd.DataFrame(SHOP, columns=HEADER).to_excel(writer, sheet_name="New")
     with pytest.raises(mmkg.InputError, match=r"Old, New.*--sheet"):
         mmkg.load_dataset(tmp_path / "a.xlsx")

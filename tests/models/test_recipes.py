@@ -18,7 +18,7 @@ from tests.graphs import all_scores, dataset_of, random_facts, small_graphs, wri
     ids=str,
 )
 def test_each_kind_of_model_learns_a_rule_and_reloads(grouped, tmp_path, choice):
-    run = mmkg.train(grouped, tmp_path, epochs=25, rank=16, **choice)
+    run = mmkg.train(grouped, tmp_path, epochs=50, rank=16, **choice)
     assert run.evaluate()["mrr"] > 0.7
     assert torch.equal(all_scores(mmkg.load(tmp_path)), all_scores(run))
 
@@ -40,7 +40,8 @@ def test_any_graph_with_a_fact_trains_and_answers(facts):
 
 
 def test_a_graph_without_a_fair_split_says_why_it_has_no_figure():
-    run = mmkg.train(dataset_of([("a", "r", "b"), ("c", "r", "d")]))
+    run = mmkg.train(dataset_of([("a", "r", "b"), ("c", "r", "d")]), max_epochs=200)
+    assert run.record["history"][-1]["epoch"] == 200
     assert run.record["metrics"] == {"valid": None, "test": None}
     with pytest.raises(mmkg.InputError, match=r"no accuracy figure.*too few facts"):
         run.evaluate()

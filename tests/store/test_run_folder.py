@@ -75,6 +75,13 @@ def test_a_record_that_lacks_a_part_is_refused(folder, key):
         mmkg.load(folder)
 
 
+def test_an_edited_record_is_refused(folder):
+    text = (folder / "run.json").read_text()
+    (folder / "run.json").write_text(text.replace('"scorer": "complex"', '"scorer": "distmult"'))
+    with pytest.raises(mmkg.InputError, match=r"run\.json is damaged: its content has changed"):
+        mmkg.load(folder)
+
+
 def test_one_flipped_bit_in_a_checkpoint_is_found(folder):
     content = bytearray((folder / "checkpoint.safetensors").read_bytes())
     content[-1] ^= 1

@@ -98,6 +98,8 @@ def test_a_finished_run_can_be_trained_further(with_text, tmp_path):
     mmkg.train(with_text, tmp_path, epochs=3, **QUICK)
     longer = mmkg.train(with_text, tmp_path, epochs=9, resume=True, **QUICK)
     assert torch.equal(all_scores(longer), all_scores(mmkg.train(with_text, epochs=9, **QUICK)))
+    with pytest.raises(mmkg.InputError, match="already past epoch 2"):
+        mmkg.train(with_text, tmp_path, epochs=2, resume=True, **QUICK)
 
 
 def test_resuming_refuses_other_data_or_settings(with_text, tmp_path):
@@ -128,6 +130,11 @@ def test_a_full_disk_at_any_write_loses_nothing(grouped, tmp_path, monkeypatch, 
     resumed = mmkg.train(grouped, tmp_path, epochs=2, resume=True, **QUICK)
     assert torch.equal(all_scores(resumed), all_scores(mmkg.train(grouped, epochs=2, **QUICK)))
     assert len(list(tmp_path.iterdir())) == 5
+
+
+def test_divergence_in_the_last_step_is_explained_too(grouped):
+    with pytest.raises(mmkg.InputError, match="diverged"):
+        mmkg.train(grouped, learning_rate=1e30, epochs=1, batch_size=1000)
 
 
 def test_divergence_is_explained_and_leaves_no_run(grouped, tmp_path):
