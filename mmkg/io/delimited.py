@@ -58,25 +58,30 @@ def choose_separator(path: Path, text: str, least_cells: int, hint: str | None) 
 
 def delimited_rows(
     path: Path, text: str, separator: str | None, of_facts: bool
-) -> Iterator[tuple[int, list[str]]]:
-    """Each row with the line that it starts on.
+) -> tuple[str, Iterator[tuple[int, list[str]]]]:
+    """The separator, and each row with the line that it starts on.
 
     A given `separator` holds for facts. In other tables, which may differ, it only settles a doubt.
     """
-    skipped = 0
     if stated := _EXCEL_HINT.match(text):
-        separator, text, skipped = stated.group(1), text[stated.end() :], 1
+        separator, text = stated.group(1), text[stated.end() - 1 :]
     elif not (separator and of_facts):
         separator = choose_separator(path, text, 3 if of_facts else 1, hint=separator)
+    return separator, _split(path, text, separator, of_facts)
+
+
+def _split(
+    path: Path, text: str, separator: str, of_facts: bool
+) -> Iterator[tuple[int, list[str]]]:
     if separator == "\t" and not _was_written_with_quoting(text, over_lines=not of_facts):
-        yield from enumerate((line.split("\t") for line in lines_of(text)), skipped + 1)
+        yield from enumerate((line.split("\t") for line in lines_of(text)), 1)
         return
     reader = _reader(lines_of(text), separator, strict=True)
-    line = skipped + 1
+    line = 1
     try:
         for row in reader:
             yield line, row
-            line = skipped + reader.line_num + 1
+            line = reader.line_num + 1
     except csv.Error as error:
         raise InputError(
             f"{path}, line {line}: a quoted cell does not end where it should ({error}). "

@@ -154,7 +154,6 @@ class _ItemTable:
         if 2 * fewest_odd >= len(cells):
             return None
         values, *rivals = (reading for reading in readings if reading.count(None) == fewest_odd)
-        # A format that stores numbers has written them out with a point.
         other = rivals[0] if rivals and not self.table.decimal else values
 
         numbers: dict[str, float] = {}

@@ -40,13 +40,15 @@ class PictureFinder:
 
     def named_in(self, cell: str, place: str) -> list[str]:
         """The files that a cell names: one path or several, each a file or a folder."""
+        if len(parts := re.split(r"[|\n]", cell)) > 1:
+            return [f for part in parts if part.strip() for f in self.named_in(part.strip(), place)]
         if re.match(r"(https?|ftp|data):", cell, re.IGNORECASE):
             self.remote.append(cell[:80])
             return []
         if (found := self._locate(cell, place)) is not None:
             return found
         files: list[str] = []
-        for part in filter(None, map(str.strip, re.split(r"[|;,\n]", cell))):
+        for part in filter(None, map(str.strip, re.split("[;,]", cell))):
             if (found := self._locate(part, place)) is None:
                 self.missing.append(part)
             files += found or []

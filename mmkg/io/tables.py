@@ -58,7 +58,7 @@ class Table:
     header: list[str] | None = None
     """Column names, where the format keeps them apart from the rows."""
     decimal: str | None = None
-    """The decimal mark, where the format fixes it."""
+    """The decimal mark of numbers that could be read with either."""
 
     def error(self, row: Row, message: str) -> InputError:
         return InputError(f"{self.source}, line {row.line}: {message}")
@@ -77,7 +77,9 @@ def read_table(path: Path, options: ReadOptions, reader: TextReader, of_facts: b
     text = reader.read(path)
     if form in JSON_LINES:
         return _json_lines(path, text)
-    return Table(str(path), _tidy(delimited_rows(path, text, options.delimiter, of_facts)))
+    separator, rows = delimited_rows(path, text, options.delimiter, of_facts)
+    # Where the comma is the decimal mark, it does not separate cells.
+    return Table(str(path), _tidy(rows), decimal="." if separator == "," else None)
 
 
 def frame_table(frame: "pd.DataFrame", source: str = "the DataFrame") -> Table:

@@ -141,6 +141,7 @@ def test_an_unclear_decimal_mark_needs_the_option(tmp_path):
         folder_with(tmp_path, table)
     assert of(folder_with(tmp_path, table, decimal=","), "numbers", "jug") == 1.25
     assert of(folder_with(tmp_path, table, decimal="."), "numbers", "jug") == 1250
+    assert of(folder_with(tmp_path, "id,weight\njug,1.250\n"), "numbers", "jug") == 1.25
 
 
 @pytest.mark.parametrize(

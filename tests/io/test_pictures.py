@@ -104,12 +104,17 @@ def test_a_table_names_pictures_by_path(tmp_path):
     (tmp_path / "images").mkdir()
     for name in ("a, b.png", "c.png", "d.png"):
         drawing().save(tmp_path / "images" / name)
-    rows = [("id", "photo"), ("jug", "images\\a, b.png"), ("tray", "c.png; d.png; gone.png")]
+    rows = [
+        ("id", "photo"),
+        ("jug", "images\\a, b.png"),
+        ("tray", "https://example.org/a.png|c.png; d.png; gone.png"),
+    ]
     write_rows(tmp_path / "entities.tsv", rows)
     data = mmkg.load_dataset(tmp_path)
     assert picture_names(data, "jug") == ["a, b.png"]
     assert picture_names(data, "tray") == ["c.png", "d.png"]
-    assert data.warnings == ["1 picture named but not found: gone.png."]
+    assert data.warnings[0] == "1 picture named but not found: gone.png."
+    assert "never fetched" in data.warnings[1]
 
 
 def test_a_table_outranks_file_names(tmp_path):

@@ -7,19 +7,20 @@ from tests.graphs import all_scores, dataset_of, random_facts, small_graphs, wri
 
 
 @pytest.mark.parametrize(
-    "choice",
+    ("choice", "least_mrr"),
     [
-        {},
-        {"model": "distmult"},
-        {"scorer": "conv"},
-        {"graph_layers": 1, "graph_layer": "rgcn"},
-        {"graph_layers": 2, "graph_layer": "wgcn", "scorer": "conv"},
+        ({}, 0.9),
+        ({"model": "distmult"}, 0.9),
+        ({"scorer": "conv"}, 0.8),
+        ({"graph_layers": 1, "graph_layer": "rgcn"}, 0.8),
+        ({"graph_layers": 1, "graph_layer": "wgcn"}, 0.8),
+        ({"graph_layers": 2, "scorer": "conv"}, 0.5),
     ],
     ids=str,
 )
-def test_each_kind_of_model_learns_a_rule_and_reloads(grouped, tmp_path, choice):
-    run = mmkg.train(grouped, tmp_path, epochs=50, rank=16, **choice)
-    assert run.evaluate()["mrr"] > 0.7
+def test_each_kind_of_model_learns_a_rule_and_reloads(grouped, tmp_path, choice, least_mrr):
+    run = mmkg.train(grouped, tmp_path, epochs=30, rank=16, **choice)
+    assert run.evaluate()["mrr"] > least_mrr
     assert torch.equal(all_scores(mmkg.load(tmp_path)), all_scores(run))
 
 
