@@ -13,7 +13,7 @@ from mmkg.console import note
 from mmkg.datasets.named import fetch
 from mmkg.store.cache_home import cache_home
 
-QUESTIONS_PER_RELATION = 3
+QUESTIONS = 12
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ def _sample_questions(run: Run) -> list[pd.DataFrame]:
         for head, relation, tail in torch.cat([data.valid, data.test]).tolist()
     }
     asked = pd.DataFrame(data.test[:, :2].numpy(), columns=["head", "relation"]).drop_duplicates()
-    drawn = asked.sample(frac=1, random_state=0).groupby("relation").head(QUESTIONS_PER_RELATION)
+    drawn = asked.sample(frac=1, random_state=0).head(QUESTIONS)
     questions = []
     for head, relation in drawn.sort_values("relation", kind="stable").to_numpy().tolist():
         found = run.predict(entities[head], relations[relation], k=3, exclude_known="train")

@@ -61,7 +61,7 @@ def inspect(
     (render.as_json if as_json else render.inspection)(about)
 
 
-@app.command()
+@app.command(context_settings={"allow_extra_args": True})
 def train(
     context: typer.Context,
     data: options.Data,
@@ -91,12 +91,11 @@ def train(
     decimal: options.Decimal = None,
     images: options.Images = None,
     allow_folders: options.AllowFolders = None,
-    more_changes: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")] = None,
 ) -> None:
     """Train a model, and measure it on held-out facts."""
     settings = {}
     # `--set a=1 b=2` leaves b=2 as a bare argument.
-    for change in (*(changes or ()), *(more_changes or ())):
+    for change in (*(changes or ()), *context.args):
         key, equals, value = change.partition("=")
         if not (equals and changes):
             raise mmkg.InputError(f"{change!r} is out of place. Settings go as --set KEY=VALUE.")

@@ -109,7 +109,7 @@ def demo(result: "Demo") -> None:
     _say("On all test facts, heads and tails:")
     runs = {"structure only": result.structure_only, "+ texts and pictures": result.run}
     metrics({name: run.record["metrics"]["test"] for name, run in runs.items()})
-    _next_step(result.run, ["--head", "avocado", "--relation", "tag"])
+    _next_step(result.run, ["--relation", "tag", "--tail", "tag:sad"])
 
 
 def _next_step(run: "Run", question: list[str] | None = None) -> None:

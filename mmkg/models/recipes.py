@@ -16,7 +16,7 @@ from mmkg.nn import ComplEx, ConvTransE, DistMult, RGCNConv, Scorer, WeightedGCN
 from mmkg.settings import Settings, setting
 
 SMALL_GRAPH_FACTS = 20_000
-SMALL_GRAPH = {"rank": 64, "negatives": 256, "learning_rate": 0.1}
+SMALL_GRAPH = {"rank": 64, "negatives": 256, "learning_rate": 0.1, "dense_learning_rate": 0.003}
 
 # Each scorer with the channels that it needs per unit of rank.
 SCORERS: dict[str, tuple[Callable[[int, int], Scorer], int]] = {
@@ -73,7 +73,7 @@ def sized_settings(num_facts: int, reads_edges: bool, has_features: bool) -> dic
         **(SMALL_GRAPH if num_facts < SMALL_GRAPH_FACTS else {}),
         "batch_size": batch_size,
         # Features regularise too, and N3 on the fused vector holds them back.
-        "n3": 0.02 if has_features else 0.05,
+        "n3": 0.03 if has_features else 0.05,
         "max_epochs": max(60, math.ceil(1500 * batch_size / num_facts)),
     }
 

@@ -18,7 +18,7 @@ class TrainingSettings(Settings):
     batch_size: int = setting(512, least=1)
     negatives: int = 512
     learning_rate: float = 0.3
-    dense_learning_rate: float = 0.003
+    dense_learning_rate: float = 0.001
     n3: float = 0.05
     relation_weight: float = 0.25
     averaging: float = 8
