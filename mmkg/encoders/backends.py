@@ -1,12 +1,13 @@
 """Loading pretrained networks through `transformers` and `open_clip`, which import slowly."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import torch
 
-from mmkg.encoders.source import ModelSource
+from mmkg.encoders.source import OPEN_CLIP_CONFIG, ModelSource
 
 
 def load_pretrained(kind: Any, source: ModelSource, **options: Any) -> Any:
@@ -35,7 +36,12 @@ def load_transformer(source: ModelSource) -> Any:
 def load_open_clip(source: ModelSource) -> tuple[Any, Any]:
     """The model and its evaluation transform."""
     import open_clip
+    from transformers import AutoConfig
 
+    # open_clip would let transformers offer to run a text tower's own code. This refuses first.
+    config = json.loads((source.folder / OPEN_CLIP_CONFIG).read_bytes())
+    if tower := config["model_cfg"]["text_cfg"].get("hf_model_name"):
+        AutoConfig.from_pretrained(tower, trust_remote_code=False)
     if source.repository is not None:
         _fetch_open_clip_weights(source.repository, source.version)
     model, _, transform = open_clip.create_model_and_transforms(

@@ -36,9 +36,12 @@ class TextEncoder:
 
     def _clip_tower(self) -> Callable[[list[str]], Tensor]:
         import open_clip
+        from transformers import AutoTokenizer
 
         source = self.source
         model = load_open_clip(source)[0].to(self.device)
+        if (source.folder / "tokenizer_config.json").exists():
+            load_pretrained(AutoTokenizer, source)  # Refuses one that is code; open_clip would ask.
         tokenize = open_clip.get_tokenizer(
             source.name if source.repository else f"local-dir:{source.folder}"
         )

@@ -155,22 +155,38 @@ def _json_lines(path: Path, text: str) -> Table:
 
 def _parquet(path: Path) -> Table:
     import pyarrow
+    import pyarrow.compute
     import pyarrow.parquet
 
     try:
-        file = pyarrow.parquet.ParquetFile(io.BytesIO(read_bytes(path, has_lines=False)))
-        about = file.metadata
+        content = io.BytesIO(read_bytes(path, has_lines=False))
+        about = pyarrow.parquet.read_metadata(content)
         groups = (about.row_group(number) for number in range(about.num_row_groups))
         if sum(group.total_byte_size for group in groups) > text_files.MAX_UNPACKED_BYTES:
             raise too_large(path)
         if about.num_rows * about.num_columns > MAX_PARQUET_CELLS:
             raise InputError(f"{path} has more than the limit of {MAX_PARQUET_CELLS:,} cells.")
-        table = file.read()
+        # A repeated text is stored once. It stays so until we know what it would unpack to.
+        table = pyarrow.parquet.ParquetFile(
+            content, read_dictionary=range(about.num_columns)
+        ).read()
     except (pyarrow.ArrowException, OSError) as error:
         raise InputError(f"{path} is not a whole Parquet file: {first_line(error)}.") from error
+    texts = (
+        chunk for column in table.columns for chunk in column.chunks if _is_text_dictionary(chunk)
+    )
+    lengths = (pyarrow.compute.binary_length(c.dictionary).take(c.indices) for c in texts)
+    if sum(length.sum().as_py() or 0 for length in lengths) > text_files.MAX_UNPACKED_BYTES:
+        raise too_large(path)
     names = [name for name in table.column_names if not name.startswith("__index_level_")]
     rows = zip(*(table[name].to_pylist() for name in names), strict=True)
     return _typed_table(str(path), enumerate(rows, 1), names)
+
+
+def _is_text_dictionary(chunk: Any) -> bool:
+    return str(getattr(chunk.type, "value_type", "")).endswith(("string", "binary")) and hasattr(
+        chunk, "indices"
+    )
 
 
 def _workbook(path: Path) -> dict[str, list[Row]]:

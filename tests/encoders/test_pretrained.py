@@ -64,7 +64,12 @@ def test_missing_weights_are_not_filled_with_noise(tmp_path):
         TextEncoder(str(tmp_path))(["a"])
 
 
-def test_code_in_an_encoders_folder_is_never_run(tmp_path, monkeypatch):
+@pytest.mark.parametrize("as_clip_tower", [False, True])
+def test_code_in_an_encoders_folder_is_never_run(tmp_path, monkeypatch, as_clip_tower):
+    if as_clip_tower:
+        config = open_clip.get_model_config("ViT-S-32-alt")
+        config["text_cfg"] = {"hf_model_name": str(tmp_path)}
+        (tmp_path / "open_clip_config.json").write_text(json.dumps({"model_cfg": config}))
     monkeypatch.setattr("builtins.input", lambda *_: "y")
     (tmp_path / "own.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')\n")
     (tmp_path / "config.json").write_text(

@@ -308,6 +308,19 @@ def test_a_file_that_unpacks_past_the_limit_is_refused(tmp_path, monkeypatch, na
         mmkg.load_dataset(tmp_path / name)
 
 
+def test_a_text_that_parquet_stores_once_counts_each_time(tmp_path, monkeypatch):
+    WRITERS["a.parquet"](tmp_path / "a.parquet", [("a" * 3000, "r", "b")] * 100)
+    monkeypatch.setattr("mmkg.io.text_files.MAX_UNPACKED_BYTES", 100_000)
+    with pytest.raises(mmkg.InputError, match="unpacks to more than the limit"):
+        mmkg.load_dataset(tmp_path / "a.parquet")
+
+
+def test_parquet_columns_of_any_type_are_read(tmp_path):
+    columns = {"s": [7, 8], "p": pd.Categorical(["r", "r"]), "o": [b"x", b"y"], "l": [["a"], []]}
+    pd.DataFrame(columns).to_parquet(tmp_path / "a.parquet")
+    assert named(mmkg.load_dataset(tmp_path / "a.parquet")) == [("7", "r", "x"), ("8", "r", "y")]
+
+
 def test_an_endless_line_is_refused(tmp_path):
     with pytest.raises(mmkg.InputError, match="line 2: longer than the limit"):
         load(tmp_path, gzip.compress(b"a\tr\tb\n" + b"x" * 20_000_000, 1), "a.tsv.gz")
