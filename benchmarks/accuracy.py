@@ -23,6 +23,7 @@ class Case:
 
 CASES = {
     "fb15k-237": Case("FB15k-237", {"modalities": "structure", "time_limit": 600}),
+    "fb15k-237-text": Case("FB15k-237", {"time_limit": 600}),
     "umls": Case("UMLS"),
     "kanji": Case("kanji"),
     "kanji-structure": Case("kanji", {"modalities": "structure"}),

@@ -16,7 +16,14 @@ from mmkg.nn import ComplEx, ConvTransE, DistMult, RGCNConv, Scorer, WeightedGCN
 from mmkg.settings import Settings, setting
 
 SMALL_GRAPH_FACTS = 20_000
-SMALL_GRAPH = {"rank": 64, "negatives": 256, "learning_rate": 0.1, "dense_learning_rate": 0.003}
+SMALL_GRAPH = {
+    "rank": 64,
+    "negatives": 256,
+    "learning_rate": 0.1,
+    "dense_learning_rate": 0.003,
+    "feature_dropout": 0.1,
+    "feature_rank": 256,
+}
 
 # Each scorer with the channels that it needs per unit of rank.
 SCORERS: dict[str, tuple[Callable[[int, int], Scorer], int]] = {
@@ -39,8 +46,8 @@ class ModelSettings(Settings):
     graph_layers: int = 0
     graph_layer: str = setting("wgcn", choices=tuple(GRAPH_LAYERS))
     bases: int = setting(4, least=1)
-    feature_rank: int = setting(256, least=1)
-    feature_dropout: float = setting(0.1, below=1)
+    feature_rank: int = setting(512, least=1)
+    feature_dropout: float = setting(0.0, below=1)
     structure_dropout: float = setting(0.9, below=1)
 
 
