@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from mmkg.errors import InputError
 
 if TYPE_CHECKING:
-    from mmkg import models, nn
+    from mmkg import models, nn, paths
     from mmkg.api.data import encode, inspect, load_dataset
     from mmkg.api.demo import demo
     from mmkg.api.run import Run, load
@@ -25,6 +25,7 @@ __all__ = [
     "load_dataset",
     "models",
     "nn",
+    "paths",
     "train",
 ]
 

@@ -1,4 +1,8 @@
-"""Choosing where to compute."""
+"""Choosing where and how precisely to compute."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
 
 import torch
 
@@ -18,3 +22,17 @@ def choose_device(name: str | torch.device | None) -> torch.device:
             f"The device {str(name)!r} cannot be used: {first_line(error)}. Try --device cpu."
         ) from error
     return device
+
+
+@contextmanager
+def quick_products() -> Iterator[None]:
+    """Let matrix products round their inputs where the hardware is faster for it: to bfloat16 on
+    a CPU, to TF32 on a GPU. Sums and all other work stay float32. For training steps only."""
+    backends: Any = torch.backends
+    cpu, gpu = backends.mkldnn.matmul, backends.cuda.matmul
+    before = cpu.fp32_precision, gpu.fp32_precision
+    cpu.fp32_precision, gpu.fp32_precision = "bf16", "tf32"
+    try:
+        yield
+    finally:
+        cpu.fp32_precision, gpu.fp32_precision = before

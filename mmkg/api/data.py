@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import pandas as pd
 from torch_geometric.data import HeteroData
 
+from mmkg.api.plan import choose_modalities
 from mmkg.datasets import named
 from mmkg.device import choose_device
 from mmkg.encoders.attach import EncoderSettings, attach_features
@@ -16,7 +17,6 @@ from mmkg.graph.dataset import Dataset
 from mmkg.io.folder import frame_dataset, read_dataset
 from mmkg.io.inspection import describe
 from mmkg.io.options import ReadOptions
-from mmkg.models.plan import choose_modalities
 from mmkg.settings import refuse_unknown
 
 Readable: TypeAlias = str | os.PathLike[str] | pd.DataFrame

@@ -14,16 +14,19 @@ from torch import nn
 from mmkg.device import choose_device
 from mmkg.errors import InputError
 from mmkg.evaluation.calibration import Calibration
-from mmkg.evaluation.metrics import evaluate
-from mmkg.graph.dataset import Dataset
-from mmkg.graph.mkg import flatten
+from mmkg.evaluation.metrics import evaluate, evaluate_relations
 from mmkg.graph.packing import pack, unpack
+from mmkg.inference.names import resolve
 from mmkg.inference.predict import ExcludeKnown, Predictor
-from mmkg.models.plan import CUSTOM
-from mmkg.models.recipes import ModelSettings, build_model
+from mmkg.inference.wording import rule_table
+from mmkg.models.architectures import ModelSettings
+from mmkg.models.recipes import CUSTOM, find_recipe
+from mmkg.rerank.second_stage import SecondStage
+from mmkg.rerank.settings import RerankSettings
+from mmkg.rerank.stages import Stages
 from mmkg.store.run_folder import MANIFEST, RunFolder
-from mmkg.store.tensors import to_bytes
-from mmkg.training.protocol import Ranker, prepared, require_link_predictor
+from mmkg.store.tensors import prefixed, to_bytes, under
+from mmkg.training.protocol import require_link_predictor
 
 PARTS = ("vocabularies.json", "graph.safetensors", "weights.safetensors")
 
@@ -31,24 +34,25 @@ PARTS = ("vocabularies.json", "graph.safetensors", "weights.safetensors")
 class Run:
     """`record` is the content of `run.json`: settings, history, calibration and metrics."""
 
-    def __init__(
-        self,
-        data: Dataset,
-        model: nn.Module,
-        record: dict[str, Any],
-        device: torch.device,
-        path: Path | None = None,
-    ) -> None:
-        self.data = data
-        self.model = model
+    def __init__(self, stages: Stages, record: dict[str, Any], path: Path | None = None) -> None:
+        self.stages = stages
+        self.data = stages.data
+        self.model = stages.model
         self.record = record
         self.path = path
-        graph = flatten(data.graph, record["modalities"]).to(device)
-        self.ranker = Ranker(model, prepared(model, graph))
 
-    def evaluate(self, split: str = "test") -> dict[str, float]:
-        """Filtered MRR, mean rank and hits over the heads and tails of a split, computed afresh."""
-        return evaluate(self.ranker, self.data, split, self.ranker.device)
+    def evaluate(self, split: str = "test") -> dict[str, Any]:
+        """Filtered MRR, mean rank and hits over the heads and tails of a split, computed afresh.
+
+        The same for (head, ?, tail) stands apart, under "relations". A validation question is
+        answered by a mixer that was not fitted on it.
+        """
+        asked_of = self.data, split, self.stages.device
+        scorer, cross_validated = self.stages.scorer, split == "valid"
+        return {
+            **evaluate(scorer("entities", cross_validated), *asked_of),
+            "relations": evaluate_relations(scorer("relations", cross_validated), *asked_of),
+        }
 
     def predict(
         self,
@@ -57,17 +61,33 @@ class Run:
         tail: str | None = None,
         k: int | None = 10,
         exclude_known: ExcludeKnown = True,
+        explain: bool = False,
     ) -> pd.DataFrame:
-        """The best `k` tails or heads, whichever is not given; all of them for `k=None`.
+        """The best `k` heads, relations or tails, whichever is not given; all for `k=None`.
 
         Each argument is an id or a name. `exclude_known` hides every supplied fact (True), the
-        training facts ("train") or none (False), and changes no score.
+        training facts ("train") or none (False), and changes no score. `explain` adds the paths
+        that raised each score, and what each modality added to it.
         """
-        return self._predictor.predict(head, relation, tail, k, exclude_known)
+        return self._predictor.predict(head, relation, tail, k, exclude_known, explain)
+
+    def rules(self, relation: str | None = None, k: int | None = 20) -> pd.DataFrame:
+        """The `k` surest rules that were counted on the training facts, for one relation or all."""
+        if self.stages.second is None:
+            raise InputError(
+                "This run has no second stage, and so no rules. Train with the default model, or "
+                "with --set rerank=true."
+            )
+        if k is not None and k < 1:
+            raise InputError(f"k must be at least 1, not {k}.")
+        graph = self.data.graph
+        wanted = None if relation is None else resolve(graph.relations, relation, "relation")
+        return rule_table(graph, self.stages.second.rules, wanted, k)
 
     @cached_property
     def _predictor(self) -> Predictor:
-        return Predictor(self.data, self.ranker, Calibration(**self.record["calibration"]))
+        stored = self.record["calibration"]
+        return Predictor(self.stages, {asked: Calibration(**stored[asked]) for asked in stored})
 
     def __repr__(self) -> str:
         return f"Run(model={self.record['model']!r}, {self.record['modalities']}, {self.data})"
@@ -75,7 +95,10 @@ class Run:
 
 def save(run: Run, folder: RunFolder) -> None:
     words, tensors = pack(run.data, run.record["modalities"])
-    contents = json.dumps(words).encode(), to_bytes(tensors), to_bytes(run.model.state_dict())
+    weights = prefixed("first", run.model.state_dict())
+    if run.stages.second:
+        weights |= prefixed("second", run.stages.second.pack()[1])
+    contents = json.dumps(words).encode(), to_bytes(tensors), to_bytes(weights)
     folder.write(run.record, dict(zip(PARTS, contents, strict=True)))
 
 
@@ -84,22 +107,30 @@ def load(
 ) -> Run:
     """Open a run folder. For a run of your own module, pass one built the same way as `model`."""
     folder, place = RunFolder(Path(path)), choose_device(device)
-    record, (words, tensors, weights) = folder.read(*PARTS)
-    with folder.reading(MANIFEST):
+    record, (words, tensors, stored_weights) = folder.read(*PARTS)
+    with folder.reading(MANIFEST), torch.random.fork_rng(devices=[]):
         data = unpack(json.loads(words), safetensors.torch.load(tensors))
+        weights = safetensors.torch.load(stored_weights)
+        modalities, settings, second = record["modalities"], record["settings"], None
         if model is None and record["model"] == CUSTOM:
             raise InputError(
                 f"{folder.path} was trained with a module of your own, and a run holds no code. "
                 "Build the module again, and call mmkg.load(path, model=module)."
             )
         if model is None:
-            with torch.random.fork_rng(devices=[]):
-                settings = ModelSettings().updated(record["settings"])
-                model = build_model(data.graph, record["modalities"], settings)
+            build = find_recipe(record["model"]).build
+            model = build(data.graph, modalities, ModelSettings().updated(settings))
+        if about := record["second_stage"]:
+            own = RerankSettings().updated(settings)
+            second = SecondStage.unpack(
+                data.graph, modalities, own, about, under("second", weights)
+            )
     require_link_predictor(model)
     try:
-        model.load_state_dict(safetensors.torch.load(weights))
+        model.load_state_dict(under("first", weights))
     except RuntimeError as error:
         detail = " ".join(str(error).split())[:300]
         raise InputError(f"The weights in {folder.path} do not fit the model. {detail}") from error
-    return Run(data, model.to(place), record, place, folder.path)
+    learned_relations = settings["relation_weight"] > 0
+    stages = Stages(data, model.to(place), modalities, place, learned_relations, second)
+    return Run(stages, record, folder.path)

@@ -5,7 +5,6 @@ import copy
 import dataclasses
 import json
 import os
-import time
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
@@ -14,26 +13,21 @@ import torch
 from torch import nn
 from torch_geometric.data import HeteroData
 
-from mmkg import __version__
 from mmkg.api.data import Readable, as_dataset
+from mmkg.api.fit import fit
+from mmkg.api.plan import Plan
 from mmkg.api.run import Run, save
 from mmkg.console import note
 from mmkg.device import choose_device
 from mmkg.encoders.attach import attach_features, still_to_encode
-from mmkg.evaluation.calibration import Calibration
 from mmkg.graph.dataset import Dataset
-from mmkg.graph.mkg import flatten
 from mmkg.graph.packing import pack
 from mmkg.io.inspection import short_form
 from mmkg.io.options import ReadOptions
-from mmkg.models.plan import Plan
-from mmkg.models.recipes import build_model
+from mmkg.rerank.settings import RerankSettings
 from mmkg.store.run_folder import RunFolder
 from mmkg.store.tensors import digest_of
 from mmkg.training.checkpoints import Checkpoints
-from mmkg.training.protocol import prepared
-from mmkg.training.trainer import Trainer
-from mmkg.training.validation import Validation
 
 
 def train(
@@ -72,7 +66,7 @@ def train(
         checkpoints = _checkpoints(folder, dataset, plan, resume) if folder else None
         with torch.random.fork_rng(devices=[place] if place.type == "cuda" else []):
             torch.manual_seed(plan.training.seed)
-            run = _fit(dataset, plan, model, place, checkpoints)
+            run = fit(dataset, plan, model, place, checkpoints)
         run.record["metrics"] = {
             split: None if dataset.why_no_figure(split) else run.evaluate(split)
             for split in ("valid", "test")
@@ -95,37 +89,7 @@ def _encoded(data: Dataset, plan: Plan, device: torch.device) -> Dataset:
 def _checkpoints(folder: RunFolder, data: Dataset, plan: Plan, resume: bool) -> Checkpoints:
     words, tensors = pack(data, plan.modalities)
     digest = digest_of(tensors, json.dumps([words["entities"]["ids"], words["relations"]["ids"]]))
-    choices = {"model": plan.name, "modalities": plan.modalities, **plan.settings()}
+    # A checkpoint holds the first stage only, so the second may change between resumptions.
+    settings = {k: v for k, v in plan.settings().items() if k not in RerankSettings.keys()}  # noqa: SIM118
+    choices = {"model": plan.name, "modalities": plan.modalities, **settings}
     return Checkpoints(folder, digest, choices, resume)
-
-
-def _fit(
-    data: Dataset,
-    plan: Plan,
-    given: str | nn.Module,
-    device: torch.device,
-    checkpoints: Checkpoints | None,
-) -> Run:
-    started = time.monotonic()
-    model = build_model(data.graph, plan.modalities, plan.model) if plan.model else given
-    assert isinstance(model, nn.Module)
-    graph = prepared(model.to(device), flatten(data.graph, plan.modalities).to(device))
-    validation = Validation(data, plan.training.validation_facts, device)
-    progress = Trainer(model, graph, validation, plan.training, checkpoints).fit(started)
-    fitted = time.monotonic()
-
-    record: dict[str, Any] = {
-        "mmkg": __version__,
-        "model": plan.name,
-        "modalities": plan.modalities,
-        "settings": plan.settings(),
-        "history": progress.history,
-    }
-    run = Run(data, model, record, device)
-    calibration = Calibration.fit(
-        run.ranker, validation.facts, data.held_out("valid"), data.train, graph.num_nodes
-    )
-    record["calibration"] = dataclasses.asdict(calibration)
-    earlier = max(progress.seconds, progress.history[-1]["seconds"])
-    record["training_seconds"] = earlier + time.monotonic() - fitted
-    return run

@@ -17,6 +17,10 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+MODELS = (
+    "default, mlsff, mlsff-paper, or a baseline: complex, distmult, transe, rotate, rgcn, ikrl, "
+    "transae or rsme."
+)
 READING = ("columns", "separator", "encoding", "sheet", "decimal", "images", "allow_folders")
 
 
@@ -66,7 +70,10 @@ def train(
     context: typer.Context,
     data: options.Data,
     out: Annotated[Path, typer.Option(help="The folder to write the run to.")],
-    model: Annotated[str, typer.Option(help="default, complex or distmult.")] = "default",
+    model: Annotated[
+        str,
+        typer.Option(help=MODELS),
+    ] = "default",
     modalities: Annotated[
         str | None, typer.Option(help="Any of structure,text,image,number. By default all present.")
     ] = None,
@@ -121,7 +128,7 @@ def evaluate(
     as_json: options.Json = False,
     device: options.Device = None,
 ) -> None:
-    """Rank the heads and tails of held-out facts among all entities."""
+    """Rank the heads and tails of held-out facts among all entities, and their relations."""
     figures = mmkg.load(run, device=device).evaluate(split)
     if as_json:
         render.as_json(figures)
@@ -132,20 +139,38 @@ def evaluate(
 @app.command()
 def predict(
     run: options.RunPath,
-    head: Annotated[str | None, typer.Option(help="An id or a name. Asks for tails.")] = None,
+    head: Annotated[str | None, typer.Option(help="An id or a name.")] = None,
     relation: Annotated[str | None, typer.Option(help="An id or a name.")] = None,
-    tail: Annotated[str | None, typer.Option(help="An id or a name. Asks for heads.")] = None,
+    tail: Annotated[str | None, typer.Option(help="An id or a name.")] = None,
     k: Annotated[int, typer.Option("-k", help="How many suggestions.")] = 10,
     exclude_known: Annotated[
         Literal["all", "train", "none"], typer.Option(help="Which supplied facts to hide.")
     ] = "all",
+    explain: Annotated[bool, typer.Option("--explain", help="Say what raised each score.")] = False,
     as_json: options.Json = False,
     device: options.Device = None,
 ) -> None:
-    """Suggest the missing head or tail of a fact."""
+    """Give two of a fact's head, relation and tail, and get suggestions for the third."""
     hidden = exclude_known if exclude_known == "train" else exclude_known == "all"
-    found = mmkg.load(run, device=device).predict(head, relation, tail, k, hidden)
+    found = mmkg.load(run, device=device).predict(head, relation, tail, k, hidden, explain)
     if as_json:
         render.as_json(found.to_dict("records"))
     else:
-        render.suggestions(found, asked="head" if head is None else "tail")
+        render.suggestions(
+            found, "head" if head is None else "tail" if tail is None else "relation"
+        )
+
+
+@app.command()
+def rules(
+    run: options.RunPath,
+    relation: Annotated[str | None, typer.Option(help="Only the rules that suggest this.")] = None,
+    k: Annotated[int, typer.Option("-k", help="How many rules.")] = 20,
+    as_json: options.Json = False,
+) -> None:
+    """List the rules that the run counted on its training facts, surest first."""
+    found = mmkg.load(run, device="cpu").rules(relation, k)
+    if as_json:
+        render.as_json(found.to_dict("records"))
+    else:
+        render.rules(found)

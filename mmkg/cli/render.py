@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from mmkg.api.run import Run
 
 FIGURES = {"mrr": "MRR", "hits@1": "Hits@1", "hits@3": "Hits@3", "hits@10": "Hits@10"}
+MODALITY_WORDS = {"text": "texts", "image": "pictures", "number": "numbers"}
 UNLIMITED_WIDTH = 10_000
 
 
@@ -41,7 +42,8 @@ def inspection(about: Mapping[str, Any]) -> None:
         _say(f"Warning: {warning}")
 
 
-def metrics(rows: Mapping[str, Mapping[str, float]]) -> None:
+def metrics(rows: Mapping[str, Mapping[str, Any]], relations: bool = True) -> None:
+    apart = {f"{name}, relations": row["relations"] for name, row in rows.items() if relations}
     _table(
         ["", *FIGURES.values(), "mean rank", "queries"],
         (
@@ -51,7 +53,7 @@ def metrics(rows: Mapping[str, Mapping[str, float]]) -> None:
                 f"{row['mr']:,.1f}",
                 f"{row['queries']:,}",
             ]
-            for name, row in rows.items()
+            for name, row in {**rows, **apart}.items()
         ),
         numeric=6,
     )
@@ -67,7 +69,8 @@ def trained(run: "Run") -> None:
     if figures:
         metrics(figures)
     if "valid" in figures:
-        _say("The validation facts chose the checkpoint and calibrated the probabilities.")
+        mixed = ", fitted the mixer (their figure is cross-validated)" * bool(run.stages.second)
+        _say(f"The validation facts chose the checkpoint{mixed} and calibrated the probabilities.")
     if reason := run.data.why_no_figure("test"):
         _say(reason)
     _next_step(run)
@@ -91,6 +94,32 @@ def suggestions(found: "pd.DataFrame", asked: str) -> None:
         for _, row in found.iterrows()
     )
     _table([asked, "probability", "score"], rows, numeric=2)
+    if "paths" in found:
+        _reasons(found, asked)
+
+
+def _reasons(found: "pd.DataFrame", asked: str) -> None:
+    _say("Why: how much lower each score is without a path's facts, or without a modality.")
+    for _, row in found.iterrows():
+        _say("")
+        _say(_named(row[asked], row[f"{asked}_name"]))
+        for weight, path in zip(row["path_weights"], row["path_names"], strict=True):
+            _say(f"  {weight:+6.2f}  {path}")
+        if not row["paths"]:
+            _say("          no path raised this score")
+        for modality, weight in row["modality_weights"].items():
+            _say(f"  {weight:+6.2f}  {MODALITY_WORDS[modality]}")
+
+
+def rules(found: "pd.DataFrame") -> None:
+    if found.empty:
+        _say("No rule was found: no kind of path joins the ends of two such facts.")
+        return
+    rows = (
+        [row.body_name, row.relation_name, f"{row.support:,}", f"{row.confidence:.3f}"]
+        for row in found.itertuples()
+    )
+    _table(["path", "suggests", "support", "confidence"], rows, numeric=2)
 
 
 def demo(result: "Demo") -> None:
@@ -108,8 +137,8 @@ def demo(result: "Demo") -> None:
     _table(["entity", "relation", "best three suggestions"], rows, numeric=0)
     _say("On all test facts, heads and tails:")
     runs = {"structure only": result.structure_only, "+ texts and pictures": result.run}
-    metrics({name: run.record["metrics"]["test"] for name, run in runs.items()})
-    _next_step(result.run, ["--relation", "tag", "--tail", "tag:sad"])
+    metrics({name: run.record["metrics"]["test"] for name, run in runs.items()}, relations=False)
+    _next_step(result.run, ["--relation", "tag", "--tail", "tag:sad", "--explain"])
 
 
 def _next_step(run: "Run", question: list[str] | None = None) -> None:

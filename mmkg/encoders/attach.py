@@ -22,10 +22,15 @@ class EncoderSettings(Settings):
     text_encoder: str = "sentence-transformers/all-MiniLM-L6-v2"
     image_encoder: str = "hf-hub:timm/vit_base_patch32_clip_224.openai"
     max_tokens: int = setting(128, least=4)
+    text_spans: int = setting(0, below=65)
     region_grid: int = setting(2, least=1)
+    pretrained_layers: bool = True
 
 
-_DEPENDS_ON = {"text": ("text_encoder", "max_tokens"), "image": ("image_encoder", "region_grid")}
+_DEPENDS_ON = {
+    "text": ("text_encoder", "max_tokens", "text_spans", "pretrained_layers"),
+    "image": ("image_encoder", "region_grid", "pretrained_layers"),
+}
 
 
 def still_to_encode(
@@ -45,9 +50,17 @@ def attach_features(
     # Both encoders are found first, so that a wrong name does not cost the other one's work.
     text_encoder = image_encoder = None
     if "text" in modalities and any(nodes.texts):
-        text_encoder = TextEncoder(settings.text_encoder, settings.max_tokens, device)
+        text_encoder = TextEncoder(
+            settings.text_encoder,
+            settings.max_tokens,
+            device,
+            settings.text_spans,
+            settings.pretrained_layers,
+        )
     if "image" in modalities and any(nodes.pictures):
-        image_encoder = ImageEncoder(settings.image_encoder, settings.region_grid, device)
+        image_encoder = ImageEncoder(
+            settings.image_encoder, settings.region_grid, device, settings.pretrained_layers
+        )
 
     if text_encoder:
         by_text = encode_texts(text_encoder, filter(None, nodes.texts))
@@ -80,7 +93,10 @@ def _attach(graph: HeteroData, modality: str, items: Sequence[list[Features]]) -
     example = next((own[0] for own in items if own), None)
     if example is None:
         return
-    for attribute, part in zip(FEATURES[modality], ("pooled", "regions"), strict=False):
+    for attribute, part in zip(FEATURES[modality], ("pooled", "regions"), strict=True):
+        if part not in example:
+            del graph[ENTITY][attribute]
+            continue
         x = torch.zeros(len(items), *example[part].shape)
         for row, own in enumerate(items):
             for item in own:

@@ -6,7 +6,7 @@ from functools import cached_property
 import torch
 import torch.nn.functional as F
 from PIL.Image import Image
-from torch import Tensor
+from torch import Tensor, nn
 
 from mmkg.encoders.backends import load_open_clip, load_pretrained, load_transformer
 from mmkg.encoders.cache import Features
@@ -21,14 +21,16 @@ class ImageEncoder:
     """Pictures to a pooled unit vector and a `grid` x `grid` map of regions, in one pass.
 
     The pooled vector says what a photo shows. The regions average the middle layer's patch tokens,
-    which still know shapes and where they are. The weights load at the first call.
+    which still know shapes and where they are. Without `layers`, both average the patch
+    embeddings themselves. The weights load at the first call.
     """
 
-    def __init__(self, name: str, grid: int = 2, device: str = "cpu") -> None:
+    def __init__(self, name: str, grid: int = 2, device: str = "cpu", layers: bool = True) -> None:
         self.source = ModelSource.find(name)
         self.grid = grid
         self.device = device
-        self.identity = f"image 1 {self.source.version} {grid}"
+        self.identity = f"image 1 {self.source.version} {grid}" + " no layers" * (not layers)
+        self.layers = layers
 
     def __call__(self, pictures: Sequence[Image]) -> Features:
         network = self._network
@@ -52,6 +54,8 @@ class ImageEncoder:
 
         def forward(pictures: list[Image]) -> tuple[Tensor, Tensor]:
             pixels = torch.stack([transform(picture) for picture in pictures]).to(self.device)
+            if not self.layers:
+                return _embedded_patches(tower, pixels)
             output = tower.forward_intermediates(pixels, indices=[middle])
             return output["image_features"], output["image_intermediates"][0]
 
@@ -67,9 +71,17 @@ class ImageEncoder:
 
         def forward(pictures: list[Image]) -> tuple[Tensor, Tensor]:
             pixels = processor(pictures, return_tensors="pt")["pixel_values"].to(self.device)
+            if not self.layers:
+                return _embedded_patches(model, pixels)
             output = model(pixel_values=pixels, output_hidden_states=True)
             side = pixels.size(-1) // model.config.patch_size
             tokens = output.hidden_states[len(output.hidden_states) // 2][:, -side * side :]
             return output.last_hidden_state[:, 0], tokens.transpose(1, 2).unflatten(2, (side, side))
 
         return forward
+
+
+def _embedded_patches(model: nn.Module, pixels: Tensor) -> tuple[Tensor, Tensor]:
+    """Every ViT cuts and embeds its patches with its first convolution."""
+    patches = next(part for part in model.modules() if isinstance(part, nn.Conv2d))(pixels)
+    return patches.mean((2, 3)), patches

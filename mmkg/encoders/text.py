@@ -11,33 +11,57 @@ from mmkg.encoders.backends import load_open_clip, load_pretrained, load_transfo
 from mmkg.encoders.cache import Features
 from mmkg.encoders.source import ModelSource, loading
 
+# Texts to tokens [B, L, D], and which of those [B, L] are no padding.
+Network = Callable[[list[str]], tuple[Tensor, Tensor]]
+
 
 class TextEncoder:
     """Texts to unit vectors: a BERT-like model's mean token, or a CLIP text tower's output.
 
+    With `spans`, also the mean token of each of that many equal parts of the text. Without
+    `layers`, the tokens are the word embeddings themselves.
     The weights load at the first call, so a run that finds all in the cache never loads them.
     """
 
-    def __init__(self, name: str, max_tokens: int = 128, device: str = "cpu") -> None:
+    def __init__(
+        self,
+        name: str,
+        max_tokens: int = 128,
+        device: str = "cpu",
+        spans: int = 0,
+        layers: bool = True,
+    ) -> None:
         self.source = ModelSource.find(name)
         self.max_tokens = max_tokens
         self.device = device
         self.identity = f"text 1 {self.source.version} {max_tokens}"
+        self.identity += f" spans {spans}" * bool(spans) + " no layers" * (not layers)
+        self.spans, self.layers = spans, layers
 
     def __call__(self, texts: Sequence[str]) -> Features:
         network = self._network
         with torch.no_grad():
-            return {"pooled": F.normalize(network(list(texts)).cpu())}
+            tokens, mask = network(list(texts))
+        features = {"pooled": F.normalize((tokens * mask.unsqueeze(2)).sum(1))}
+        if self.spans:
+            parts = (
+                F.adaptive_avg_pool1d(own[real].T, self.spans).T
+                for own, real in zip(tokens, mask, strict=True)
+            )
+            features["regions"] = F.normalize(torch.stack(list(parts)), dim=2)
+        return {name: x.cpu() for name, x in features.items()}
 
     @cached_property
-    def _network(self) -> Callable[[list[str]], Tensor]:
+    def _network(self) -> Network:
         with loading(self.source.name):
             return self._clip_tower() if self.source.open_clip else self._transformer()
 
-    def _clip_tower(self) -> Callable[[list[str]], Tensor]:
+    def _clip_tower(self) -> Network:
         import open_clip
         from transformers import AutoTokenizer
 
+        if not self.layers:
+            raise ValueError("pretrained_layers=false needs a BERT-like text model")
         source = self.source
         model = load_open_clip(source)[0].to(self.device)
         if (source.folder / "tokenizer_config.json").exists():
@@ -45,9 +69,14 @@ class TextEncoder:
         tokenize = open_clip.get_tokenizer(
             source.name if source.repository else f"local-dir:{source.folder}"
         )
-        return lambda texts: model.encode_text(tokenize(texts).to(self.device))
 
-    def _transformer(self) -> Callable[[list[str]], Tensor]:
+        def one_token(texts: list[str]) -> tuple[Tensor, Tensor]:
+            token = model.encode_text(tokenize(texts).to(self.device)).unsqueeze(1)
+            return token, torch.ones_like(token[..., 0], dtype=torch.bool)
+
+        return one_token
+
+    def _transformer(self) -> Network:
         from transformers import AutoTokenizer
 
         model = load_transformer(self.source).to(self.device)
@@ -56,11 +85,13 @@ class TextEncoder:
         tokenizer = load_pretrained(AutoTokenizer, self.source)
         length = min(self.max_tokens, tokenizer.model_max_length)
 
-        def mean_token(texts: list[str]) -> Tensor:
+        def all_tokens(texts: list[str]) -> tuple[Tensor, Tensor]:
             tokens = tokenizer(
                 texts, padding=True, truncation=True, max_length=length, return_tensors="pt"
             ).to(self.device)
-            mask = tokens["attention_mask"].unsqueeze(2)
-            return (model(**tokens).last_hidden_state * mask).sum(1) / mask.sum(1)
+            mask = tokens["attention_mask"].bool()
+            if self.layers:
+                return model(**tokens).last_hidden_state, mask
+            return model.get_input_embeddings()(tokens["input_ids"]), mask
 
-        return mean_token
+        return all_tokens

@@ -1,5 +1,6 @@
 """From scores to the chance that a suggestion is a held-out fact."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
@@ -8,6 +9,7 @@ from torch import Tensor
 
 from mmkg.evaluation.ranks import ScoreAll, checked, chunk_size
 from mmkg.graph.answers import KnownAnswers
+from mmkg.graph.dataset import Dataset
 from mmkg.graph.facts import as_queries
 
 TOP_CANDIDATES = 20
@@ -29,17 +31,29 @@ class Calibration:
 
     @classmethod
     def fit(
-        cls, score_all: ScoreAll, asked: Tensor, valid: Tensor, train: Tensor, num_entities: int
+        cls,
+        score_all: ScoreAll,
+        data: Dataset,
+        ask: Callable[[Tensor], Tensor] = as_queries,
+        most_questions: int = 4000,
+        device: torch.device | str = "cpu",
+        in_time: Callable[[], bool] = lambda: True,
     ) -> "Calibration":
-        """Fit on the top candidates for the questions of `asked`, a sample of `valid`."""
-        if not len(asked):
+        """Fit on the top candidates for a sample of the validation questions."""
+        valid = data.held_out("valid")
+        if not len(valid):
             return cls()
-        trained, held_out = KnownAnswers(train, asked.device), KnownAnswers(valid, asked.device)
-        shares, labels = [], []
-        for chunk in as_queries(asked)[:, :2].unique(dim=0).split(chunk_size(num_entities)):
-            entity, relation = chunk.unbind(1)
+        trained, held_out = KnownAnswers(data.train, device, ask), KnownAnswers(valid, device, ask)
+        questions = ask(valid)[:, :2].unique(dim=0)
+        order = torch.randperm(len(questions), generator=torch.Generator().manual_seed(0))
+        shares: list[Tensor] = []
+        labels = []
+        for chunk in questions[order[:most_questions]].split(chunk_size(len(data.graph.entities))):
+            if shares and not in_time():
+                break
+            entity, relation = chunk.to(device).unbind(1)
             scores = _without(checked(score_all(entity, relation)), trained.of(entity, relation))
-            share, columns = scores.softmax(1).topk(min(TOP_CANDIDATES, num_entities))
+            share, columns = scores.softmax(1).topk(min(TOP_CANDIDATES, scores.size(1)))
             right = torch.zeros_like(scores, dtype=torch.bool)
             right[held_out.of(entity, relation)] = True
             shares.append(share[share > 0])

@@ -7,7 +7,7 @@ from mmkg.errors import InputError
 from mmkg.evaluation.ranks import ScoreAll, filtered_ranks
 from mmkg.graph.answers import KnownAnswers
 from mmkg.graph.dataset import Dataset
-from mmkg.graph.facts import as_queries, with_unseen_entity
+from mmkg.graph.facts import as_queries, as_relation_queries, with_unseen_entity
 
 
 def summarise(ranks: Tensor) -> dict[str, float]:
@@ -30,3 +30,14 @@ def evaluate(
         "facts_also_in_train": len(splits[split]) - len(facts),
         "facts_with_unseen_entity": int(with_unseen_entity(facts, splits["train"]).sum()),
     }
+
+
+def evaluate_relations(
+    score_all: ScoreAll, data: Dataset, split: str = "test", device: torch.device | str = "cpu"
+) -> dict[str, float]:
+    """Rank the relation of each held-out fact, filtered by the pair's others in every split."""
+    if reason := data.why_no_figure(split):
+        raise InputError(reason)
+    known = KnownAnswers(torch.cat(list(data.splits.values())), device, as_relation_queries)
+    queries = as_relation_queries(data.held_out(split)).to(device)
+    return summarise(filtered_ranks(score_all, queries, known, len(data.graph.relations)))

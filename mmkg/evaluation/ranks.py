@@ -14,7 +14,7 @@ SCORES_PER_CHUNK = 4_000_000
 
 
 def chunk_size(num_entities: int) -> int:
-    return max(16, min(4096, SCORES_PER_CHUNK // num_entities))
+    return max(16, min(512, SCORES_PER_CHUNK // num_entities))
 
 
 def checked(scores: Tensor) -> Tensor:

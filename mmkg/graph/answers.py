@@ -1,5 +1,7 @@
 """Looking up the known answers to many queries at once."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 
@@ -11,8 +13,15 @@ def query_keys(entity: Tensor, relation: Tensor) -> Tensor:
 
 
 class KnownAnswers:
-    def __init__(self, facts: Tensor, device: torch.device | str = "cpu") -> None:
-        entity, relation, answer = as_queries(distinct(facts)).to(device).unbind(1)
+    """`ask` turns facts into rows of two givens and an answer."""
+
+    def __init__(
+        self,
+        facts: Tensor,
+        device: torch.device | str = "cpu",
+        ask: Callable[[Tensor], Tensor] = as_queries,
+    ) -> None:
+        entity, relation, answer = ask(distinct(facts)).to(device).unbind(1)
         self._keys, order = query_keys(entity, relation).sort(stable=True)
         self._answers = answer[order]
 

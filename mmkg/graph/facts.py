@@ -55,3 +55,12 @@ def as_queries(facts: Tensor) -> Tensor:
             torch.stack([tail, query_relation(relation, True), head], 1),
         ]
     )
+
+
+def as_relation_queries(facts: Tensor) -> Tensor:
+    """Rows of (head, tail, relation): the relation is the answer."""
+    return facts[:, [0, 2, 1]]
+
+
+QUESTIONS = {"entities": as_queries, "relations": as_relation_queries}
+"""The two kinds of question, by what they ask for."""

@@ -16,7 +16,11 @@ from mmkg.graph.facts import as_queries, degrees, distinct
 from mmkg.graph.vocabulary import Vocabulary
 
 ENTITY = "entity"
-FEATURES = {"text": ("x_text",), "image": ("x_image", "x_image_regions"), "number": ("x_number",)}
+FEATURES = {
+    "text": ("x_text", "x_text_spans"),
+    "image": ("x_image", "x_image_regions"),
+    "number": ("x_number",),
+}
 MODALITIES = ("structure", *FEATURES)
 
 
@@ -49,6 +53,11 @@ def facts_of(graph: HeteroData) -> Tensor:
         head, tail = graph[ENTITY, f"r{relation}", ENTITY].edge_index.cpu()
         groups.append(torch.stack([head, torch.full_like(head, relation), tail], 1))
     return torch.cat(groups)
+
+
+def count_query_relations(graph: HeteroData) -> int:
+    """Those that models have weights for. Relations without a training fact come last."""
+    return 2 * (int(facts_of(graph)[:, 1].max()) + 1)
 
 
 def encoded_modalities(graph: HeteroData) -> list[str]:

@@ -1,36 +1,38 @@
 """Ranked suggestions for one question."""
 
+from collections.abc import Mapping
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import pandas as pd
 import torch
+from torch import Tensor
 
 from mmkg.errors import InputError
 from mmkg.evaluation.calibration import Calibration
 from mmkg.evaluation.ranks import checked
 from mmkg.graph.answers import KnownAnswers
-from mmkg.graph.dataset import Dataset
-from mmkg.graph.facts import query_relation
+from mmkg.graph.facts import QUESTIONS, query_relation
+from mmkg.inference.explain import modality_weights, reasons
 from mmkg.inference.names import resolve
-from mmkg.training.protocol import Ranker
+from mmkg.inference.wording import path_facts, path_text
+from mmkg.rerank.stages import Stages
 
 ExcludeKnown = bool | Literal["train"]
+ROLES = ("head", "relation", "tail")
 
 
 class Predictor:
-    def __init__(self, data: Dataset, ranker: Ranker, calibration: Calibration) -> None:
-        self.data = data
-        self.ranker = ranker
-        self.calibration = calibration
+    def __init__(self, stages: Stages, calibrations: Mapping[str, Calibration]) -> None:
+        self.stages = stages
+        self.calibrations = calibrations
+        self.graph = graph = stages.data.graph
+        self.words = {"head": graph.entities, "relation": graph.relations, "tail": graph.entities}
 
     @cached_property
-    def _trained(self) -> KnownAnswers:
-        return KnownAnswers(self.data.train)
-
-    @cached_property
-    def _held_out(self) -> KnownAnswers:
-        return KnownAnswers(torch.cat([self.data.valid, self.data.test]))
+    def _held_out(self) -> dict[str, KnownAnswers]:
+        facts = torch.cat([self.stages.data.valid, self.stages.data.test])
+        return {asked: KnownAnswers(facts, ask=ask) for asked, ask in QUESTIONS.items()}
 
     def predict(
         self,
@@ -39,49 +41,68 @@ class Predictor:
         tail: str | None,
         k: int | None,
         exclude_known: ExcludeKnown,
+        explain: bool,
     ) -> pd.DataFrame:
-        if relation is None or (head is None) == (tail is None):
-            raise InputError("Give a relation, and either a head or a tail.")
+        if [head, relation, tail].count(None) != 1:
+            raise InputError("Give two of head, relation and tail, to get the third.")
         if k is not None and k < 1:
             raise InputError(f"k must be at least 1, not {k}.")
         if exclude_known not in (True, "train", False):
             raise InputError(f"exclude_known takes True, 'train' or False, not {exclude_known!r}.")
-        entities, relations = self.data.graph.entities, self.data.graph.relations
-        given = resolve(entities, tail if head is None else head, "entity")
-        link = resolve(relations, relation, "relation")
-        query = torch.tensor([given]), query_relation(torch.tensor([link]), head is None)
-        if query[1] >= self.ranker.num_relations:
-            raise InputError(
-                f"The relation {relations.ids[link]!r} has no training fact, so nothing is known "
-                "about it. Put some of its facts in the training file."
-            )
+        given = {
+            role: resolve(self.words[role], typed, "relation" if role == "relation" else "entity")
+            for role, typed in zip(ROLES, (head, relation, tail), strict=True)
+            if typed is not None
+        }
+        asked, query = "relations" if relation is None else "entities", self._query(given)
 
-        scores = checked(self.ranker(*(part.to(self.ranker.device) for part in query))).cpu()
-        trained = self._trained.of(*query)
-        probabilities = self.calibration.probabilities(scores, trained)
+        on_device = (part.to(self.stages.device) for part in query)
+        scores = checked(self.stages.scorer(asked)(*on_device)).cpu()
+        trained = self.stages.trained[asked].of(*query)
+        probabilities = self.calibrations[asked].probabilities(scores, trained)
         shown = torch.ones_like(scores, dtype=torch.bool)
         if exclude_known:
             shown[trained] = False
         if exclude_known and exclude_known != "train":
-            shown[self._held_out.of(*query)] = False
+            shown[self._held_out[asked].of(*query)] = False
         order = scores[0].argsort(descending=True, stable=True)
         answers = order[shown[0, order]][:k].tolist()
 
-        asked = [given] * len(answers)
-        heads, tails = (answers, asked) if head is None else (asked, answers)
-        parts = {
-            "head": (entities, heads),
-            "relation": (relations, [link] * len(answers)),
-            "tail": (entities, tails),
-        }
+        rows = {role: [given[role]] * len(answers) if role in given else answers for role in ROLES}
         return pd.DataFrame(
             {
-                **{role: [words.ids[at] for at in rows] for role, (words, rows) in parts.items()},
+                **{role: [self.words[role].ids[at] for at in rows[role]] for role in ROLES},
                 "score": scores[0, answers].tolist(),
                 "probability": probabilities[0, answers].tolist(),
-                **{
-                    f"{role}_name": [words.names[at] for at in rows]
-                    for role, (words, rows) in parts.items()
-                },
+                **{f"{r}_name": [self.words[r].names[at] for at in rows[r]] for r in ROLES},
+                **(self._explanations(asked, query, answers, head is None) if explain else {}),
             }
         )
+
+    def _query(self, given: Mapping[str, int]) -> tuple[Tensor, Tensor]:
+        if "relation" not in given:
+            return torch.tensor([given["head"]]), torch.tensor([given["tail"]])
+        relation = query_relation(torch.tensor([given["relation"]]), "head" not in given)
+        if relation >= self.stages.first.num_relations:
+            raise InputError(
+                f"The relation {self.graph.relations.ids[given['relation']]!r} has no training "
+                "fact, so nothing is known about it. Put some of its facts in the training file."
+            )
+        return torch.tensor([given["head" if "head" in given else "tail"]]), relation
+
+    def _explanations(
+        self, asked: str, query: tuple[Tensor, Tensor], answers: list[int], from_tail: bool
+    ) -> dict[str, list[Any]]:
+        """Every path is given from the head to the tail, whichever of them was asked for."""
+        found = reasons(self.stages, asked, *query, answers)
+        graph, index = self.graph, self.stages.index
+        walks = [
+            [index.inverse[reason.edges[::-1]] if from_tail else reason.edges for reason in own]
+            for own in found
+        ]
+        return {
+            "paths": [[path_facts(graph, index, edges) for edges in own] for own in walks],
+            "path_weights": [[reason.weight for reason in own] for own in found],
+            "path_names": [[path_text(graph, index, edges) for edges in own] for own in walks],
+            "modality_weights": modality_weights(self.stages, asked, *query, answers),
+        }

@@ -1,14 +1,14 @@
 """One vector per entity, from its own embedding and its frozen features."""
 
-import copy
 from collections.abc import Collection
 
 import torch
 from torch import Tensor, nn
 from torch_geometric.data import Data, HeteroData
 
-from mmkg.graph.mkg import ENTITY, FEATURES, MODALITIES
-from mmkg.nn import GatedFusion, Whitening
+from mmkg.graph.mkg import ENTITY, MODALITIES
+from mmkg.models.frozen_features import FrozenFeatures
+from mmkg.nn import GatedFusion
 from mmkg.nn.scorers import small_embedding
 
 # Whitened features start at about the size that trained embeddings end at.
@@ -44,40 +44,24 @@ class EntityEncoder(nn.Module):
         self.embedding = (
             small_embedding(nodes.num_nodes, channels) if "structure" in modalities else None
         )
-        self.mask_names = {
-            name: f"has_{modality}"
-            for modality, names in FEATURES.items()
-            for name in names
-            if modality in modalities and name in nodes
-        }
-        self.whitenings = nn.ModuleDict()
-        self.projections = nn.ModuleDict()
-        for name in self.mask_names:
-            rank = feature_rank * (nodes[name].dim() - 1)
-            self.whitenings[name] = whitening = Whitening(nodes[name][0].numel(), rank)
-            linear = nn.Linear(whitening.out_channels, channels)
-            self.projections[name] = nn.Sequential(nn.Dropout(feature_dropout), linear)
-        self.fusion = GatedFusion(channels, len(self.mask_names) + (self.embedding is not None))
+        self.features = FrozenFeatures(graph, modalities, feature_rank)
+        self.projections = nn.ModuleDict(
+            {
+                name: nn.Sequential(nn.Dropout(feature_dropout), nn.Linear(width, channels))
+                for name, width in self.features.widths.items()
+            }
+        )
+        self.fusion = GatedFusion(channels, len(self.features) + (self.embedding is not None))
 
     def prepare(self, graph: Data) -> Data:
-        """The graph with its features whitened, and each entity's number of edges."""
-        graph = copy.copy(graph)
-        graph.degree = torch.bincount(graph.edge_index[0], minlength=graph.num_nodes)
-        for name, whitening in self.whitenings.items():
-            assert isinstance(whitening, Whitening)
-            mask = graph[self.mask_names[name]]
-            x = graph[name].flatten(1).float()
-            if not whitening.fitted:
-                whitening.fit(x[mask & graph.has_structure])
-            graph[name] = whitening(x).where(mask.unsqueeze(1), 0)
-        return graph
+        return self.features(graph)
 
     def forward(self, graph: Data) -> Tensor:
         """`graph` is a prepared graph, or some of its nodes."""
         inputs = [
             FEATURE_SCALE * project(graph[name]) for name, project in self.projections.items()
         ]
-        masks = [graph[mask_name] for mask_name in self.mask_names.values()]
+        masks = [graph[mask_name] for mask_name in self.features.mask_names.values()]
         if self.embedding is None:
             return self.fusion(inputs, masks)
         own, has_own = self.embedding(graph.n_id), graph.has_structure

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-import torch
 from torch import Tensor, nn
 from torch_geometric.data import Data
 
@@ -19,6 +18,7 @@ class Pipeline(nn.Module):
         self.layers = nn.ModuleList(layers)
         self.scorer = scorer
         self.reads_edges = bool(layers) or getattr(encoder, "reads_edges", True)
+        self.hops = len(layers)
 
     def prepare(self, graph: Data) -> Data:
         return prepared(self.encoder, graph)
@@ -38,12 +38,7 @@ class Pipeline(nn.Module):
         return self.scorer.score_relations(x.index_select(0, entity), x.index_select(0, answer))
 
     def penalty(self, x: Tensor, entity: Tensor, relation: Tensor, answer: Tensor) -> Tensor:
-        """N3 of each query's three vectors, averaged. Each distinct vector is measured once."""
-        uses = torch.bincount(torch.cat([entity, answer]), minlength=len(x))
-        of_entities = self.scorer.norm_penalty(x) @ uses.to(x.dtype)
-        relations, uses = relation.unique(return_counts=True)
-        of_relations = self.scorer.norm_penalty(self.scorer.relations(relations)) @ uses.to(x.dtype)
-        return (of_entities + of_relations) / len(entity)
+        return self.scorer.penalty(x, entity, relation, answer)
 
 
 class Residual(nn.Module):
@@ -56,3 +51,16 @@ class Residual(nn.Module):
 
     def forward(self, x: Tensor, edge_index: Tensor, edge_type: Tensor) -> Tensor:
         return x + self.dropout(self.layer(x, edge_index, edge_type).tanh())
+
+
+class Normalised(nn.Module):
+    """dropout(tanh(BatchNorm(layer(x)))): a graph layer as SACN stacks them."""
+
+    def __init__(self, layer: nn.Module, channels: int, dropout: float = 0.1) -> None:
+        super().__init__()
+        self.layer = layer
+        self.norm = nn.BatchNorm1d(channels)
+        self.dropout = nn.Dropout(dropout)
+
+    def forward(self, x: Tensor, edge_index: Tensor, edge_type: Tensor) -> Tensor:
+        return self.dropout(self.norm(self.layer(x, edge_index, edge_type)).tanh())

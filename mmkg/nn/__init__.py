@@ -1,18 +1,25 @@
 """Layers and scorers: tensors in, tensors out."""
 
 from mmkg.nn.fusion import GatedFusion
+from mmkg.nn.multimodal import IrrelevanceFilter, MultimodalEncoder
 from mmkg.nn.rgcn import RGCNConv
-from mmkg.nn.scorers import ComplEx, ConvTransE, DistMult, Scorer
+from mmkg.nn.scorers import ComplEx, ConvTransE, DistMult, RotatE, Scorer, TransE
 from mmkg.nn.weighted_gcn import WeightedGCNConv
 from mmkg.nn.whitening import Whitening
+from mmkg.nn.window_lstm import WindowLSTM
 
 __all__ = [
     "ComplEx",
     "ConvTransE",
     "DistMult",
     "GatedFusion",
+    "IrrelevanceFilter",
+    "MultimodalEncoder",
     "RGCNConv",
+    "RotatE",
     "Scorer",
+    "TransE",
     "WeightedGCNConv",
     "Whitening",
+    "WindowLSTM",
 ]

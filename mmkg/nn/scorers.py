@@ -5,6 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from mmkg.nn.distances import summed_distances
+
 INITIAL_SCALE = 1e-3
 
 
@@ -16,13 +18,15 @@ class Scorer(nn.Module):
     """Turns a query into a vector, so that one matrix product scores every candidate.
 
     The asking entity is its own nearest neighbour, and seldom the answer. Its score is therefore
-    not that product but one learned number per relation.
+    not that product but one learned number per relation. Distances have no natural zero, so there
+    the number is added.
 
-    A subclass defines `query`, and may define `score_relations` and `norm_penalty`.
+    A subclass defines `query`, and may define `match`, `score_relations` and `norm_penalty`.
     """
 
     # Lets the self score travel as far as a product does, under the embeddings' learning rate.
     SELF_SCORE_GAIN = 5.0
+    SELF_SCORE_REPLACES = True
 
     def __init__(self, channels: int, num_relations: int, scale: float = INITIAL_SCALE) -> None:
         super().__init__()
@@ -33,16 +37,39 @@ class Scorer(nn.Module):
         """Entity vectors and relation vectors, both [Q, channels], to query vectors."""
         raise NotImplementedError
 
+    def match(self, queries: Tensor, targets: Tensor) -> Tensor:
+        return queries @ targets.T
+
     def forward(
-        self, x: Tensor, entity: Tensor, relation: Tensor, candidates: Tensor | None = None
+        self,
+        x: Tensor,
+        entity: Tensor,
+        relation: Tensor,
+        candidates: Tensor | None = None,
+        asking: Tensor | None = None,
     ) -> Tensor:
-        """Scores [Q, C] of the `candidates`, or of all. They and `entity` are rows of `x`."""
-        queries = self.query(x.index_select(0, entity), self.relations(relation))
+        """Scores [Q, C] of the `candidates`, or of all. They and `entity` are rows of `x`.
+
+        `asking` has other vectors for the same entities, for when they ask.
+        """
+        askers = (x if asking is None else asking).index_select(0, entity)
+        queries = self.query(askers, self.relations(relation))
         own = self.self_score(relation) * self.SELF_SCORE_GAIN
         if candidates is None:
-            return (queries @ x.T).scatter_(1, entity.unsqueeze(1), own)
-        scores = queries @ x.index_select(0, candidates).T
+            scores = self.match(queries, x)
+            put = scores.scatter_ if self.SELF_SCORE_REPLACES else scores.scatter_add_
+            return put(1, entity.unsqueeze(1), own)
+        scores = self.match(queries, x.index_select(0, candidates))
+        own = own if self.SELF_SCORE_REPLACES else own + scores
         return torch.where(candidates == entity.unsqueeze(1), own, scores)
+
+    def penalty(self, x: Tensor, entity: Tensor, relation: Tensor, answer: Tensor) -> Tensor:
+        """N3 of each query's three vectors, averaged. Each distinct vector is measured once."""
+        uses = torch.bincount(torch.cat([entity, answer]), minlength=len(x))
+        of_entities = self.norm_penalty(x) @ uses.to(x.dtype)
+        relations, uses = relation.unique(return_counts=True)
+        of_relations = self.norm_penalty(self.relations(relations)) @ uses.to(x.dtype)
+        return (of_entities + of_relations) / len(entity)
 
     def score_relations(self, entity_x: Tensor, answer_x: Tensor) -> Tensor | None:
         """Scores [Q, num_relations] for the link of each pair; None if that is not one product."""
@@ -85,10 +112,48 @@ class ComplEx(Scorer):
         return _CubedModuli.apply(x)
 
 
+class TransE(Scorer):
+    """s = -||h + r - t||_1 (Bordes et al., 2013). A margin would change no softmax."""
+
+    SELF_SCORE_REPLACES = False
+
+    def query(self, x: Tensor, relation: Tensor) -> Tensor:
+        return x + relation
+
+    def match(self, queries: Tensor, targets: Tensor) -> Tensor:
+        return -summed_distances(queries, targets, moduli=False)
+
+
+class RotatE(Scorer):
+    """s = -sum_k |h_k exp(i phi_k) - t_k| (Sun et al., 2019).
+
+    The real parts come first and then the imaginary ones, so `channels` is twice the rank.
+    """
+
+    SELF_SCORE_REPLACES = False
+    # Phases must travel further than coordinates, under the same learning rate.
+    PHASE_GAIN = 15.0
+
+    def __init__(self, channels: int, num_relations: int) -> None:
+        if channels % 2:
+            raise ValueError(f"RotatE needs an even number of channels, not {channels}.")
+        super().__init__(channels // 2, num_relations, scale=0.05)
+
+    def query(self, x: Tensor, relation: Tensor) -> Tensor:
+        phase = self.PHASE_GAIN * relation
+        (real, imaginary), cos, sin = x.chunk(2, 1), phase.cos(), phase.sin()
+        return torch.cat([real * cos - imaginary * sin, real * sin + imaginary * cos], 1)
+
+    def match(self, queries: Tensor, targets: Tensor) -> Tensor:
+        return -summed_distances(queries, targets, moduli=True)
+
+
 class ConvTransE(Scorer):
     """SACN's convolutional scorer (Shang et al., 2019), with h and r as two channels:
 
     s = ReLU(BN(W vec(ReLU(BN(conv1d(BN([h; r]))))))) . t
+
+    A pair's relation comes from a small network of its own, as one pass per relation is too dear.
     """
 
     def __init__(
@@ -111,9 +176,15 @@ class ConvTransE(Scorer):
             nn.BatchNorm1d(channels),
             nn.ReLU(),
         )
+        self.relation_head = nn.Sequential(
+            nn.Linear(2 * channels, channels), nn.ReLU(), nn.Linear(channels, num_relations)
+        )
 
     def query(self, x: Tensor, relation: Tensor) -> Tensor:
         return self.network(torch.stack([x, relation], 1))
+
+    def score_relations(self, entity_x: Tensor, answer_x: Tensor) -> Tensor:
+        return self.relation_head(torch.cat([entity_x, answer_x], 1))
 
 
 def _as_complex(x: Tensor) -> Tensor:

@@ -4,10 +4,13 @@ import copy
 from dataclasses import dataclass
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch_geometric.data import Data
 
+from mmkg.graph.answers import KnownAnswers
 from mmkg.graph.facts import as_queries
+from mmkg.training.neighbours import NeighbourSampler
+from mmkg.training.settings import TrainingSettings
 
 
 @dataclass
@@ -23,6 +26,10 @@ class Batch:
     """None for every row of the graph."""
     correction: Tensor
     """For each candidate, -log of its chance to be drawn."""
+    kept_rows: int | None = None
+    """The rows after these are there only as neighbours."""
+    labels: Tensor | None = None
+    """For the binary loss: [queries, candidates], 1 for every training answer."""
 
 
 class BatchMaker:
@@ -32,13 +39,19 @@ class BatchMaker:
     an answer, which is the opposite of the truth.
     """
 
-    def __init__(self, graph: Data, batch_size: int, negatives: int, reads_edges: bool) -> None:
+    def __init__(self, graph: Data, model: nn.Module, settings: TrainingSettings) -> None:
+        batch_size, negatives = settings.batch_size, settings.negatives
         self.graph = graph
-        self.reads_edges = reads_edges
+        self.reads_edges = getattr(model, "reads_edges", True)
+        hops = getattr(model, "hops", 0) if settings.neighbours else 0
+        self.sampler = NeighbourSampler(graph, settings.neighbours, hops) if hops else None
         forward = graph.edge_type % 2 == 0
         head, tail = graph.edge_index[:, forward]
         self.facts = torch.stack([head, graph.edge_type[forward] // 2, tail], 1)
         self.pool = graph.has_structure.nonzero().flatten()
+        self.answers = None
+        if settings.loss == "binary":
+            self.answers = KnownAnswers(self.facts.cpu(), self.facts.device)
         self.negatives = negatives if 0 < negatives < len(self.pool) else 0
 
         share = torch.bincount(graph.edge_index[0], minlength=graph.num_nodes) / len(self.facts)
@@ -60,17 +73,25 @@ class BatchMaker:
         correction = self.correction[candidates]
         column = torch.searchsorted(candidates, answer)
 
-        if not self.reads_edges:
-            nodes = {name: x.index_select(0, candidates) for name, x in self.node_data.items()}
-            graph = Data(num_nodes=len(candidates), **nodes)
-            entity = torch.searchsorted(candidates, entity)
-            return Batch(graph, entity, relation, column, column, None, correction)
+        labels = None
+        if self.answers:
+            labels = correction.new_zeros(len(entity), self.graph.num_nodes)
+            labels[self.answers.of(entity, relation)] = 1
+            labels = labels[:, candidates]
 
-        everyone = len(candidates) == self.graph.num_nodes
-        graph = self._without(rows)
-        return Batch(
-            graph, entity, relation, answer, column, None if everyone else candidates, correction
-        )
+        if self.reads_edges and not self.sampler:
+            some = None if len(candidates) == self.graph.num_nodes else candidates
+            graph = self._without(rows)
+            return Batch(graph, entity, relation, answer, column, some, correction, None, labels)
+
+        nodes, edges = candidates, {}
+        if self.sampler:
+            nodes, edges["edge_index"], edges["edge_type"] = self.sampler(candidates, rows)
+        on_nodes = {name: x.index_select(0, nodes) for name, x in self.node_data.items()}
+        graph = Data(num_nodes=len(nodes), **on_nodes, **edges)
+        entity = torch.searchsorted(candidates, entity)
+        kept_rows = len(candidates) if self.sampler else None
+        return Batch(graph, entity, relation, column, column, None, correction, kept_rows, labels)
 
     def _without(self, rows: Tensor) -> Data:
         """The graph less these facts and their inverses, which would give the answers away."""

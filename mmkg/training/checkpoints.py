@@ -1,13 +1,16 @@
 """Saving a training's state, and going on from it only with the same data and settings."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import torch
+from torch import Tensor, nn
 
 from mmkg.errors import InputError
 from mmkg.store.run_folder import RunFolder
+from mmkg.store.tensors import under
 from mmkg.training.learner import Learner
 from mmkg.training.settings import STOPPING_KEYS
 
@@ -38,29 +41,48 @@ class Checkpoints:
         state = {"data": self.data_digest, "settings": self.settings, "progress": asdict(progress)}
         self.folder.write_checkpoint(state, tensors)
 
+    def restore_weights(self, model: nn.Module) -> bool:
+        """Fill in the model alone, for what must be known before its graph is prepared."""
+        stored = self._stored()
+        if stored:
+            with self._same_shape():
+                model.load_state_dict(under("model", stored[1]))
+        return stored is not None
+
     def restore(self, learner: Learner, device: torch.device) -> Progress:
         """Where the run stood; the beginning if there is nothing to resume."""
-        stored = self.folder.read_checkpoint() if self.resume else None
+        stored = self._stored()
         if stored is None:
             return Progress()
         state, tensors = stored
-        changed = [
-            f"{key} {before} (now {self.settings.get(key)})"
-            for key, before in state["settings"].items()
-            if self.settings.get(key) != before
-        ]
-        if state["data"] != self.data_digest:
-            raise self._refusal("other data: its facts, texts, pictures or encoders differ")
-        if changed:
-            raise self._refusal(", ".join(changed))
-        try:
+        with self._same_shape():
             learner.restore(tensors)
-        except RuntimeError as error:
-            raise self._refusal("a model of another shape") from error
         torch.set_rng_state(tensors["random/cpu"])
         if device.type == "cuda" and "random/cuda" in tensors:
             torch.cuda.set_rng_state(tensors["random/cuda"], device)
         return Progress(**state["progress"])
+
+    def _stored(self) -> tuple[dict[str, Any], dict[str, Tensor]] | None:
+        stored = self.folder.read_checkpoint() if self.resume else None
+        if stored is None:
+            return None
+        changed = [
+            f"{key} {before} (now {self.settings.get(key)})"
+            for key, before in stored[0]["settings"].items()
+            if self.settings.get(key) != before
+        ]
+        if stored[0]["data"] != self.data_digest:
+            raise self._refusal("other data: its facts, texts, pictures or encoders differ")
+        if changed:
+            raise self._refusal(", ".join(changed))
+        return stored
+
+    @contextmanager
+    def _same_shape(self) -> Iterator[None]:
+        try:
+            yield
+        except RuntimeError as error:
+            raise self._refusal("a model of another shape") from error
 
     def _refusal(self, cause: str) -> InputError:
         return InputError(

@@ -21,6 +21,7 @@ class Learner:
     def __init__(self, model: nn.Module, settings: TrainingSettings) -> None:
         self.model = model
         self.averaging = settings.averaging
+        self.warmup_steps = settings.warmup_steps
         self.average = copy.deepcopy(model) if self.averaging else model
         self.best: dict[str, Tensor] = {}
 
@@ -31,7 +32,9 @@ class Learner:
         dense = [parameter for parameter in trainable if id(parameter) not in in_tables]
         on_cpu = all(parameter.is_cpu and not parameter.is_complex() for parameter in trainable)
         self.optimizers: dict[str, torch.optim.Optimizer] = {}
-        if tables:
+        if tables and settings.table_optimizer == "adam":
+            self.optimizers["table adam"] = torch.optim.Adam(tables, settings.learning_rate)
+        elif tables:
             fused = on_cpu and not any(module.sparse for module in embeddings)
             self.optimizers["adagrad"] = torch.optim.Adagrad(
                 tables, settings.learning_rate, fused=fused or None
@@ -44,7 +47,9 @@ class Learner:
     def descend(self, loss: Tensor, step: int) -> None:
         """Take the step with this number, counted from 0."""
         loss.backward()
+        warmth = min(1, (step + 1) / (self.warmup_steps + 1))
         for optimizer in self.optimizers.values():
+            optimizer.param_groups[0]["lr"] = warmth * optimizer.defaults["lr"]
             optimizer.step()
             optimizer.zero_grad()
         if self.averaging and step % AVERAGE_EVERY == 0:

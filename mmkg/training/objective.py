@@ -9,6 +9,8 @@ from torch import Tensor
 from mmkg.training.batches import Batch
 from mmkg.training.settings import TrainingSettings
 
+LABEL_SMOOTHING = 0.1
+
 
 def batch_loss(model: Any, batch: Batch, settings: TrainingSettings) -> Tensor:
     """CE(answer | entity, relation) + w CE(relation | entity, answer) + lambda N3.
@@ -16,8 +18,15 @@ def batch_loss(model: Any, batch: Batch, settings: TrainingSettings) -> Tensor:
     The last two terms apply to models that have `score_relations` and `penalty`.
     """
     x = model.embed(batch.graph)
-    scores = model.score(x, batch.entity, batch.relation, batch.candidates)
-    loss = sampled_cross_entropy(scores, batch.answer_column, batch.correction)
+    extra = model.extra_loss(batch.graph, x) if hasattr(model, "extra_loss") else 0
+    x = x if batch.kept_rows is None else x[: batch.kept_rows]
+    asked = x, batch.entity, batch.relation, batch.candidates
+    views = (
+        model.training_scores(*asked)
+        if hasattr(model, "training_scores")
+        else [model.score(*asked)]
+    )
+    loss = torch.stack([_misfit(scores, batch) for scores in views]).mean() + extra
 
     if settings.relation_weight and hasattr(model, "score_relations"):
         relation_scores = model.score_relations(x, batch.entity, batch.answer)
@@ -28,6 +37,13 @@ def batch_loss(model: Any, batch: Batch, settings: TrainingSettings) -> Tensor:
     if settings.n3 and hasattr(model, "penalty"):
         loss = loss + settings.n3 * model.penalty(x, batch.entity, batch.relation, batch.answer)
     return loss
+
+
+def _misfit(scores: Tensor, batch: Batch) -> Tensor:
+    if batch.labels is None:
+        return sampled_cross_entropy(scores, batch.answer_column, batch.correction)
+    smoothed = (1 - LABEL_SMOOTHING) * batch.labels + LABEL_SMOOTHING / scores.size(1)
+    return F.binary_cross_entropy_with_logits(scores, smoothed, reduction="sum") / len(scores)
 
 
 def sampled_cross_entropy(scores: Tensor, answer: Tensor, correction: Tensor) -> Tensor:

@@ -1,6 +1,6 @@
 """What the trainer and the evaluator ask of a model."""
 
-from typing import Protocol, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
 
 import torch
 from torch import Tensor, nn
@@ -55,3 +55,39 @@ class Ranker:
         scores = self.model.score(self.x, entity, relation * trained)
         # Nothing is known of a relation without training facts, so all its candidates tie.
         return scores if trained.all() else scores.where(trained.unsqueeze(1), 0)
+
+
+class RelationRanker:
+    """Scores every relation of the graph as the link from a head to a tail.
+
+    It takes the model's `score_relations` if that was `learned`, and otherwise the score of each
+    whole fact. Both are asked either way round. Relations without a training fact come last.
+    """
+
+    PAIRS_PER_PASS = 16
+
+    def __init__(self, ranker: Ranker, num_relations: int, learned: bool) -> None:
+        self.ranker = ranker
+        self.num_relations = num_relations
+        self.learned = learned and hasattr(ranker.model, "score_relations")
+        self.device = ranker.device
+
+    @torch.no_grad()
+    def __call__(self, head: Tensor, tail: Tensor) -> Tensor:
+        scores = (self._one_way(head, tail, 0) + self._one_way(tail, head, 1)) / 2
+        unknown = scores.amin(1, keepdim=True).expand(-1, self.num_relations - scores.size(1))
+        return torch.cat([scores, unknown - 1], 1)
+
+    def _one_way(self, entity: Tensor, answer: Tensor, backwards: int) -> Tensor:
+        model: Any = self.ranker.model
+        x, known = self.ranker.x, self.ranker.num_relations
+        if self.learned and (scores := model.score_relations(x, entity, answer)) is not None:
+            return scores[:, backwards:known:2]
+        relations = torch.arange(backwards, known, 2, device=self.device)
+        parts = []
+        for pairs in torch.stack([entity, answer]).split(self.PAIRS_PER_PASS, 1):
+            askers, answers = pairs.contiguous()
+            queries = askers.repeat_interleave(len(relations)), relations.repeat(len(askers))
+            scores = model.score(x, *queries, answers).view(len(askers), len(relations), -1)
+            parts.append(scores.diagonal(dim1=0, dim2=2).T)
+        return torch.cat(parts)

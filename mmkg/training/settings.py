@@ -17,6 +17,10 @@ class TrainingSettings(Settings):
     patience: int = setting(5, least=1)
     batch_size: int = setting(512, least=1)
     negatives: int = 512
+    neighbours: int = 0
+    loss: str = setting("softmax", choices=("softmax", "binary"))
+    table_optimizer: str = setting("adagrad", choices=("adagrad", "adam"))
+    warmup_steps: int = 0
     learning_rate: float = 0.3
     dense_learning_rate: float = 0.001
     n3: float = 0.05

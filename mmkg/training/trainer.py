@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch_geometric.data import Data
 
 from mmkg.console import progress as progress_bar
+from mmkg.device import quick_products
 from mmkg.errors import InputError
 from mmkg.training.batches import BatchMaker
 from mmkg.training.checkpoints import Checkpoints, Progress
@@ -45,6 +46,7 @@ class Trainer:
         validation: Validation,
         settings: TrainingSettings,
         checkpoints: Checkpoints | None = None,
+        most_steps: int | None = None,
     ) -> None:
         self.graph = graph
         self.device = graph.n_id.device
@@ -52,10 +54,10 @@ class Trainer:
         self.settings = settings
         self.checkpoints = checkpoints
         self.learner = Learner(model, settings)
-        reads_edges = getattr(model, "reads_edges", True)
-        self.batches = BatchMaker(graph, settings.batch_size, settings.negatives, reads_edges)
+        self.batches = BatchMaker(graph, model, settings)
         self.epoch_steps = math.ceil(len(self.batches.facts) / settings.batch_size)
         self.last_step = self.epoch_steps * (settings.epochs or settings.max_epochs)
+        self.last_step = min(self.last_step, most_steps or self.last_step)
         self.validate_every = int(np.clip(self.epoch_steps, *STEPS_BETWEEN_VALIDATIONS))
         self.progress = (
             checkpoints.restore(self.learner, self.device) if checkpoints else Progress()
@@ -66,7 +68,7 @@ class Trainer:
                 "start again with --overwrite."
             )
 
-    def fit(self, started: float) -> Progress:
+    def fit(self, started: float, label: str = "Training") -> Progress:
         """`started` is the `time.monotonic()` from which the time limit counts."""
         state, model = self.progress, self.learner.model
         self._origin = started - state.seconds
@@ -76,19 +78,11 @@ class Trainer:
         limit = None if self.settings.epochs else self.settings.time_limit
         layout = "{l_bar}{bar}| {elapsed}, at most {remaining} left{postfix}"
         done = state.seconds if limit else state.step
-        with progress_bar(
-            "Training", limit or self.last_step, initial=done, bar_format=layout
-        ) as bar:
+        with progress_bar(label, limit or self.last_step, initial=done, bar_format=layout) as bar:
             for rows in self._batch_rows():
                 if self._has_converged() or (state.step and self._seconds() > deadline):
                     break
-                model.train()
-                loss = batch_loss(model, self.batches(rows), self.settings)
-                state.recent_loss += loss.item()
-                if not math.isfinite(state.recent_loss):
-                    raise InputError(DIVERGED)
-                self.learner.descend(loss, state.step)
-                state.step += 1
+                self._step(rows)
                 if state.step % self.validate_every == 0:
                     bar.set_postfix_str(self._validate(), refresh=False)
                 if time.monotonic() - saved >= self.settings.checkpoint_seconds:
@@ -103,12 +97,23 @@ class Trainer:
         model.load_state_dict(self.learner.best)
         return state
 
+    def _step(self, rows: Tensor) -> None:
+        state, model = self.progress, self.learner.model.train()
+        with quick_products():
+            loss = batch_loss(model, self.batches(rows), self.settings)
+            state.recent_loss += loss.item()
+            if not math.isfinite(state.recent_loss):
+                raise InputError(DIVERGED)
+            self.learner.descend(loss, state.step)
+        state.step += 1
+
     def _batch_rows(self) -> Iterator[Tensor]:
         first_epoch, skip = divmod(self.progress.step, self.epoch_steps)
-        for epoch in range(first_epoch, self.last_step // self.epoch_steps):
+        for epoch in range(first_epoch, math.ceil(self.last_step / self.epoch_steps)):
             generator = np.random.default_rng([self.settings.seed, epoch])
             order = torch.from_numpy(generator.permutation(len(self.batches.facts)))
-            yield from order.to(self.device).tensor_split(self.epoch_steps)[skip:]
+            left = self.last_step - epoch * self.epoch_steps
+            yield from order.to(self.device).tensor_split(self.epoch_steps)[skip:left]
             skip = 0
 
     def _validate(self) -> str:

@@ -10,12 +10,13 @@ from torch_geometric.data import HeteroData
 from mmkg.encoders.attach import EncoderSettings
 from mmkg.errors import InputError, did_you_mean
 from mmkg.graph.mkg import MODALITIES, available_modalities, facts_of
-from mmkg.models.recipes import ModelSettings, Recipe, find_recipe, sized_settings
+from mmkg.models.architectures import ModelSettings
+from mmkg.models.recipes import CUSTOM, Recipe, find_recipe, sized_settings
+from mmkg.rerank.settings import RerankSettings
 from mmkg.settings import refuse_unknown
 from mmkg.training.protocol import require_link_predictor
 from mmkg.training.settings import TrainingSettings
 
-CUSTOM = "custom"
 _SOURCES = {
     "text": "give entities a name or a description in entities.csv",
     "image": "put readable pictures at images/<id>.jpg, or name them in entities.csv",
@@ -31,6 +32,7 @@ class Plan:
     model: ModelSettings | None
     """None for a user's own module."""
     training: TrainingSettings
+    rerank: RerankSettings
 
     @classmethod
     def make(
@@ -43,17 +45,27 @@ class Plan:
         """The user's changes outrank the recipe's settings, and those the sized ones."""
         if isinstance(model, str):
             name, recipe = model, find_recipe(model)
-            refuse_unknown(changes, EncoderSettings, ModelSettings, TrainingSettings)
+            refuse_unknown(
+                changes, EncoderSettings, ModelSettings, TrainingSettings, RerankSettings
+            )
             reads_edges = ModelSettings().updated({**recipe.settings, **changes}).graph_layers > 0
         else:
             name, recipe = CUSTOM, Recipe()
             require_link_predictor(model)
-            refuse_unknown(changes, EncoderSettings, TrainingSettings)
+            refuse_unknown(changes, EncoderSettings, TrainingSettings, RerankSettings)
             reads_edges = getattr(model, "reads_edges", True)
-        used = choose_modalities(graph, modalities, recipe.modalities)
+        used = choose_modalities(graph, modalities, recipe.modalities) or ["structure"]
+        if unread := [modality for modality in used if modality not in recipe.reads]:
+            raise InputError(
+                f"The model {name} does not read the modality {unread[0]!r}. It takes "
+                f"{', '.join(recipe.reads)}."
+            )
+        samples_edges = TrainingSettings().updated({**recipe.settings, **changes}).neighbours > 0
         chosen = {
             **getattr(graph, "encoded_with", {}),
-            **sized_settings(len(facts_of(graph)), reads_edges, used != ["structure"]),
+            **sized_settings(
+                len(facts_of(graph)), reads_edges and not samples_edges, used != ["structure"]
+            ),
             **recipe.settings,
             **changes,
         }
@@ -63,11 +75,24 @@ class Plan:
             EncoderSettings().updated(chosen),
             None if name == CUSTOM else ModelSettings().updated(chosen),
             TrainingSettings().updated(chosen),
+            RerankSettings().updated(chosen),
         )
 
     def settings(self) -> dict[str, Any]:
         model = asdict(self.model) if self.model else {}
-        return asdict(self.encoders) | model | asdict(self.training)
+        return asdict(self.encoders) | model | asdict(self.training) | asdict(self.rerank)
+
+    @property
+    def first_stage_share(self) -> float:
+        """Of the time limit. The second stage needs more if it has a scorer of its own to train."""
+        if not self.rerank.rerank:
+            return 1
+        has_scorer = "features" in self.rerank.kinds and self.modalities != ["structure"]
+        return 0.55 if has_scorer else 0.7
+
+    def training_within(self, share: float) -> TrainingSettings:
+        limit = self.training.time_limit
+        return self.training.updated({"time_limit": None if limit is None else share * limit})
 
 
 def choose_modalities(

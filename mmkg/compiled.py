@@ -1,0 +1,32 @@
+"""Loops that numba compiles at their first use, and running them on several threads."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
+from typing import Any, TypeVar
+
+import numba
+import torch
+
+Result = TypeVar("Result")
+LEAST_ROWS_PER_THREAD = 64
+
+compiled: Any = numba.njit(cache=True, nogil=True, error_model="numpy")
+inlined: Any = numba.njit(inline="always")
+# Sums may be reordered, so that they fill vector registers. NaN and infinity keep their meaning.
+vectorised: Any = numba.njit(
+    cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "arcp", "afn"}
+)
+
+
+def in_parts(work: Callable[[slice], Result], rows: int) -> list[Result]:
+    """`work` on consecutive slices of the rows, on as many threads as torch uses.
+
+    Python's threads, since numba's own would bring a second OpenMP runtime in beside torch's.
+    """
+    parts = min(torch.get_num_threads(), rows // LEAST_ROWS_PER_THREAD)
+    if parts <= 1:
+        return [work(slice(0, rows))]
+    bounds = [rows * part // parts for part in range(parts + 1)]
+    with ThreadPoolExecutor(parts) as pool:
+        return list(pool.map(work, [slice(*ends) for ends in pairwise(bounds)]))

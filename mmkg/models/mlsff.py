@@ -1,0 +1,141 @@
+"""MLSFF's entity vectors: frozen tokens, the irrelevance filter and the multimodal encoder."""
+
+import time
+from collections.abc import Collection
+
+import torch
+from torch import Tensor, nn
+from torch_geometric.data import Data, HeteroData
+
+from mmkg.graph.mkg import ENTITY, FEATURES
+from mmkg.models.entity_encoder import FEATURE_SCALE
+from mmkg.models.frozen_features import FrozenFeatures
+from mmkg.models.pipeline import Pipeline
+from mmkg.nn import DistMult, IrrelevanceFilter, MultimodalEncoder
+from mmkg.nn.scorers import small_embedding
+from mmkg.training.protocol import prepared
+from mmkg.training.settings import TrainingSettings
+from mmkg.training.trainer import Trainer
+from mmkg.training.validation import Validation
+
+ENTITIES_PER_PASS = 2048
+
+
+class TokenEncoder(nn.Module):
+    """One code for each entity, from its text's and its picture's few cached tokens.
+
+    Each token has a learned vector for its place. Those are all the text that an entity without
+    one has, so that its picture is still attended to.
+    """
+
+    reads_edges = False
+
+    def __init__(
+        self,
+        graph: HeteroData,
+        channels: int,
+        modalities: Collection[str],
+        layers: int = 3,
+        fusion: str = "gate",
+        dropout: float = 0.1,
+    ) -> None:
+        super().__init__()
+        self.features = FrozenFeatures(graph, {"text", "image"} & {*modalities}, channels, True)
+        widths, nodes = self.features.widths, graph[ENTITY]
+        self.projections = nn.ModuleDict({n: nn.Linear(w, channels) for n, w in widths.items()})
+        tokens = {
+            modality: sum(nodes[n][0].numel() // nodes[n].size(-1) for n in names if n in widths)
+            for modality, names in FEATURES.items()
+        }
+        self.text_places = nn.Parameter(0.3 * torch.randn(max(1, tokens["text"]), channels))
+        self.picture_places = nn.Parameter(0.3 * torch.randn(tokens["image"], channels))
+        self.filter = IrrelevanceFilter(channels, fusion) if tokens["image"] else None
+        self.encoder = MultimodalEncoder(channels, layers, dropout)
+
+    def prepare(self, graph: Data) -> Data:
+        return self.features(graph)
+
+    def forward(self, graph: Data, rows: slice = slice(None)) -> Tensor:
+        def projected(modality: str) -> Tensor:
+            names = [name for name in FEATURES[modality] if name in self.projections]
+            return torch.cat([self.projections[name](graph[name][rows]) for name in names], 1)
+
+        tokens = self.text_places.expand(len(graph.n_id[rows]), -1, -1)
+        if "x_text" in self.projections:
+            tokens = tokens + projected("text") * graph.has_text[rows].view(-1, 1, 1)
+        if self.filter:
+            picture = projected("image") + self.picture_places
+            tokens = self.filter(tokens, picture, graph.has_image[rows])
+        return FEATURE_SCALE * self.encoder(tokens)
+
+
+class MLSFFEncoder(nn.Module):
+    """An entity's own embedding, if `structure` is among the modalities, plus a map of its code.
+
+    With `cached`, `tokens` is trained beforehand and run once, by `prepare`: it is too dear to run
+    for every entity that a graph layer reads at every step.
+    """
+
+    reads_edges = False
+
+    def __init__(
+        self,
+        num_entities: int,
+        channels: int,
+        tokens: TokenEncoder,
+        own_embedding: bool,
+        cached: bool,
+        structure_dropout: float = 0.9,
+    ) -> None:
+        super().__init__()
+        self.tokens = tokens
+        self.cached = cached
+        self.structure_dropout = structure_dropout
+        self.embedding = small_embedding(num_entities, channels) if own_embedding else None
+        self.project = nn.Linear(channels, channels)
+
+    def prepare(self, graph: Data) -> Data:
+        graph = self.tokens.prepare(graph)
+        if self.cached:
+            self.tokens.eval().requires_grad_(False)
+            starts = range(0, graph.num_nodes, ENTITIES_PER_PASS)
+            passes = (slice(start, start + ENTITIES_PER_PASS) for start in starts)
+            graph.x_code = torch.cat([self.tokens(graph, rows) for rows in passes])
+            for name in self.tokens.features:
+                del graph[name]
+        return graph
+
+    def forward(self, graph: Data) -> Tensor:
+        x = self.project(graph.x_code if self.cached else self.tokens(graph))
+        if self.embedding is None:
+            return x
+        shown = graph.has_structure
+        if self.training:
+            shown = shown & (torch.rand_like(x[:, 0]) * graph.degree >= self.structure_dropout)
+        return torch.addcmul(x, self.embedding(graph.n_id), shown.unsqueeze(1).to(x.dtype))
+
+
+def pretrain_tokens(
+    model: nn.Module, graph: Data, validation: Validation, settings: TrainingSettings, steps: int
+) -> None:
+    """If the model caches its codes, train them: for link prediction, under a plain scorer."""
+    encoder = getattr(model, "encoder", None)
+    if not (isinstance(encoder, MLSFFEncoder) and encoder.cached):
+        return
+    started = time.monotonic()
+    scorer = DistMult(encoder.project.in_features, graph.num_query_relations)
+    alone = Pipeline(encoder.tokens, [], scorer).to(graph.n_id.device)
+    own = TrainingSettings(
+        seed=settings.seed,
+        time_limit=settings.time_limit,
+        max_epochs=settings.epochs or settings.max_epochs,
+        batch_size=min(settings.batch_size, 256),
+        negatives=128,
+        learning_rate=0.3,
+        dense_learning_rate=0.001,
+        n3=0,
+        warmup_steps=steps // 20,
+    )
+    # No validation: each would run the encoder over all entities, and only the end is kept.
+    trainer = Trainer(alone, prepared(alone, graph), validation.emptied(), own, most_steps=steps)
+    trainer.fit(started, "Training the multimodal encoder")

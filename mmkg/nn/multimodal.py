@@ -1,0 +1,60 @@
+"""MLSFF's fusion of text and picture tokens (Zhai et al., 2023)."""
+
+import torch
+from torch import Tensor, nn
+
+FUSIONS = ("gate", "sum", "product")
+
+
+class IrrelevanceFilter(nn.Module):
+    """Lets each text token take in as much of the picture as agrees with it.
+
+        U   = softmax(T V^T / sqrt d) V
+        g_i = sigmoid(w . ((W_v U_i) * (W_t T_i)))
+        M_i = g_i U_i + (1 - g_i) T_i
+
+    The paper's ablations have M = U + T (`fusion="sum"`) and M = U * T (`"product"`). Without a
+    picture, M = T.
+    """
+
+    def __init__(self, channels: int, fusion: str = "gate") -> None:
+        super().__init__()
+        self.fusion = fusion
+        if fusion == "gate":
+            self.of_picture = nn.Linear(channels, channels, bias=False)
+            self.of_text = nn.Linear(channels, channels, bias=False)
+            self.agreement = nn.Linear(channels, 1, bias=False)
+
+    def forward(self, text: Tensor, picture: Tensor, has_picture: Tensor) -> Tensor:
+        """[B, text tokens, d], [B, picture tokens, d] and [B] to [B, text tokens, d]."""
+        has_picture = has_picture.view(-1, 1, 1)
+        picture = picture.where(has_picture, 0)
+        seen = (text @ picture.mT / text.size(2) ** 0.5).softmax(2) @ picture
+        if self.fusion == "gate":
+            gate = self.agreement(self.of_picture(seen) * self.of_text(text)).sigmoid()
+            mixed = torch.lerp(text, seen, gate)
+        else:
+            mixed = text + seen if self.fusion == "sum" else text * seen
+        return mixed.where(has_picture, text)
+
+
+class MultimodalEncoder(nn.Module):
+    """Transformer layers over the fused tokens. The first token's state stands for the entity."""
+
+    def __init__(self, channels: int, layers: int = 3, dropout: float = 0.1) -> None:
+        super().__init__()
+        heads = 4 if channels % 4 == 0 else 1
+        self.dropout = nn.Dropout(dropout)
+        self.layers = nn.ModuleList(
+            nn.TransformerEncoderLayer(
+                channels, heads, 2 * channels, dropout=0, batch_first=True, norm_first=True
+            )
+            for _ in range(layers)
+        )
+        self.norm = nn.LayerNorm(channels)
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        tokens = self.dropout(tokens)
+        for layer in self.layers:
+            tokens = layer(tokens)
+        return self.norm(tokens[:, 0])

@@ -1,0 +1,58 @@
+"""MLSFF's path encoder (Zhai et al., 2023), in the form of NCRL (Cheng et al., 2023)."""
+
+import torch
+from torch import Tensor, nn
+
+
+class WindowLSTM(nn.Module):
+    """Names the relation that joins the ends of a path, from the relations along it.
+
+        y_i   = the last LSTM state over window i
+        mu    = softmax_i(FC(y_i)),  y = sum_i mu_i y_i
+        theta = softmax((W_k [R; y]) (W_q y) / sqrt d),  z = theta^T [R; y]
+
+    z replaces the likeliest window, until one window spans what is left. Windows of width 1 cannot
+    shorten a path, so their weighted sum is final.
+    """
+
+    def __init__(self, num_relations: int, channels: int = 64, window: int = 2) -> None:
+        super().__init__()
+        self.window = window
+        self.relations = nn.Parameter(torch.randn(num_relations, channels))
+        self.lstm = nn.LSTM(channels, channels, batch_first=True)
+        self.window_score = nn.Linear(channels, 1)
+        self.query = nn.Linear(channels, channels)
+        self.key = nn.Linear(channels, channels)
+
+    def forward(self, sequences: Tensor) -> Tensor:
+        """[B, L] relations, padded with -1, to log theta [B, relations + 1]. The last is "none".
+
+        Each row is encoded on its own, so pass each distinct sequence once.
+        """
+        lengths = (sequences >= 0).sum(1)
+        out = self.relations.new_zeros(len(sequences), len(self.relations) + 1)
+        for length in lengths.unique().tolist():
+            rows = (lengths == length).nonzero().flatten()
+            x = nn.functional.embedding(sequences[rows, :length], self.relations)
+            out.index_copy_(0, rows, self._merge(x))
+        return out
+
+    def _merge(self, x: Tensor) -> Tensor:
+        paths, length, channels = x.shape
+        width = min(self.window, length)
+        windows = x.unfold(1, width, 1).transpose(2, 3).reshape(-1, width, channels)
+        states = self.lstm(windows)[0][:, -1].view(paths, -1, channels)
+        mu = self.window_score(states).softmax(1)
+        y = (mu * states).sum(1)
+
+        query = self.query(y) / channels**0.5
+        own = (query * self.key(y)).sum(1, keepdim=True)
+        log_theta = torch.cat([query @ self.key(self.relations).T, own], 1).log_softmax(1)
+        if width in (1, length):
+            return log_theta
+        theta = log_theta.clamp(min=-30).exp()
+        z = theta[:, :-1] @ self.relations + theta[:, -1:] * y
+        chosen = mu.argmax(1, keepdim=True)
+        place = torch.arange(length - width + 1, device=x.device).view(1, -1, 1)
+        rest = torch.where(place < chosen, x[:, : length - width + 1], x[:, width - 1 :])
+        return self._merge(torch.where(place == chosen, z.unsqueeze(1), rest))

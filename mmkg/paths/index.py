@@ -1,0 +1,130 @@
+"""Training facts and their inverses, laid out for walking."""
+
+from typing import NamedTuple
+
+import numpy as np
+from torch import Tensor
+
+from mmkg.compiled import inlined
+from mmkg.graph.facts import as_queries
+
+MOST_HOPS = 3
+
+
+class PathIndex(NamedTuple):
+    """Every fact as an edge each way, in compressed rows. Its size is linear in the facts.
+
+    Edges are sorted by source and relation. A *group* is the edges that share both; its order is
+    random, so its first few are a sample. The `near` arrays list each entity's edges once more, by
+    their targets' `rank`: a random order in which a target's chance to come early falls with its
+    degree, as a path through a hub says little.
+    """
+
+    start: np.ndarray
+    """Entity e has the edges start[e] to start[e + 1], in both orders."""
+    source: np.ndarray
+    relation: np.ndarray
+    """Query relations: 2r along a fact, 2r + 1 against it."""
+    target: np.ndarray
+    fact: np.ndarray
+    """The row of the edge's fact."""
+    inverse: np.ndarray
+    group: np.ndarray
+    group_start: np.ndarray
+    group_relation: np.ndarray
+    first_group: np.ndarray
+    """Entity e has the groups first_group[e] to first_group[e + 1]."""
+    rank: np.ndarray
+    near_edge: np.ndarray
+    near_rank: np.ndarray
+    num_relations: int
+    """Query relations, so twice the graph's."""
+
+    @property
+    def degree(self) -> np.ndarray:
+        return np.diff(self.start)
+
+    @property
+    def longest_body(self) -> int:
+        """The most hops whose relations, with one more, fit in a 64-bit number."""
+        return min(MOST_HOPS, int(62 / np.log2(self.num_relations + 1)) - 1)
+
+    def facts_along(self, edges: np.ndarray) -> list[tuple[int, int, int]]:
+        """The facts of one path as they were stated, whichever way they were walked."""
+        forward = [self.inverse[e] if self.relation[e] % 2 else e for e in edges if e >= 0]
+        return [
+            (int(self.source[e]), int(self.relation[e]) // 2, int(self.target[e])) for e in forward
+        ]
+
+
+def build_index(facts: Tensor, num_entities: int, seed: int = 0) -> PathIndex:
+    """`facts` are distinct rows of (head, relation, tail)."""
+    random = np.random.default_rng(seed)
+    edges = as_queries(facts).numpy()
+    count, num_relations = len(edges), 2 * (int(facts[:, 1].max()) + 1)
+    shuffled = random.permutation(count)
+    keys = (edges[:, 0] * num_relations + edges[:, 1])[shuffled]
+    by_key = keys.argsort(kind="stable")
+    order, keys = shuffled[by_key], keys[by_key]
+    source, relation, target = edges[order].T
+
+    position = np.empty(count, np.int64)
+    position[order] = np.arange(count)
+    opens_group = np.diff(keys, prepend=-1) > 0
+    entities = np.arange(num_entities + 1)
+    start = source.searchsorted(entities)
+    rank = (random.exponential(size=num_entities) * np.diff(start)).argsort(kind="stable").argsort()
+    near_edge = (source * num_entities + rank[target]).argsort(kind="stable")
+    arrays = {
+        "start": start,
+        "source": source,
+        "relation": relation,
+        "target": target,
+        "fact": order % len(facts),
+        "inverse": position[(order + len(facts)) % count],
+        "group": opens_group.cumsum() - 1,
+        "group_start": np.append(opens_group.nonzero()[0], count),
+        "group_relation": relation[opens_group],
+        "first_group": source[opens_group].searchsorted(entities),
+        "rank": rank,
+        "near_edge": near_edge,
+        "near_rank": rank[target[near_edge]],
+    }
+    narrow = {name: np.ascontiguousarray(array, np.int32) for name, array in arrays.items()}
+    return PathIndex(**narrow, num_relations=num_relations)
+
+
+def nothing_hidden(queries: int) -> np.ndarray:
+    """Kernels take, for each query, the rows of up to three facts that it may not walk, or -1."""
+    return np.full((queries, MOST_HOPS), -1, np.int64)
+
+
+@inlined
+def is_hidden(fact: int, hidden: np.ndarray, query: int) -> bool:
+    return (fact == hidden[query, 0]) | (fact == hidden[query, 1]) | (fact == hidden[query, 2])
+
+
+@inlined
+def first_at_least(values: np.ndarray, low: int, high: int, wanted: int) -> int:
+    while low < high:
+        middle = (low + high) >> 1
+        if values[middle] < wanted:
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+@inlined
+def edges_of(
+    first_group: np.ndarray,
+    group_relation: np.ndarray,
+    group_start: np.ndarray,
+    entity: int,
+    relation: int,
+) -> tuple[int, int]:
+    """The range of an entity's edges under one query relation; it may be empty."""
+    end = first_group[entity + 1]
+    group = first_at_least(group_relation, first_group[entity], end, relation)
+    found = (group < end) and (group_relation[group] == relation)
+    return group_start[group], group_start[group + found]

@@ -1,0 +1,148 @@
+"""Rules that name an entity: "those who play for this club tend to be born in that city".
+
+They are too many to store, so they are counted when a question needs them. A *trait* is a relation
+with its other end, and an entity's *peers* share a trait with it.
+"""
+
+import numpy as np
+
+from mmkg.compiled import compiled, inlined
+from mmkg.paths.index import PathIndex, edges_of, is_hidden
+from mmkg.paths.rules import DOUBT
+
+MOST_TRAITS = 96
+MOST_PEERS = 96
+MOST_ANSWERS = 128
+MOST_CANDIDATE_TRAITS = 256
+TALLY = ("best", "second", "third", "sum", "traits", "rarity")
+
+
+@inlined
+def _tally(tallies: np.ndarray, query: int, column: int, confidence: float, rarity: float) -> bool:
+    """Enter one rule's confidence under the names of `TALLY`. True if it is the best so far."""
+    best, second = tallies[query, column, 0], tallies[query, column, 1]
+    tallies[query, column, 0] = max(best, confidence)
+    tallies[query, column, 1] = max(second, min(best, confidence))
+    tallies[query, column, 2] = max(tallies[query, column, 2], min(second, confidence))
+    tallies[query, column, 3] += confidence
+    tallies[query, column, 4] += 1
+    tallies[query, column, 5] += confidence * rarity
+    return confidence > best
+
+
+@compiled
+def peers_of_asker(
+    index: PathIndex,
+    entities: np.ndarray,
+    relations: np.ndarray,
+    candidates: np.ndarray,
+    hidden: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each trait of the asker: what share of those peers who have an answer has the candidate?
+
+    Gives the tallies [Q, K, 6], and the edges [Q, K, 3] of a path that bears the best rule out.
+    """
+    target, fact, group_start = index.target, index.fact, index.group_start
+    first_group, group_relation = index.first_group, index.group_relation
+    queries, width = candidates.shape
+    tallies = np.zeros((queries, width, len(TALLY)), np.float32)
+    witness = np.full((queries, width, 3), -1, np.int32)
+    column_of = np.full(len(index.rank), -1, np.int32)
+    votes, voted = np.zeros(width, np.int32), np.empty((width, 3), np.int32)
+    for query in range(queries):
+        asker = entities[query]
+        for column in range(width):
+            column_of[candidates[query, column]] = column
+        low = index.start[asker]
+        for at in range(low, min(index.start[asker + 1], low + MOST_TRAITS)):
+            trait = index.near_edge[at]
+            if is_hidden(fact[trait], hidden, query):
+                continue
+            group = index.group[index.inverse[trait]]
+            begin, end = group_start[group], group_start[group + 1]
+            answering, touched = 0, 0
+            for to_peer in range(begin, min(end, begin + MOST_PEERS)):
+                if target[to_peer] == asker or is_hidden(fact[to_peer], hidden, query):
+                    continue
+                first, last = edges_of(
+                    first_group, group_relation, group_start, target[to_peer], relations[query]
+                )
+                answering += last > first
+                for answer in range(first, min(last, first + MOST_ANSWERS)):
+                    column = column_of[target[answer]]
+                    # Sharing the candidate itself is a direct link, which path rules cover.
+                    if column < 0 or target[answer] == target[trait]:
+                        continue
+                    if not is_hidden(fact[answer], hidden, query):
+                        if not votes[column]:
+                            voted[touched, 0], voted[touched, 1] = to_peer, answer
+                            voted[touched, 2] = column
+                            touched += 1
+                        votes[column] += 1
+            rarity = 1 / np.sqrt(end - begin)
+            for entry in range(touched):
+                column = voted[entry, 2]
+                if _tally(tallies, query, column, votes[column] / (answering + DOUBT), rarity):
+                    witness[query, column, 0] = trait
+                    witness[query, column, 1] = voted[entry, 0]
+                    witness[query, column, 2] = voted[entry, 1]
+                votes[column] = 0
+        for column in range(width):
+            column_of[candidates[query, column]] = -1
+    return tallies, witness
+
+
+@compiled
+def peers_of_candidate(
+    index: PathIndex,
+    entities: np.ndarray,
+    relations: np.ndarray,
+    candidates: np.ndarray,
+    hidden: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each trait of the candidate: what share of those peers are known answers already?
+
+    Gives the same as `peers_of_asker`.
+    """
+    target, fact, group_start, begin = index.target, index.fact, index.group_start, index.start
+    near_edge, inverse, group_of = index.near_edge, index.inverse, index.group
+    queries, width = candidates.shape
+    tallies = np.zeros((queries, width, len(TALLY)), np.float32)
+    witness = np.full((queries, width, 3), -1, np.int32)
+    # For each trait, by its group: the votes, and the first two edges of a path to it.
+    votes = np.zeros((len(group_start), 3), np.int32)
+    voted = np.empty(MOST_ANSWERS * MOST_CANDIDATE_TRAITS, np.int32)
+    for query in range(queries):
+        asker, touched = entities[query], 0
+        first, last = edges_of(
+            index.first_group, index.group_relation, group_start, asker, relations[query]
+        )
+        for answer in range(first, min(last, first + MOST_ANSWERS)):
+            if is_hidden(fact[answer], hidden, query):
+                continue
+            low = begin[target[answer]]
+            for at in range(low, min(begin[target[answer] + 1], low + MOST_CANDIDATE_TRAITS)):
+                trait = near_edge[at]
+                if target[trait] != asker and not is_hidden(fact[trait], hidden, query):
+                    group = group_of[inverse[trait]]
+                    if not votes[group, 0]:
+                        votes[group, 1], votes[group, 2], voted[touched] = answer, trait, group
+                        touched += 1
+                    votes[group, 0] += 1
+        sampled = max(1, (last - first) / MOST_ANSWERS)
+        for column in range(width if touched else 0):
+            candidate = candidates[query, column]
+            low = begin[candidate]
+            for at in range(low, min(begin[candidate + 1], low + MOST_CANDIDATE_TRAITS)):
+                back = inverse[near_edge[at]]
+                group = group_of[back]
+                if votes[group, 0] and not is_hidden(fact[back], hidden, query):
+                    peers = group_start[group + 1] - group_start[group] - 1
+                    confidence = min(votes[group, 0] * sampled, peers) / (peers + DOUBT)
+                    if _tally(tallies, query, column, confidence, 1 / np.sqrt(peers + 1)):
+                        witness[query, column, 0] = votes[group, 1]
+                        witness[query, column, 1] = votes[group, 2]
+                        witness[query, column, 2] = back
+        for entry in range(touched):
+            votes[voted[entry], 0] = 0
+    return tallies, witness

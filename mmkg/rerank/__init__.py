@@ -1,0 +1,1 @@
+"""The second stage: a shortlist, the evidence for each entity on it, and the mixer."""
