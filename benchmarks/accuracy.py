@@ -1,66 +1,71 @@
-"""Test accuracy of the default recipe: python benchmarks/accuracy.py [CASE ...]
+"""Test accuracy: python benchmarks/accuracy.py [CASE ...]
 
-Data is read from $MMKG_DATA/<data set>. Runs go to runs/<case>-<commit>, where an interrupted one
-is resumed. Without arguments, the cases that have no result yet are run.
+The cases are in cases.py. Data is read from $MMKG_DATA/<data set>. Runs go to runs/<case>-<commit>,
+where an interrupted one is resumed. Without arguments, the cases that have no result yet are run.
 """
 
 import json
 import os
+import shutil
 import sys
-from dataclasses import dataclass, field
+import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import record
+from cases import CASES, Case
 
 
-@dataclass(frozen=True)
-class Case:
-    data: str
-    options: dict[str, Any] = field(default_factory=dict)
-    shuffle_pictures: bool = False
-
-
-CASES = {
-    "fb15k-237": Case("FB15k-237", {"modalities": "structure", "time_limit": 600}),
-    "fb15k-237-text": Case("FB15k-237", {"time_limit": 600}),
-    "umls": Case("UMLS"),
-    "kanji": Case("kanji"),
-    "kanji-structure": Case("kanji", {"modalities": "structure"}),
-    "kanji-shuffled-pictures": Case("kanji", shuffle_pictures=True),
-}
-
-
-def train(case: Case, out: str) -> dict[str, Any]:
+def load(case: Case) -> Any:
     import torch
 
     import mmkg
 
-    data = mmkg.load_dataset(Path(os.environ["MMKG_DATA"]) / case.data)
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(os.environ["MMKG_DATA"]) / case.data
+        if case.valid_from_train:
+            folder = shutil.copytree(
+                folder, Path(scratch, case.data), ignore=shutil.ignore_patterns("valid*")
+            )
+        data = mmkg.load_dataset(folder)
     if case.shuffle_pictures:
         nodes = data.graph["entity"]
         owners = [entity for entity, own in enumerate(nodes.pictures) if own]
         order = torch.randperm(len(owners), generator=torch.Generator().manual_seed(0))
         dealt = dict(zip(owners, (nodes.pictures[owners[at]] for at in order), strict=True))
         nodes.pictures = [dealt.get(entity, ()) for entity in range(nodes.num_nodes)]
-    run = mmkg.train(data, out, resume=True, **case.options).record
+    return data
+
+
+def train(case: Case, out: str) -> dict[str, Any]:
+    import mmkg
+
+    run = mmkg.train(load(case), out, resume=True, **case.options).record
     return {
         "data": case.data,
         "options": case.options,
         "modalities": run["modalities"],
-        "settings": run["settings"],
         "epochs": round(run["history"][-1]["epoch"], 1),
         "training_seconds": round(run["training_seconds"], 1),
+        "second_stage": run["second_stage"] and run["second_stage"]["choices"],
         **run["metrics"],
     }
+
+
+def measure(names: Iterable[str]) -> None:
+    for name in names:
+        case, commit = CASES[name], record.commit()
+        out, base = (record.ROOT / "runs" / f"{n}-{commit}" for n in (name, case.first_stage_of))
+        if base.exists() and not out.exists():
+            shutil.copytree(base, out)
+        figures = record.in_new_process(__file__, name, out)
+        command = f"python benchmarks/accuracy.py {name}"
+        record.write(name, command, commit, figures, case.options.get("seed", 0))
 
 
 if __name__ == "__main__":
     if sys.argv[1:2] == ["--child"]:
         print(json.dumps(train(CASES[sys.argv[2]], sys.argv[3])))
-        sys.exit()
-    missing = [name for name in CASES if not (record.RESULTS / f"{name}.json").exists()]
-    for name in sys.argv[1:] or missing:
-        commit = record.commit()
-        figures = record.in_new_process(__file__, name, record.ROOT / "runs" / f"{name}-{commit}")
-        record.write(name, f"python benchmarks/accuracy.py {name}", commit, figures)
+    else:
+        measure(sys.argv[1:] or [name for name in CASES if not record.read(name)])

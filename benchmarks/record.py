@@ -52,10 +52,16 @@ def write(name: str, command: str, at_commit: str, figures: dict[str, Any], seed
         "cpu": torch.cpu.get_capabilities().get("cpu_name", platform.machine()),
         "instructions": torch.backends.cpu.get_cpu_capability(),
         "cores": os.cpu_count(),
+        "threads": torch.get_num_threads(),
         "gpu": torch.cuda.get_device_name() if torch.cuda.is_available() else None,
     }
     software = {package: version(package) for package in ("torch", "torch-geometric")}
     result = {"command": command, "commit": at_commit, "hardware": hardware, "software": software}
     text = json.dumps(result | {"seed": seed} | figures, indent=2)
     (RESULTS / f"{name}.json").write_text(text + "\n")
-    print(text)
+    print(f"Wrote {name}.json")
+
+
+def read(name: str) -> dict[str, Any] | None:
+    file = RESULTS / f"{name}.json"
+    return json.loads(file.read_text()) if file.exists() else None

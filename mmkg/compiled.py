@@ -1,5 +1,6 @@
 """Loops that numba compiles at their first use, and running them on several threads."""
 
+import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
@@ -7,6 +8,7 @@ from typing import Any, TypeVar
 
 import numba
 import torch
+from numba.core import event
 
 Result = TypeVar("Result")
 LEAST_ROWS_PER_THREAD = 64
@@ -17,6 +19,14 @@ inlined: Any = numba.njit(inline="always")
 vectorised: Any = numba.njit(
     cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "arcp", "afn"}
 )
+
+_compiling: Any = event.TimingListener()  # type: ignore[no-untyped-call]
+event.register("numba:compiler_lock", _compiling)  # type: ignore[no-untyped-call]
+
+
+def working_time() -> float:
+    """A clock that stands still during compilation, which would eat a first run's time limit."""
+    return time.monotonic() - (_compiling.duration if _compiling.done else 0)
 
 
 def in_parts(work: Callable[[slice], Result], rows: int) -> list[Result]:

@@ -58,8 +58,8 @@ def named(data, facts=None):
 
 
 def all_scores(run):
-    queries = as_queries(run.data.train)
-    return run.ranker(queries[:, 0].to(run.ranker.device), queries[:, 1].to(run.ranker.device))
+    entity, relation, _ = as_queries(run.data.train)[::7].T.to(run.stages.device).contiguous()
+    return run.stages.scorer("entities")(entity, relation)
 
 
 def drawing(colour="red", shape="ellipse", size=(96, 64), offset=0):

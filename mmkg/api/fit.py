@@ -1,7 +1,6 @@
 """The stages of a training, in order, each with its share of the time limit."""
 
 import dataclasses
-import time
 from typing import Any
 
 import torch
@@ -10,6 +9,7 @@ from torch import nn
 from mmkg import __version__
 from mmkg.api.plan import Plan
 from mmkg.api.run import Run
+from mmkg.compiled import working_time
 from mmkg.evaluation.calibration import Calibration
 from mmkg.graph.dataset import Dataset
 from mmkg.graph.facts import QUESTIONS
@@ -34,9 +34,9 @@ def fit(
     device: torch.device,
     checkpoints: Checkpoints | None,
 ) -> Run:
-    started, limit = time.monotonic(), plan.training.time_limit
+    started, limit = working_time(), plan.training.time_limit
     model, spent, history = _fit_first_stage(data, plan, given, device, checkpoints, started)
-    fitted = time.monotonic()
+    fitted = working_time()
     budget = Budget(None if limit is None else limit - spent)
 
     stages = Stages(data, model, plan.modalities, device, plan.training.relation_weight > 0)
@@ -56,7 +56,7 @@ def fit(
         "history": history,
         "second_stage": stages.second and stages.second.pack()[0],
         "calibration": calibrations,
-        "training_seconds": spent + time.monotonic() - fitted,
+        "training_seconds": spent + working_time() - fitted,
     }
     return Run(stages, record)
 

@@ -69,8 +69,9 @@ def trained(run: "Run") -> None:
     if figures:
         metrics(figures)
     if "valid" in figures:
-        mixed = ", fitted the mixer (their figure is cross-validated)" * bool(run.stages.second)
-        _say(f"The validation facts chose the checkpoint{mixed} and calibrated the probabilities.")
+        _say("The validation facts chose the checkpoint and calibrated the probabilities.")
+        if run.stages.second:
+            _say("They also fitted the mixer, so their own figure is cross-validated.")
     if reason := run.data.why_no_figure("test"):
         _say(reason)
     _next_step(run)

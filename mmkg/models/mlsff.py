@@ -1,12 +1,12 @@
 """MLSFF's entity vectors: frozen tokens, the irrelevance filter and the multimodal encoder."""
 
-import time
 from collections.abc import Collection
 
 import torch
 from torch import Tensor, nn
 from torch_geometric.data import Data, HeteroData
 
+from mmkg.compiled import working_time
 from mmkg.graph.mkg import ENTITY, FEATURES
 from mmkg.models.entity_encoder import FEATURE_SCALE
 from mmkg.models.frozen_features import FrozenFeatures
@@ -122,7 +122,7 @@ def pretrain_tokens(
     encoder = getattr(model, "encoder", None)
     if not (isinstance(encoder, MLSFFEncoder) and encoder.cached):
         return
-    started = time.monotonic()
+    started = working_time()
     scorer = DistMult(encoder.project.in_features, graph.num_query_relations)
     alone = Pipeline(encoder.tokens, [], scorer).to(graph.n_id.device)
     own = TrainingSettings(

@@ -34,6 +34,7 @@ _STRUCTURE, _PICTURES = ("structure",), ("structure", "image")
 _TEXT_AND_PICTURES = ("structure", "text", "image")
 _DISTANCE = {"n3": 0, "relation_weight": 0, "learning_rate": 0.04, "negatives": 256}
 _TRANSE = {**_DISTANCE, "scorer": "transe"}
+_RGCN = {"scorer": "distmult", "graph_layers": 1, "graph_layer": "rgcn", "neighbours": 16}
 _MLSFF = {
     "rank": 200,
     "scorer": "conv",
@@ -71,8 +72,8 @@ RECIPES = {
     "complex": Recipe(_STRUCTURE),
     "distmult": Recipe(_STRUCTURE, {"scorer": "distmult"}),
     "transe": Recipe(_STRUCTURE, _TRANSE),
-    "rotate": Recipe(_STRUCTURE, {**_DISTANCE, "scorer": "rotate"}),
-    "rgcn": Recipe(_STRUCTURE, {"scorer": "distmult", "graph_layers": 1, "graph_layer": "rgcn"}),
+    "rotate": Recipe(_STRUCTURE, {**_DISTANCE, "scorer": "rotate", "learning_rate": 0.1}),
+    "rgcn": Recipe(_STRUCTURE, _RGCN),
     "ikrl": Recipe(_PICTURES, _TRANSE, architectures.ikrl, _PICTURES),
     "transae": Recipe(_TEXT_AND_PICTURES, _TRANSE, architectures.transae),
     "rsme": Recipe(_PICTURES, {"n3": 0.01}, architectures.rsme, _PICTURES),

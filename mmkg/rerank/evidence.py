@@ -106,9 +106,8 @@ class EntityEvidence:
         return _allowed(columns, self.kinds)
 
     def witnesses(self, asked: Questions) -> tuple[JudgedPaths, Paths | None]:
-        return self.paths.judged(asked), self.paths.peers(asked)[
-            1
-        ] if "peers" in self.kinds else None
+        through_peers = self.paths.peers(asked)[1] if "peers" in self.kinds else None
+        return self.paths.judged(asked), through_peers
 
     def mixing_group(self, second: Tensor) -> Tensor:
         return second

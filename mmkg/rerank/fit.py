@@ -1,10 +1,10 @@
 """Training the second stage. Only the mixers see validation facts."""
 
 import dataclasses
-import time
 
 import torch
 
+from mmkg.compiled import working_time
 from mmkg.console import progress
 from mmkg.evaluation.ranks import chunk_size
 from mmkg.graph.answers import KnownAnswers
@@ -64,7 +64,7 @@ def _fit_features(
     training: TrainingSettings,
     budget: Budget,
 ) -> None:
-    started = time.monotonic()
+    started = working_time()
     own = TrainingSettings(
         seed=training.seed,
         batch_size=min(training.batch_size, 512),

@@ -14,11 +14,14 @@ from mmkg.rerank.mixer import FIRST_STAGE, FOLDS, Mixer, kind_of
 
 LEAST_QUESTIONS = {"linear": 20, "network": 200}
 QUESTIONS_PER_STEP = 128
-EPOCHS = {"linear": 3, "network": 8}
+EPOCHS = {"linear": 3, "network": 5}
 LEAST_STEPS = {"linear": 40, "network": 150}
-LEARNING_RATE = {"linear": 0.02, "network": 0.005}
+LEARNING_RATE = {"linear": 0.02, "network": 0.008}
 # Precisions of Gaussian priors: a relation needs many questions to depart from the shared weights.
-SHRINKAGE = {"shared": 5.0, "by_relation": 30.0}
+SHRINKAGE = {
+    "linear": {"shared": 5.0, "by_relation": 30.0},
+    "network": {"shared": 5.0, "by_relation": 150.0},
+}
 QUESTIONS_PER_PASS = 512
 MOST_QUESTIONS_FOR_DROPPING = 4000
 MASKED = -1e4
@@ -145,7 +148,7 @@ def _fit(
                     batch = examples[rows[torch.randint(len(rows), (per_step,))]]
                     losses = batch.losses(mixer.member(fold, batch.x, batch.relation))
                     (losses.sum() / per_step * len(examples) / answers).backward()
-        for name, precision in SHRINKAGE.items():
+        for name, precision in SHRINKAGE[kind].items():
             weights = getattr(mixer, name)
             weights.grad.add_(weights.detach(), alpha=precision / answers)
         optimizer.step()

@@ -1,7 +1,8 @@
 """Sharing a time limit among stages."""
 
 import math
-import time
+
+from mmkg.compiled import working_time
 
 
 class Budget:
@@ -9,10 +10,10 @@ class Budget:
 
     def __init__(self, seconds: float | None) -> None:
         self._seconds = math.inf if seconds is None else max(seconds, 0)
-        self._end = time.monotonic() + self._seconds
+        self._end = working_time() + self._seconds
 
     def seconds_left(self) -> float | None:
-        return None if math.isinf(self._end) else max(self._end - time.monotonic(), 0)
+        return None if math.isinf(self._end) else max(self._end - working_time(), 0)
 
     def share_left(self) -> float:
         left = self.seconds_left()

@@ -1,7 +1,6 @@
 """The one training loop."""
 
 import math
-import time
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch_geometric.data import Data
 
+from mmkg.compiled import working_time
 from mmkg.console import progress as progress_bar
 from mmkg.device import quick_products
 from mmkg.errors import InputError
@@ -69,11 +69,11 @@ class Trainer:
             )
 
     def fit(self, started: float, label: str = "Training") -> Progress:
-        """`started` is the `time.monotonic()` from which the time limit counts."""
+        """`started` is the `working_time()` from which the time limit counts."""
         state, model = self.progress, self.learner.model
         self._origin = started - state.seconds
         deadline = self._deadline()
-        saved = time.monotonic()
+        saved = working_time()
         # The bar counts steps, or seconds where the clock decides.
         limit = None if self.settings.epochs else self.settings.time_limit
         layout = "{l_bar}{bar}| {elapsed}, at most {remaining} left{postfix}"
@@ -85,9 +85,9 @@ class Trainer:
                 self._step(rows)
                 if state.step % self.validate_every == 0:
                     bar.set_postfix_str(self._validate(), refresh=False)
-                if time.monotonic() - saved >= self.settings.checkpoint_seconds:
+                if working_time() - saved >= self.settings.checkpoint_seconds:
                     self._save()
-                    saved = time.monotonic()
+                    saved = working_time()
                 bar.update(min(self._seconds(), limit) - bar.n if limit else 1)
             # Saved first: a longer run would not have had the extra validation.
             self._save()
@@ -151,13 +151,13 @@ class Trainer:
         limit = self.settings.time_limit
         if limit is None or not len(self.validation):
             return math.inf if limit is None else limit
-        before = time.monotonic()
+        before = working_time()
         self._valid_mrr(PROBE_FACTS)
-        validation = (time.monotonic() - before) * max(1, len(self.validation) / PROBE_FACTS)
+        validation = (working_time() - before) * max(1, len(self.validation) / PROBE_FACTS)
         return limit - min(CLOSING_VALIDATIONS * validation, limit / 2)
 
     def _seconds(self) -> float:
-        return time.monotonic() - self._origin
+        return working_time() - self._origin
 
     def _save(self) -> None:
         self.progress.seconds = self._seconds()
