@@ -3,7 +3,7 @@ import torch
 from hypothesis import HealthCheck, settings
 
 import mmkg
-from tests.graphs import grouped_facts, write_rows
+from tests.graphs import citizen_facts, dataset_of, grouped_facts, write_rows
 
 settings.register_profile(
     "quick",
@@ -42,3 +42,9 @@ def shop(tmp_path_factory):
     write_rows(folder / "data/entities.tsv", [("id", "name"), *names.items()])
     write_rows(folder / "data/relations.tsv", [("id", "name"), ("colour", "has colour")])
     return mmkg.train(folder / "data", folder / "run", modalities="structure", epochs=20, rank=16)
+
+
+@pytest.fixture(scope="session")
+def citizens():
+    """A run whose first stage is too weak to know the graph's rule. Tests must not change it."""
+    return mmkg.train(dataset_of(citizen_facts()), epochs=3, rank=4, shortlist=32)

@@ -34,6 +34,20 @@ def grouped_facts(items=90, groups=6):
     ]
 
 
+def citizen_facts(people=300, cities=60, countries=12):
+    """A person's nationality is the country of their birthplace. Whom they know is noise."""
+    draw = random.Random(0)
+    facts = [(f"city{n}", "lies in", f"country{n % countries}") for n in range(cities)]
+    for person in range(people):
+        city = draw.randrange(cities)
+        facts += [
+            (f"person{person}", "born in", f"city{city}"),
+            (f"person{person}", "nationality", f"country{city % countries}"),
+            (f"person{person}", "knows", f"person{draw.randrange(people)}"),
+        ]
+    return facts
+
+
 def random_facts(entities=150, count=3000):
     draw = random.Random(0)
     pairs = (draw.sample(range(entities), 2) for _ in range(count))

@@ -12,7 +12,8 @@ import pytest
 import mmkg
 from mmkg.cli.app import app
 from mmkg.encoders.attach import EncoderSettings
-from mmkg.models.recipes import ModelSettings
+from mmkg.models.architectures import ModelSettings
+from mmkg.rerank.settings import RerankSettings
 from mmkg.training.settings import TrainingSettings
 
 ROOT = Path(__file__).parent.parent
@@ -61,5 +62,5 @@ def test_commands_in_the_readme(capsys):
 
 def test_every_setting_is_documented():
     page = (ROOT / "docs/settings.md").read_text("utf-8")
-    kinds = (EncoderSettings, ModelSettings, TrainingSettings)
+    kinds = (EncoderSettings, ModelSettings, TrainingSettings, RerankSettings)
     assert [f.name for k in kinds for f in dataclasses.fields(k) if f"`{f.name}`" not in page] == []

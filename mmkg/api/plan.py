@@ -86,7 +86,7 @@ class Plan:
     def first_stage_share(self) -> float:
         """Of the time limit. The second stage needs more if it has a scorer of its own to train."""
         if not self.rerank.rerank:
-            return 1
+            return 0.98
         has_scorer = "features" in self.rerank.kinds and self.modalities != ["structure"]
         return 0.55 if has_scorer else 0.7
 

@@ -17,6 +17,7 @@ SMALL_GRAPH = {
     "dense_learning_rate": 0.003,
     "feature_dropout": 0.1,
     "feature_rank": 256,
+    "feature_width": 128,
 }
 
 

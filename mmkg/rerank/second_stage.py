@@ -8,9 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch_geometric.data import HeteroData
 
-from mmkg.graph.mkg import count_query_relations, facts_of
+from mmkg.graph.mkg import count_query_relations
 from mmkg.models.feature_scorer import feature_scorer
-from mmkg.models.recipes import SMALL_GRAPH_FACTS
 from mmkg.nn import WindowLSTM
 from mmkg.paths import Rules
 from mmkg.rerank.mixer import Mixer
@@ -43,10 +42,11 @@ class SecondStage:
     ) -> "SecondStage":
         lstm = features = None
         if "lstm" in settings.kinds:
-            lstm = WindowLSTM(rules.num_relations, window=settings.window)
+            lstm = WindowLSTM(rules.num_relations, settings.lstm_width, settings.window)
         if "features" in settings.kinds and {*modalities} != {"structure"}:
-            channels = 128 if len(facts_of(graph)) < SMALL_GRAPH_FACTS else 384
-            features = feature_scorer(graph, modalities, channels, rules.num_relations)
+            features = feature_scorer(
+                graph, modalities, settings.feature_width, rules.num_relations
+            )
         return cls(settings, hops, rules, lstm, features)
 
     def pack(self) -> tuple[dict[str, Any], dict[str, Tensor]]:

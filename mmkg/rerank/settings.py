@@ -18,6 +18,8 @@ class RerankSettings(Settings):
     without: str = ""
     mixer: str = setting("auto", choices=("auto", "network", "linear", "prior", "none"))
     mixer_facts: int = setting(20_000, least=1)
+    lstm_width: int = setting(64, least=1)
+    feature_width: int = setting(384, least=1)
     feature_steps: int = setting(1200, least=1)
 
     def __post_init__(self) -> None:

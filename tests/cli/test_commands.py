@@ -71,6 +71,17 @@ def test_predict_equals_its_python_twin(cli, shop):
     assert json.loads(cli("predict", shop.path, *question, "--json")) == expected.to_dict("records")
 
 
+def test_explanations_and_rules_equal_their_python_twins(cli, shop):
+    question = ["--tail", "size1", "--relation", "size", "--exclude-known", "train", "--explain"]
+    found = shop.predict(relation="size", tail="size1", exclude_known="train", explain=True)
+    assert json.loads(cli("predict", shop.path, *question, "--json")) == found.to_dict("records")
+    assert found["path_names"][0][0] in cli("predict", shop.path, *question)
+    rules = shop.rules("size")
+    printed = cli("rules", shop.path, "--relation", "size", "--json")
+    assert json.loads(printed) == rules.to_dict("records")
+    assert rules["body_name"][0] in cli("rules", shop.path, "--relation", "size")
+
+
 def test_names_show_literally_and_cannot_steer_the_terminal(cli, tmp_path):
     names = ["[red]x[/red]", "[/b]", ":smile:", "<b>bold</b>", "-dash", "a\x1b[2Jb"]
     write_rows(tmp_path / "triples.tsv", [(name, "a.b/c__d", "keys") for name in names])

@@ -35,6 +35,18 @@ def test_the_best_suggestion_is_usually_the_held_out_fact_and_says_so(shop):
     assert sum(row["probability"] for row in best) / 36 == pytest.approx(accuracy, abs=0.15)
 
 
+def test_the_relation_between_two_entities_is_predicted_and_evaluated(shop):
+    ranks = []
+    for head, relation, tail in named(shop.data, shop.data.test):
+        found = shop.predict(head=head, tail=tail, k=None, exclude_known="train")
+        assert sorted(found["relation"]) == ["colour", "maker", "shelf", "size"]
+        ranks.append(1 + found["relation"].tolist().index(relation))
+    figures = shop.evaluate()["relations"]
+    assert figures["queries"] == 36
+    assert figures["mrr"] == pytest.approx(sum(1 / rank for rank in ranks) / 36)
+    assert figures["mrr"] > 0.9
+
+
 @pytest.mark.parametrize("typed", ["Oak table", " oak TABLE ", "ITEM0"])
 def test_a_name_stands_for_its_id(shop, typed):
     assert shop.predict(typed, "has colour").equals(shop.predict("item0", "colour"))
@@ -46,8 +58,8 @@ def test_a_name_stands_for_its_id(shop, typed):
         ({"head": "Oak tabel", "relation": "colour"}, "Did you mean 'Oak table'"),
         ({"head": "item0", "relation": "color"}, "Did you mean 'colour'"),
         ({"head": "Stool", "relation": "colour"}, "ids 'item1', 'item2'"),
-        ({"head": "item0"}, "Give a relation"),
-        ({"head": "item0", "relation": "colour", "tail": "colour0"}, "either a head or a tail"),
+        ({"head": "item0"}, "Give two of"),
+        ({"head": "item0", "relation": "colour", "tail": "colour0"}, "Give two of"),
         ({"head": "item0", "relation": "colour", "k": 0}, "at least 1"),
         ({"head": "item0", "relation": "colour", "exclude_known": "test"}, "exclude_known"),
     ],

@@ -9,23 +9,26 @@ from tests.graphs import all_scores, dataset_of, random_facts, small_graphs, wri
 @pytest.mark.parametrize(
     ("choice", "least_mrr"),
     [
+        ({"rerank": True}, 0.9),
         ({}, 0.9),
         ({"model": "distmult"}, 0.9),
+        ({"model": "transe"}, 0.8),
+        ({"model": "rotate"}, 0.8),
+        ({"model": "rgcn"}, 0.8),
         ({"scorer": "conv"}, 0.8),
-        ({"graph_layers": 1, "graph_layer": "rgcn"}, 0.8),
         ({"graph_layers": 1, "graph_layer": "wgcn"}, 0.8),
         ({"graph_layers": 2, "scorer": "conv"}, 0.5),
     ],
     ids=str,
 )
 def test_each_kind_of_model_learns_a_rule_and_reloads(grouped, tmp_path, choice, least_mrr):
-    run = mmkg.train(grouped, tmp_path, epochs=30, rank=16, **choice)
+    run = mmkg.train(grouped, tmp_path, epochs=30, rank=16, **{"rerank": False} | choice)
     assert run.evaluate()["mrr"] > least_mrr
     assert torch.equal(all_scores(mmkg.load(tmp_path)), all_scores(run))
 
 
 def test_random_facts_score_at_chance():
-    figures = mmkg.train(dataset_of(random_facts()), epochs=15, rank=16).evaluate()
+    figures = mmkg.train(dataset_of(random_facts()), epochs=15, rank=16, shortlist=32).evaluate()
     assert figures["mr"] == pytest.approx(72, abs=7)
     assert figures["mrr"] < 0.06
 
@@ -34,8 +37,10 @@ def test_random_facts_score_at_chance():
 @given(small_graphs)
 def test_any_graph_with_a_fact_trains_and_answers(facts):
     data = dataset_of(facts)
-    head, relation, _ = facts[0]
-    found = mmkg.train(data, epochs=2, rank=4).predict(head, relation, k=None, exclude_known=False)
+    head, relation, tail = facts[0]
+    run = mmkg.train(data, epochs=2, rank=4, lstm_width=4)
+    assert len(run.predict(head, tail=tail, exclude_known=False, explain=True)) > 0
+    found = run.predict(head, relation, k=None, exclude_known=False, explain=True)
     assert sorted(found["tail"]) == data.graph.entities.ids
     assert found["probability"].between(0, 1).all()
 
@@ -59,7 +64,7 @@ def test_features_place_entities_that_have_no_facts(tmp_path, modality):
     nodes[f"has_{modality}"] = torch.arange(205) < 200
     nodes[f"x_{modality}"][200:] = torch.nan
     assert mmkg.train(data, epochs=20, rank=8).evaluate()["mrr"] > 0.9
-    assert mmkg.train(data, epochs=20, rank=8, modalities="structure").evaluate()["mrr"] < 0.3
+    assert mmkg.train(data, epochs=20, rank=8, model="complex").evaluate()["mrr"] < 0.3
 
 
 @pytest.mark.parametrize(
@@ -71,9 +76,11 @@ def test_features_place_entities_that_have_no_facts(tmp_path, modality):
         ({"rank": "big"}, "takes a whole number"),
         ({"rank": 0}, "at least 1"),
         ({"n3": "nan"}, "at least 0"),
-        ({"scorer": "transe"}, "takes complex or"),
+        ({"scorer": "tucker"}, "takes complex"),
         ({"modalities": "structure,images"}, "Did you mean 'image'"),
         ({"modalities": ["text"]}, "No entity has the modality 'text'"),
+        ({"without": "drect"}, "Did you mean 'direct'"),
+        ({"window": 4}, "window"),
         ({"device": "abacus"}, "--device cpu"),
     ],
 )

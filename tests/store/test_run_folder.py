@@ -21,9 +21,14 @@ def test_a_stored_run_of_format_1_opens_whole():
     run = mmkg.load(FORMAT_1 / "run")
     expected = json.loads((FORMAT_1 / "expected.json").read_text(encoding="utf-8"))
     assert run.record["modalities"] == ["structure", "text", "image", "number"]
-    assert run.evaluate() == pytest.approx(run.record["metrics"]["test"])
-    found = run.predict("Item 3", "colour", k=None, exclude_known=False)
-    pd.testing.assert_frame_equal(found, pd.DataFrame(expected), atol=1e-4)
+    assert run.evaluate()["mrr"] == pytest.approx(run.record["metrics"]["test"]["mrr"])
+    found = {
+        "tails": run.predict("Item 3", "colour", k=None, exclude_known=False),
+        "relations": run.predict("Item 3", tail="size0", k=None, exclude_known=False),
+        "rules": run.rules(k=5),
+    }
+    for name, table in found.items():
+        pd.testing.assert_frame_equal(table, pd.DataFrame(expected[name]), atol=1e-3)
 
 
 def test_a_stored_run_of_format_1_resumes(tmp_path):

@@ -9,7 +9,15 @@ import mmkg
 from mmkg.training.learner import Learner
 from tests.graphs import all_scores, grouped_facts, named, write_rows
 
-QUICK = {"rank": 8, "negatives": 20}
+SECOND_STAGE = {
+    "shortlist": 12,
+    "hops": 2,
+    "lstm_width": 8,
+    "feature_width": 8,
+    "feature_steps": 20,
+}
+QUICK = {"rank": 8, "negatives": 20, **SECOND_STAGE}
+FIRST_STAGE = QUICK | {"rerank": False}
 
 
 @pytest.fixture
@@ -46,27 +54,31 @@ def test_swapping_the_test_file_changes_no_score(grouped, tmp_path):
     assert results[0] == results[1]
 
 
-def test_validation_facts_are_not_trained_on(grouped):
-    fewer = mmkg.Dataset(grouped.graph, grouped.valid[:5], grouped.test)
-    runs = [mmkg.train(data, epochs=3, **QUICK) for data in (grouped, fewer)]
-    assert torch.equal(*map(all_scores, runs))
+def test_validation_facts_train_nothing_but_the_mixer(with_text):
+    fewer = mmkg.Dataset(with_text.graph, with_text.valid[:5], with_text.test)
+    runs = [mmkg.train(data, epochs=3, mixer="prior", **QUICK) for data in (with_text, fewer)]
+    weights = [run.model.state_dict() | run.stages.second.pack()[1] for run in runs]
+    learned = [name for name in weights[0] if not name.startswith(("entities/", "relations/"))]
+    assert {"rules", "lstm", "features"} < {name.split("/")[0] for name in learned}
+    assert all(torch.equal(weights[0][name], weights[1][name]) for name in learned)
 
 
 def test_the_best_validated_weights_are_kept_and_patience_ends_the_run(grouped, monkeypatch):
     def train(figures, **settings):
         script = iter(figures)
         monkeypatch.setattr("mmkg.training.validation.Validation.mrr", lambda *_: next(script))
-        return mmkg.train(grouped, batch_size=29, **QUICK, **settings)
+        return mmkg.train(grouped, batch_size=29, **FIRST_STAGE, **settings)
 
     stopped = train([0.1, 0.5, 0.4, 0.3], patience=2)
     assert [entry["epoch"] for entry in stopped.record["history"]] == [5, 10, 15, 20]
     assert torch.equal(all_scores(stopped), all_scores(train([0.1, 0.5], epochs=10)))
 
 
-def test_the_time_limit_stops_training(grouped, monkeypatch):
+@pytest.mark.parametrize("rerank", [False, True])
+def test_the_time_limit_stops_training(with_text, monkeypatch, rerank):
     monkeypatch.setattr("time.monotonic", itertools.count().__next__)
-    run = mmkg.train(grouped, epochs=1000, time_limit=100, **QUICK)
-    assert 50 < run.record["training_seconds"] <= 100
+    run = mmkg.train(with_text, epochs=1000, time_limit=600, rerank=rerank, **QUICK)
+    assert 300 < run.record["training_seconds"] <= 600
 
 
 def test_even_no_time_at_all_leaves_a_usable_run(grouped, tmp_path):
@@ -81,8 +93,9 @@ def test_a_resumed_run_equals_an_unbroken_one(with_text, tmp_path, monkeypatch, 
     steps = []
 
     def interrupted_once(self, loss, step):
-        steps.append(step)
         descend(self, loss, step)
+        if isinstance(self.model.scorer, mmkg.nn.ComplEx):
+            steps.append(step)
         if len(steps) == stop_at + 1:
             raise KeyboardInterrupt
 
@@ -92,6 +105,13 @@ def test_a_resumed_run_equals_an_unbroken_one(with_text, tmp_path, monkeypatch, 
     mmkg.train(with_text, tmp_path, resume=True, **settings)
     assert len(steps) == 12 * 8 + 1
     assert torch.equal(all_scores(mmkg.load(tmp_path)), all_scores(unbroken))
+
+
+def test_the_second_stage_may_change_on_resuming(with_text, tmp_path):
+    mmkg.train(with_text, tmp_path, epochs=3, **QUICK)
+    changed = {"epochs": 3, "without": "direct", "window": 1, **QUICK}
+    resumed = mmkg.train(with_text, tmp_path, resume=True, **changed)
+    assert torch.equal(all_scores(resumed), all_scores(mmkg.train(with_text, **changed)))
 
 
 def test_a_finished_run_can_be_trained_further(with_text, tmp_path):
@@ -116,7 +136,7 @@ def test_resuming_refuses_other_data_or_settings(with_text, tmp_path):
 
 @pytest.mark.parametrize("good_writes", range(5))
 def test_a_full_disk_at_any_write_loses_nothing(grouped, tmp_path, monkeypatch, good_writes):
-    before = all_scores(mmkg.train(grouped, tmp_path, epochs=1, **QUICK))
+    before = all_scores(mmkg.train(grouped, tmp_path, epochs=1, **FIRST_STAGE))
     writes = itertools.count()
 
     def sync(_):
@@ -125,10 +145,12 @@ def test_a_full_disk_at_any_write_loses_nothing(grouped, tmp_path, monkeypatch, 
 
     monkeypatch.setattr("os.fsync", sync)
     with pytest.raises(mmkg.InputError, match="No space left"):
-        mmkg.train(grouped, tmp_path, epochs=2, resume=True, **QUICK)
+        mmkg.train(grouped, tmp_path, epochs=2, resume=True, **FIRST_STAGE)
     assert torch.equal(all_scores(mmkg.load(tmp_path)), before)
-    resumed = mmkg.train(grouped, tmp_path, epochs=2, resume=True, **QUICK)
-    assert torch.equal(all_scores(resumed), all_scores(mmkg.train(grouped, epochs=2, **QUICK)))
+    resumed = mmkg.train(grouped, tmp_path, epochs=2, resume=True, **FIRST_STAGE)
+    assert torch.equal(
+        all_scores(resumed), all_scores(mmkg.train(grouped, epochs=2, **FIRST_STAGE))
+    )
     assert len(list(tmp_path.iterdir())) == 5
 
 

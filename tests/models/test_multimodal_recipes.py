@@ -1,0 +1,48 @@
+import pytest
+import torch
+
+import mmkg
+from tests.graphs import all_scores
+
+SMALL = {"rank": 16, "lstm_width": 8, "multimodal_steps": 20}
+
+
+@pytest.mark.parametrize(
+    "choice",
+    [
+        {"model": "ikrl"},
+        {"model": "transae"},
+        {"model": "rsme"},
+        {"model": "mlsff"},
+        {"model": "mlsff", "rerank": False},
+        {"model": "mlsff", "rerank": False, "fusion": "sum", "graph_layer": "rgcn"},
+        {"model": "mlsff", "rerank": False, "modalities": "image", "multimodal_layers": 1},
+        {"model": "mlsff", "window": 3, "modalities": "structure,text", "graph_layers": 2},
+    ],
+    ids=str,
+)
+def test_each_learns_and_reloads(pictured, tmp_path, choice):
+    run = mmkg.train(pictured, tmp_path, epochs=18, **SMALL, **choice)
+    assert run.evaluate()["mrr"] > 0.4
+    assert torch.equal(all_scores(mmkg.load(tmp_path)), all_scores(run))
+
+
+def test_the_papers_preset_has_its_settings_and_trains_end_to_end(pictured):
+    changes = {"warmup_steps": 0, "rerank": False, "filters": 4, "multimodal_layers": 1}
+    run = mmkg.train(pictured, model="mlsff-paper", epochs=12, batch_size=32, **changes)
+    settings, history = run.record["settings"], run.record["history"]
+    assert [settings[key] for key in ("rank", "window", "loss")] == [200, 2, "binary"]
+    assert all(weights.requires_grad for weights in run.model.encoder.tokens.parameters())
+    assert history[-1]["loss"] < history[0]["loss"]
+
+
+def test_a_resumed_mlsff_equals_an_unbroken_one(pictured, tmp_path):
+    mmkg.train(pictured, tmp_path, model="mlsff", epochs=3, **SMALL)
+    longer = mmkg.train(pictured, tmp_path, model="mlsff", epochs=5, resume=True, **SMALL)
+    unbroken = mmkg.train(pictured, model="mlsff", epochs=5, **SMALL)
+    assert torch.equal(all_scores(longer), all_scores(unbroken))
+
+
+def test_a_modality_that_a_model_cannot_read_is_refused(pictured):
+    with pytest.raises(mmkg.InputError, match="does not read the modality 'text'"):
+        mmkg.train(pictured, model="rsme", modalities="structure,text")
