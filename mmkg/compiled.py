@@ -20,8 +20,8 @@ vectorised: Any = numba.njit(
     cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "arcp", "afn"}
 )
 
-_compiling: Any = event.TimingListener()  # type: ignore[no-untyped-call]
-event.register("numba:compiler_lock", _compiling)  # type: ignore[no-untyped-call]
+_compiling: Any = event.TimingListener()
+event.register("numba:compiler_lock", _compiling)
 
 
 def working_time() -> float:

@@ -65,8 +65,10 @@ def modality_weights(
 ) -> list[dict[str, float]]:
     """For each answer, how much lower its log-share is when no entity has a modality."""
     modalities = [name for name in stages.modalities if name != "structure"]
+    if not modalities:
+        return [{} for _ in answers]
     candidates = None
-    if modalities and isinstance(reranker := stages.scorer(asked), Reranker):
+    if isinstance(reranker := stages.scorer(asked), Reranker):
         candidates = reranker.evidence.shortlist(first, second).candidates
 
     def scores(of: Stages) -> Tensor:
@@ -82,7 +84,7 @@ def modality_weights(
         values[places] = mixed[0].log_softmax(0)[columns]
         return values
 
-    whole = scores(stages) if modalities else None
+    whole = scores(stages)
     losses = {name: (whole - scores(stages.without(name))).tolist() for name in modalities}
     return [{name: losses[name][at] for name in modalities} for at in range(len(answers))]
 

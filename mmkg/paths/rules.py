@@ -81,7 +81,8 @@ def count_rules(
     """Exact on small, sparse graphs. On others the counts are over a sample of the paths."""
     entities = np.random.default_rng(seed).permutation(index.degree.nonzero()[0])[:MOST_STARTS]
     width = index.num_relations
-    chunks, hits = [], []
+    chunks: list[np.ndarray] = []
+    hits = []
     for chunk in np.array_split(entities, -(-len(entities) // STARTS_PER_CHUNK)):
         if chunks and not in_time():
             break

@@ -14,7 +14,7 @@ MEASURES = ("pair", "nearest answer", "mean answer", "nearest asker", "mean aske
 
 def likeness(index: PathIndex, spaces: Mapping[str, np.ndarray], asked: Questions) -> Columns:
     """`spaces` holds a unit vector for each entity, or zeros, under each name."""
-    columns = {}
+    columns: Columns = {}
     for name, vectors in spaces.items():
 
         def compare(rows: slice, vectors: np.ndarray = vectors) -> np.ndarray:
