@@ -9,7 +9,10 @@ import mmkg
 from mmkg.evaluation import evaluate, filtered_ranks, summarise
 from mmkg.evaluation.calibration import Calibration
 from mmkg.graph.answers import KnownAnswers
+from mmkg.graph.dataset import Dataset
 from mmkg.graph.facts import as_queries
+from mmkg.graph.mkg import build_graph
+from mmkg.graph.vocabulary import Vocabulary
 from tests.graphs import SHOP, dataset_of, random_facts, small_graphs, write_rows
 
 
@@ -90,7 +93,9 @@ def test_calibration_tames_an_overconfident_model():
     answers = torch.multinomial(truth.softmax(1), 1)[:, 0] + count
     valid = torch.stack([torch.arange(count), torch.zeros_like(answers), answers], 1)
     no_train = valid[:0]
-    fitted = Calibration.fit(lambda e, r: table[e, r], valid, valid, no_train, count + 30)
+    entities = Vocabulary([str(n) for n in range(count + 30)])
+    data = Dataset(build_graph(entities, Vocabulary(["r"]), no_train), valid, valid[:0])
+    fitted = Calibration.fit(lambda e, r: table[e, r], data)
 
     def overconfidence(calibration):
         none = KnownAnswers(no_train).of(valid[:, 0], valid[:, 1])
