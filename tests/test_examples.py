@@ -49,7 +49,9 @@ def test_custom_pipeline(monkeypatch, capsys):
 @pytest.mark.parametrize("block", BLOCKS)
 def test_python_in_the_docs(block, capsys):
     exec(BLOCKS[block], {})
-    assert capsys.readouterr().out
+    printed = capsys.readouterr().out
+    assert printed
+    assert "explain=True" not in BLOCKS[block] or "->" in printed.splitlines()[0]
 
 
 def test_commands_in_the_readme(capsys):

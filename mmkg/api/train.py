@@ -4,6 +4,7 @@ import contextlib
 import copy
 import dataclasses
 import json
+import math
 import os
 from collections.abc import Collection, Mapping
 from pathlib import Path
@@ -20,6 +21,7 @@ from mmkg.api.run import Run, save
 from mmkg.console import note
 from mmkg.device import choose_device
 from mmkg.encoders.attach import attach_features, still_to_encode
+from mmkg.errors import InputError
 from mmkg.graph.dataset import Dataset
 from mmkg.graph.packing import pack
 from mmkg.io.inspection import short_form
@@ -63,6 +65,8 @@ def train(
         dataset = _encoded(dataset, Plan.make(dataset.graph, model, modalities, changes), place)
         # Planned again, as a modality is gone if none of its pictures could be read.
         plan = Plan.make(dataset.graph, model, modalities, changes)
+        if folder and resume and folder.is_finished():
+            _refuse_too_little_time(folder, plan)
         checkpoints = _checkpoints(folder, dataset, plan, resume) if folder else None
         with torch.random.fork_rng(devices=[place] if place.type == "cuda" else []):
             torch.manual_seed(plan.training.seed)
@@ -84,6 +88,20 @@ def _encoded(data: Dataset, plan: Plan, device: torch.device) -> Dataset:
     wanted = still_to_encode(graph, plan.modalities, plan.encoders)
     attach_features(graph, wanted, plan.encoders, str(device))
     return dataclasses.replace(data, graph=graph)
+
+
+def _refuse_too_little_time(folder: RunFolder, plan: Plan) -> None:
+    """The second stage is fitted afresh, and a rushed fit must not replace a good one."""
+    record, limit = folder.read()[0], plan.training.time_limit
+    before = record["settings"]
+    if limit is None or (limit, plan.rerank.rerank) == (before["time_limit"], before["rerank"]):
+        return
+    needed = record["history"][-1]["seconds"] / plan.first_stage_share
+    if limit < max(needed, record["training_seconds"]):
+        raise InputError(
+            f"{folder.path} has used up that time limit already. Resume it with more than "
+            f"{math.ceil(max(needed, record['training_seconds']))} seconds, or with no limit."
+        )
 
 
 def _checkpoints(folder: RunFolder, data: Dataset, plan: Plan, resume: bool) -> Checkpoints:

@@ -70,8 +70,13 @@ def trained(run: "Run") -> None:
         metrics(figures)
     if "valid" in figures:
         _say("The validation facts chose the checkpoint and calibrated the probabilities.")
-        if run.stages.second:
+        if run.stages.second and "entities" in run.stages.second.mixers:
             _say("They also fitted the mixer, so their own figure is cross-validated.")
+        elif run.stages.second and run.stages.second.settings.mixer != "none":
+            _say(
+                "Paths made their ranks worse, so heads and tails are ranked, and explained, "
+                "without paths. --set mixer=prior keeps them."
+            )
     if reason := run.data.why_no_figure("test"):
         _say(reason)
     _next_step(run)
@@ -79,7 +84,7 @@ def trained(run: "Run") -> None:
 
 def suggestions(found: "pd.DataFrame", asked: str) -> None:
     if found.empty:
-        _say("Nothing to suggest: every entity is a known answer.")
+        _say(f"Nothing to suggest: every possible {asked} is a known answer.")
         return
     first = found.iloc[0]
     question = (
@@ -100,7 +105,7 @@ def suggestions(found: "pd.DataFrame", asked: str) -> None:
 
 
 def _reasons(found: "pd.DataFrame", asked: str) -> None:
-    _say("Why: how much lower each score is without a path's facts, or without a modality.")
+    _say("Why: what the score loses without a path's facts, and the log-share without a modality.")
     for _, row in found.iterrows():
         _say("")
         _say(_named(row[asked], row[f"{asked}_name"]))

@@ -40,7 +40,7 @@ class Calibration:
         in_time: Callable[[], bool] = lambda: True,
     ) -> "Calibration":
         """Fit on the top candidates for a sample of the validation questions."""
-        valid = data.held_out("valid")
+        valid = data.of_trained_relations(data.held_out("valid"))
         if not len(valid):
             return cls()
         trained, held_out = KnownAnswers(data.train, device, ask), KnownAnswers(valid, device, ask)

@@ -1,6 +1,7 @@
 """From ranks to the figures that are reported."""
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from mmkg.errors import InputError
@@ -35,9 +36,18 @@ def evaluate(
 def evaluate_relations(
     score_all: ScoreAll, data: Dataset, split: str = "test", device: torch.device | str = "cpu"
 ) -> dict[str, float]:
-    """Rank the relation of each held-out fact, filtered by the pair's others in every split."""
+    """Rank the relation of each held-out fact, filtered by the pair's others in every split.
+
+    Relations without a training fact have no score, and tie for the last places.
+    """
     if reason := data.why_no_figure(split):
         raise InputError(reason)
     known = KnownAnswers(torch.cat(list(data.splits.values())), device, as_relation_queries)
     queries = as_relation_queries(data.held_out(split)).to(device)
-    return summarise(filtered_ranks(score_all, queries, known, len(data.graph.relations)))
+    count = len(data.graph.relations)
+
+    def padded(head: Tensor, tail: Tensor) -> Tensor:
+        scores = score_all(head, tail)
+        return F.pad(scores, (0, count - scores.size(1)), value=-torch.inf)
+
+    return summarise(filtered_ranks(padded, queries, known, count))

@@ -46,6 +46,9 @@ class Dataset:
             train = torch.cat([train, self.valid])
         return facts[~among(facts, train)]
 
+    def of_trained_relations(self, facts: Tensor) -> Tensor:
+        return facts[torch.isin(facts[:, 1], self.train[:, 1])]
+
     def why_no_figure(self, split: str) -> str | None:
         """Why accuracy cannot be measured on a split; None if it can."""
         if len(self.held_out(split)):

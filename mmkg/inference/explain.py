@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from mmkg.paths.bodies import bodies_of
-from mmkg.rerank.evidence import Shortlist
+from mmkg.rerank.evidence import Shortlist, log_shares
 from mmkg.rerank.questions import Questions
 from mmkg.rerank.reranker import Reranker
 from mmkg.rerank.stages import Stages
@@ -67,21 +67,22 @@ def modality_weights(
     modalities = [name for name in stages.modalities if name != "structure"]
     if not modalities:
         return [{} for _ in answers]
-    candidates = None
+    candidates, trained = None, stages.trained[asked].of(first, second)
     if isinstance(reranker := stages.scorer(asked), Reranker):
         candidates = reranker.evidence.shortlist(first, second).candidates
 
     def scores(of: Stages) -> Tensor:
         scorer = of.scorer(asked)
         if not isinstance(scorer, Reranker):
-            return (
-                scorer(first.to(of.device), second.to(of.device))[0].log_softmax(0).cpu()[answers]
-            )
+            own = scorer(first.to(of.device), second.to(of.device)).cpu()
+            return log_shares(own, trained)[0, answers]
         listed = scorer.evidence.shortlist(first, second, candidates)
         mixed = scorer.mix(Questions.of(first, second, listed.candidates), listed.scored)
         places, columns = _on_shortlist(listed, answers)
         values = listed.first_stage[0, answers]
-        values[places] = mixed[0].log_softmax(0)[columns]
+        # Training answers fill up the list of a small graph, but take no share.
+        filler = torch.isin(listed.candidates[0], trained[1])
+        values[places] = mixed[0].masked_fill(filler, -torch.inf).log_softmax(0)[columns]
         return values
 
     whole = scores(stages)

@@ -31,7 +31,8 @@ class Predictor:
 
     @cached_property
     def _held_out(self) -> dict[str, KnownAnswers]:
-        facts = torch.cat([self.stages.data.valid, self.stages.data.test])
+        data = self.stages.data
+        facts = data.of_trained_relations(torch.cat([data.valid, data.test]))
         return {asked: KnownAnswers(facts, ask=ask) for asked, ask in QUESTIONS.items()}
 
     def predict(

@@ -128,7 +128,7 @@ def pretrain_tokens(
     own = TrainingSettings(
         seed=settings.seed,
         time_limit=settings.time_limit,
-        max_epochs=settings.epochs or settings.max_epochs,
+        max_epochs=steps,
         batch_size=min(settings.batch_size, 256),
         negatives=128,
         learning_rate=0.3,

@@ -12,7 +12,8 @@ from torch import Tensor
 from mmkg.evaluation.ranks import checked
 from mmkg.graph.answers import KnownAnswers
 from mmkg.paths import Paths, paths_between
-from mmkg.rerank.likeness import counts, likeness
+from mmkg.rerank.counts import counts
+from mmkg.rerank.likeness import likeness
 from mmkg.rerank.mixer import FIRST_STAGE, kind_of
 from mmkg.rerank.path_evidence import JudgedPaths, PathEvidence
 from mmkg.rerank.questions import Columns, Questions
@@ -74,7 +75,7 @@ class EntityEvidence:
     ) -> Shortlist:
         trained = self.trained.of(first, second)
         scores = {name: _asked_of(scorer, first, second) for name, scorer in self.scorers.items()}
-        shares = {name: _log_shares(own, trained) for name, own in scores.items()}
+        shares = {name: log_shares(own, trained) for name, own in scores.items()}
         first_stage = shares["embedding"]
         if "features" in shares:
             first_stage = torch.maximum(first_stage, shares["features"])
@@ -134,11 +135,10 @@ class RelationEvidence:
     ) -> Shortlist:
         trained = self.trained.of(first, second)
         scores = _asked_of(self.scorer, first, second)
-        shares = _log_shares(scores, trained)
+        shares = log_shares(scores, trained)
         if candidates is None:
-            known = self.paths.index.num_relations // 2
-            priority = shares.index_put(trained, torch.tensor(-torch.inf))[:, :known]
-            candidates = priority.topk(min(RELATIONS_SHORTLISTED, known)).indices
+            priority = shares.index_put(trained, torch.tensor(-torch.inf))
+            candidates = priority.topk(min(RELATIONS_SHORTLISTED, shares.size(1))).indices
         return Shortlist(
             candidates, _scored("embedding", scores, shares, candidates), shares, trained
         )
@@ -180,7 +180,7 @@ def _asked_of(scorer: Ranker | RelationRanker, first: Tensor, second: Tensor) ->
     return checked(scorer(first.to(scorer.device), second.to(scorer.device))).float().cpu()
 
 
-def _log_shares(scores: Tensor, trained: tuple[Tensor, Tensor]) -> Tensor:
+def log_shares(scores: Tensor, trained: tuple[Tensor, Tensor]) -> Tensor:
     """Log-softmax among the answers that training does not have."""
     rest = scores.index_put(trained, scores.new_tensor(-1e9))
     peak = rest.amax(1, keepdim=True)

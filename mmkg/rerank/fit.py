@@ -99,8 +99,8 @@ def _gather(
     stages: Stages, asked: str, most_questions: int, budget: Budget
 ) -> tuple[Examples, list[str], int]:
     """The evidence for a sample of the validation questions, its names, and the answers' number."""
-    evidence, ask, valid = stages.evidence(asked), QUESTIONS[asked], stages.data.held_out("valid")
-    valid = valid[2 * valid[:, 1] < stages.first.num_relations]
+    evidence, ask = stages.evidence(asked), QUESTIONS[asked]
+    valid = stages.data.of_trained_relations(stages.data.held_out("valid"))
     held_out = KnownAnswers(valid, ask=ask)
     # Without any, a training question shows which inputs there are. It has no right answer.
     questions = ask(valid if len(valid) else stages.data.train[:1])[:, :2].unique(dim=0)

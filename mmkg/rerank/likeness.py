@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from mmkg.compiled import compiled, in_parts, inlined, vectorised
+from mmkg.compiled import in_parts, inlined, vectorised
 from mmkg.paths.index import PathIndex, edges_of, is_hidden
 from mmkg.rerank.questions import Columns, Questions
 
@@ -23,44 +23,6 @@ def likeness(index: PathIndex, spaces: Mapping[str, np.ndarray], asked: Question
         cosines = np.concatenate(in_parts(compare, len(asked.first)), 1)
         columns |= {f"likeness/{m} {name}": c for m, c in zip(MEASURES, cosines, strict=True)}
     return columns
-
-
-def counts(index: PathIndex, asked: Questions) -> Columns:
-    """How many facts both sides have, in all and under the relation that is asked for."""
-    entity, relation = asked.first[:, None], asked.second[:, None]
-    sides = {"asker": (entity, relation), "candidate": (asked.candidates, relation ^ 1)}
-    columns = {"counts/self": (asked.candidates == entity).astype(np.float32)}
-    for side, (entities, relations) in sides.items():
-        answers = answer_counts(index, entities, relations)
-        facts = index.start[entities + 1] - index.start[entities]
-        columns |= {
-            f"counts/facts {side}": np.log1p(facts),
-            f"counts/no fact {side}": facts == 0,
-            f"counts/answers {side}": np.log1p(answers),
-            f"counts/no answer {side}": answers == 0,
-            f"counts/reverse answers {side}": np.log1p(
-                answer_counts(index, entities, relations ^ 1)
-            ),
-        }
-    return columns
-
-
-def answer_counts(index: PathIndex, entity: np.ndarray, relation: np.ndarray) -> np.ndarray:
-    """The number of training answers to each query. The arguments are broadcast."""
-    entity, relation = np.broadcast_arrays(entity, relation)
-    return _answer_counts(index, entity.flatten(), relation.flatten()).reshape(entity.shape)
-
-
-@compiled
-def _answer_counts(index: PathIndex, entity: np.ndarray, relation: np.ndarray) -> np.ndarray:
-    first_group, group_relation = index.first_group, index.group_relation
-    sizes = np.empty(len(entity), np.int32)
-    for at in range(len(entity)):
-        low, high = edges_of(
-            first_group, group_relation, index.group_start, entity[at], relation[at]
-        )
-        sizes[at] = high - low
-    return sizes
 
 
 @inlined

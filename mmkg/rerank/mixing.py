@@ -91,7 +91,8 @@ def choose_mixer(
         for kind, mixer in mixers.items()
     }
     chosen = max((kind for kind in ranks if kind != "none"), key=lambda kind: ranks[kind].sum())
-    if _clearly_positive(ranks["none"] - ranks[chosen]):
+    # A stricter test, so that chance alone seldom costs a run its explanations.
+    if _clearly_positive(ranks["none"] - ranks[chosen], standard_errors=2):
         chosen = "none"
     chosen = forced if forced in mixers else chosen
     record = {
@@ -102,9 +103,8 @@ def choose_mixer(
     return mixers[chosen], record
 
 
-def _clearly_positive(gains: Tensor) -> bool:
-    """By more than a standard error, so that chance alone seldom costs a run its explanations."""
-    return len(gains) > 1 and bool(gains.mean() > gains.std() / len(gains) ** 0.5)
+def _clearly_positive(gains: Tensor, standard_errors: float = 1) -> bool:
+    return len(gains) > 1 and bool(gains.mean() > standard_errors * gains.std() / len(gains) ** 0.5)
 
 
 def _drop_idle_kinds(mixer: Mixer, examples: Examples) -> list[str]:

@@ -103,4 +103,4 @@ class Stages:
         return Words(self.data.graph.entities.names, self.data.graph[ENTITY].texts)
 
     def _relation_ranker(self) -> RelationRanker:
-        return RelationRanker(self.first, len(self.data.graph.relations), self.learned_relations)
+        return RelationRanker(self.first, self.learned_relations)

@@ -32,11 +32,14 @@ class RunFolder:
     def __init__(self, path: Path | str) -> None:
         self.path = Path(os.path.expanduser(path))
 
+    def is_finished(self) -> bool:
+        return os.path.isfile(self.path / MANIFEST)
+
     def _refuse_to_lose_a_run(self, resume: bool, overwrite: bool) -> None:
         has_checkpoint = (self.path / CHECKPOINT).exists()
         if overwrite or (resume and has_checkpoint):
             return
-        if has_checkpoint or (self.path / MANIFEST).exists():
+        if has_checkpoint or self.is_finished():
             go_on = ", go on with it (--resume)" if has_checkpoint else ""
             raise InputError(
                 f"{self.path} already holds a run. Choose another folder{go_on}, "
@@ -85,7 +88,7 @@ class RunFolder:
 
     def read(self, *parts: str) -> tuple[dict[str, Any], list[bytes]]:
         """The record and the content of these parts, checked against their digests."""
-        if not os.path.isfile(self.path / MANIFEST):
+        if not self.is_finished():
             if os.path.exists(self.path / CHECKPOINT):
                 raise InputError(
                     f"{self.path} holds an unfinished run. Repeat its `mmkg train` command with "

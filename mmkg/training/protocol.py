@@ -58,25 +58,22 @@ class Ranker:
 
 
 class RelationRanker:
-    """Scores every relation of the graph as the link from a head to a tail.
+    """Scores every relation that has a training fact as the link from a head to a tail.
 
     It takes the model's `score_relations` if that was `learned`, and otherwise the score of each
-    whole fact. Both are asked either way round. Relations without a training fact come last.
+    whole fact. Both are asked either way round.
     """
 
     PAIRS_PER_PASS = 16
 
-    def __init__(self, ranker: Ranker, num_relations: int, learned: bool) -> None:
+    def __init__(self, ranker: Ranker, learned: bool) -> None:
         self.ranker = ranker
-        self.num_relations = num_relations
         self.learned = learned and hasattr(ranker.model, "score_relations")
         self.device = ranker.device
 
     @torch.no_grad()
     def __call__(self, head: Tensor, tail: Tensor) -> Tensor:
-        scores = (self._one_way(head, tail, 0) + self._one_way(tail, head, 1)) / 2
-        unknown = scores.amin(1, keepdim=True).expand(-1, self.num_relations - scores.size(1))
-        return torch.cat([scores, unknown - 1], 1)
+        return (self._one_way(head, tail, 0) + self._one_way(tail, head, 1)) / 2
 
     def _one_way(self, entity: Tensor, answer: Tensor, backwards: int) -> Tensor:
         model: Any = self.ranker.model

@@ -92,13 +92,13 @@ def test_calibration_tames_an_overconfident_model():
     table[:count, 0, count:] = 3 * truth
     answers = torch.multinomial(truth.softmax(1), 1)[:, 0] + count
     valid = torch.stack([torch.arange(count), torch.zeros_like(answers), answers], 1)
-    no_train = valid[:0]
+    train = torch.tensor([[count, 0, count]])
     entities = Vocabulary([str(n) for n in range(count + 30)])
-    data = Dataset(build_graph(entities, Vocabulary(["r"]), no_train), valid, valid[:0])
+    data = Dataset(build_graph(entities, Vocabulary(["r"]), train), valid, valid[:0])
     fitted = Calibration.fit(lambda e, r: table[e, r], data)
 
     def overconfidence(calibration):
-        none = KnownAnswers(no_train).of(valid[:, 0], valid[:, 1])
+        none = KnownAnswers(train).of(valid[:, 0], valid[:, 1])
         best, choice = calibration.probabilities(table[:count, 0], none).max(1)
         return abs(best.mean() - (choice == answers).double().mean())
 

@@ -7,7 +7,7 @@ import mmkg
 from mmkg.api.run import Run
 from mmkg.graph.mkg import with_facts
 from mmkg.rerank.stages import Stages
-from tests.graphs import named, write_rows
+from tests.graphs import dataset_of, grouped_facts, named, write_rows
 
 
 def without_facts(run, facts):
@@ -72,3 +72,17 @@ def test_the_modality_that_holds_the_answer_gets_the_weight(tmp_path, rerank):
     best = run.predict("item190", "kind", exclude_known="train", explain=True).iloc[0]
     assert best["tail"] == "kind0"
     assert best["modality_weights"]["image"] > max(0.5, 3 * best["modality_weights"]["text"])
+
+
+@pytest.mark.parametrize("rerank", [False, True])
+def test_a_modalitys_weight_is_its_part_of_the_log_share_among_new_answers(rerank):
+    data = dataset_of(grouped_facts(30))
+    nodes = data.graph["entity"]
+    nodes.x_text, nodes.has_text = torch.randn(54, 8), torch.ones(54, dtype=torch.bool)
+    run = mmkg.train(data, epochs=5, rank=8, rerank=rerank, mixer="prior")
+    question = {"relation": "maker", "tail": "maker1", "k": None, "exclude_known": "train"}
+    whole = run.predict(**question, explain=True).set_index("head")
+    blank = Run(run.stages.without("text"), run.record).predict(**question).set_index("head")
+    shares = [torch.tensor(t["score"][whole.index].tolist()).log_softmax(0) for t in (whole, blank)]
+    weights = torch.tensor([own["text"] for own in whole["modality_weights"]])
+    torch.testing.assert_close(weights, shares[0] - shares[1], atol=1e-3, rtol=1e-3)

@@ -37,9 +37,10 @@ def test_the_papers_preset_has_its_settings_and_trains_end_to_end(pictured):
 
 
 def test_a_resumed_mlsff_equals_an_unbroken_one(pictured, tmp_path):
-    mmkg.train(pictured, tmp_path, model="mlsff", epochs=3, **SMALL)
-    longer = mmkg.train(pictured, tmp_path, model="mlsff", epochs=5, resume=True, **SMALL)
-    unbroken = mmkg.train(pictured, model="mlsff", epochs=5, **SMALL)
+    settings = SMALL | {"model": "mlsff", "multimodal_steps": 20}
+    mmkg.train(pictured, tmp_path, epochs=1, **settings)
+    longer = mmkg.train(pictured, tmp_path, epochs=3, resume=True, **settings)
+    unbroken = mmkg.train(pictured, epochs=3, **settings)
     assert torch.equal(all_scores(longer), all_scores(unbroken))
 
 

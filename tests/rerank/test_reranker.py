@@ -1,11 +1,17 @@
+import numpy as np
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 
 import mmkg
 from mmkg.graph.facts import as_queries
+from mmkg.paths import build_index
+from mmkg.rerank.counts import counts
 from mmkg.rerank.mixer import FIRST_STAGE, FOLDS, Mixer
 from mmkg.rerank.mixing import Examples, _fit, choose_mixer
-from tests.graphs import dataset_of, grouped_facts
+from mmkg.rerank.questions import Questions
+from tests.graphs import dataset_of, grouped_facts, small_graphs
 
 
 def test_paths_find_what_the_first_stage_missed(citizens):
@@ -40,6 +46,18 @@ def test_evidence_that_is_left_out_never_reaches_the_mixer(citizens, kind):
     for inputs, expected in ((run, False), (citizens, True)):
         names = inputs.stages.second.mixers["entities"].names
         assert any(kind in name.split("/") for name in names) == expected
+
+
+@given(small_graphs, st.data())
+def test_hiding_facts_gives_the_counts_of_a_graph_without_them(facts, data):
+    facts = torch.tensor([*sorted(set(facts)), (8, 0, 8)])
+    gone = data.draw(st.lists(st.integers(0, len(facts) - 2), max_size=3, unique=True))
+    entity, relation, _ = as_queries(facts).T
+    asked = Questions.of(entity, relation, torch.arange(9).repeat(len(entity), 1))
+    kept = [row for row in range(len(facts)) if row not in gone]
+    expected = counts(build_index(facts[kept], 9), asked)
+    asked.hidden[:, : len(gone)] = gone
+    np.testing.assert_equal(counts(build_index(facts, 9), asked), expected)
 
 
 def examples_of(x, answer):

@@ -49,9 +49,17 @@ def test_swapping_the_test_file_changes_no_score(grouped, tmp_path):
         write_rows(tmp_path / name / "test.tsv", test)
         run = mmkg.train(tmp_path / name, **QUICK)
         table = run.predict(relation="maker", tail="maker1", k=None, exclude_known="train")
+        links = run.predict(head="item1", tail="size0", k=None, exclude_known="train")
         watched = [entry["valid_mrr"] for entry in run.record["history"]]
-        results.append((all_scores(run).tolist(), table.to_dict(), watched))
+        results.append((all_scores(run).tolist(), table.to_dict(), links.to_dict(), watched))
     assert results[0] == results[1]
+
+
+def test_a_finished_run_is_not_refitted_in_no_time(grouped, tmp_path):
+    scores = all_scores(mmkg.train(grouped, tmp_path, epochs=2, **QUICK))
+    with pytest.raises(mmkg.InputError, match="used up that time limit"):
+        mmkg.train(grouped, tmp_path, resume=True, time_limit=0, **QUICK)
+    assert torch.equal(all_scores(mmkg.load(tmp_path)), scores)
 
 
 def test_validation_facts_train_nothing_but_the_mixer(with_text):
