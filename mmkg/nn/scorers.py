@@ -1,5 +1,6 @@
 """Scorers: how well each candidate answers (entity, relation, ?)."""
 
+import math
 from typing import Any
 
 import torch
@@ -112,25 +113,35 @@ class ComplEx(Scorer):
         return _CubedModuli.apply(x)
 
 
-class TransE(Scorer):
-    """s = -||h + r - t||_1 (Bordes et al., 2013). A margin would change no softmax."""
+class DistanceScorer(Scorer):
+    """Scores by minus a distance. A margin would change no softmax.
+
+    An entity of which nothing is known has a zero vector, and the origin is near every query. So it
+    is put as far away as an unrelated vector of the query's size would be.
+    """
 
     SELF_SCORE_REPLACES = False
+    MODULI = False
+
+    def match(self, queries: Tensor, targets: Tensor) -> Tensor:
+        factor = torch.where(targets.any(1), -1.0, -math.sqrt(2))
+        return summed_distances(queries, targets, self.MODULI) * factor
+
+
+class TransE(DistanceScorer):
+    """s = -||h + r - t||_1 (Bordes et al., 2013)."""
 
     def query(self, x: Tensor, relation: Tensor) -> Tensor:
         return x + relation
 
-    def match(self, queries: Tensor, targets: Tensor) -> Tensor:
-        return -summed_distances(queries, targets, moduli=False)
 
-
-class RotatE(Scorer):
+class RotatE(DistanceScorer):
     """s = -sum_k |h_k exp(i phi_k) - t_k| (Sun et al., 2019).
 
     The real parts come first and then the imaginary ones, so `channels` is twice the rank.
     """
 
-    SELF_SCORE_REPLACES = False
+    MODULI = True
     # Phases must travel further than coordinates, under the same learning rate.
     PHASE_GAIN = 15.0
 
@@ -143,9 +154,6 @@ class RotatE(Scorer):
         phase = self.PHASE_GAIN * relation
         (real, imaginary), cos, sin = x.chunk(2, 1), phase.cos(), phase.sin()
         return torch.cat([real * cos - imaginary * sin, real * sin + imaginary * cos], 1)
-
-    def match(self, queries: Tensor, targets: Tensor) -> Tensor:
-        return -summed_distances(queries, targets, moduli=True)
 
 
 class ConvTransE(Scorer):

@@ -43,6 +43,13 @@ def test_distance_scorers_and_their_gradients(kind, precision):
     torch.testing.assert_close(*results, atol=1e-3, rtol=1e-3)
 
 
+@pytest.mark.parametrize("kind", [TransE, RotatE])
+def test_an_entity_without_a_vector_is_not_near_every_query(kind):
+    x = torch.randn(200, 256).index_fill(0, torch.tensor(199), 0)
+    scores = kind(256, 8)(x, torch.arange(199), torch.zeros(199, dtype=torch.long))
+    assert 70 < (scores > scores[:, 199:]).sum(1).float().mean() < 130
+
+
 def test_ikrl(pictured):
     model = randomised(IKRL(pictured.graph, 6, 8, picture_weight=0.3))
     graph = model.prepare(flatten(pictured.graph))
