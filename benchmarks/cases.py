@@ -41,14 +41,14 @@ CASES["fb15k-237-no-direct"] = CASES["fb15k-237"].changed("fb15k-237", without="
 for model in STRUCTURE_BASELINES:
     limit = 400 if model == "rotate" else 200
     CASES[f"fb15k-237-{model}"] = Case("FB15k-237", {"model": model, "time_limit": limit})
-    CASES[f"wn18-{model}"] = Case("WN18", {"model": model, "time_limit": 90})
+    CASES[f"wn18-{model}"] = Case("WN18", {"model": model, "time_limit": 60})
 
 for base in ("fb15k-237-mlsff", "wn18-mlsff"):
     CASES[f"{base}-no-windows"] = CASES[base].changed(base, rerank=False)
 
 for seed in SEEDS:
     for model in ("complex", *PICTURE_BASELINES, "mlsff"):
-        CASES[f"kanji-{model}-{seed}"] = Case("kanji", {"model": model, "seed": seed, "epochs": 8})
+        CASES[f"kanji-{model}-{seed}"] = Case("kanji", {"model": model, "seed": seed, "epochs": 3})
     base = f"kanji-mlsff-{seed}"
     whole = CASES[base]
     CASES[f"kanji-mlsff-no-windows-{seed}"] = whole.changed(base, rerank=False)
@@ -59,5 +59,5 @@ for seed in SEEDS:
 
 # Three hops, since on two a window of 3 is one of 2.
 for width in WINDOWS:
-    for data, base in {"wn18": "wn18-mlsff", "kanji": "kanji-mlsff-0"}.items():
-        CASES[f"{data}-mlsff-window-{width}"] = CASES[base].changed(base, window=width, hops=3)
+    base = "kanji-mlsff-0"
+    CASES[f"kanji-mlsff-window-{width}"] = CASES[base].changed(base, window=width, hops=3)

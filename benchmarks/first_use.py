@@ -27,9 +27,9 @@ def try_installs(clone: Path, scratch: Path, environment: dict[str, str]) -> dic
     run(clone / ".venv/bin/python", "-m", "venv", "venv")
     pip, mmkg = elsewhere / "venv/bin/pip", elsewhere / "venv/bin/mmkg"
     costs = {}
-    for way, source in {"wheel": wheel.as_uri(), "git": f"git+{clone.as_uri()}"}.items():
+    for way, source in {"wheel": f"{wheel}[demo]", "git": f"git+{clone.as_uri()}"}.items():
         run(pip, "uninstall", "--yes", "mmkg")
-        run(pip, "install", "--only-binary", ":all:", f"mmkg[demo] @ {source}")
+        run(pip, "install", "--only-binary", ":all:", source)
         costs[way] = {
             "demo": run(mmkg, "demo", "--out", f"{way}-demo"),
             "train": run(mmkg, "train", clone / "examples/catalogue", "--out", f"{way}-run"),

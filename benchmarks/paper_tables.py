@@ -49,11 +49,7 @@ TABLES: dict[str, Rows] = {
         **{model: seeded(f"kanji-{model}") for model in ("complex", *PICTURE_BASELINES, "mlsff")},
         **{f"mlsff {label}": seeded(f"kanji-mlsff-{name}") for label, name in ABLATIONS.items()},
     },
-    "window width": {
-        f"{data}, {width}": [f"{data.lower()}-mlsff-window-{width}"]
-        for data in ("WN18", "kanji")
-        for width in WINDOWS
-    },
+    "window width, kanji": {str(width): [f"kanji-mlsff-window-{width}"] for width in WINDOWS},
 }
 
 
