@@ -73,7 +73,7 @@ RECIPES = {
     "complex": Recipe(_STRUCTURE),
     "distmult": Recipe(_STRUCTURE, {"scorer": "distmult"}),
     "transe": Recipe(_STRUCTURE, _TRANSE),
-    "rotate": Recipe(_STRUCTURE, {**_DISTANCE, "scorer": "rotate", "learning_rate": 0.1}),
+    "rotate": Recipe(_STRUCTURE, {**_DISTANCE, "scorer": "rotate"}),
     "rgcn": Recipe(_STRUCTURE, _RGCN),
     "ikrl": Recipe(_PICTURES, _TRANSE, architectures.ikrl, _PICTURES),
     "transae": Recipe(_TEXT_AND_PICTURES, _TRANSE, architectures.transae),

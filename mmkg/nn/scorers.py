@@ -143,7 +143,10 @@ class RotatE(DistanceScorer):
 
     MODULI = True
     # Phases must travel further than coordinates, under the same learning rate.
-    PHASE_GAIN = 15.0
+    PHASE_GAIN = 4.0
+    # A row of `x` is an embedding less this number. Embeddings then start away from the origin,
+    # where a turn can carry all heads towards one tail.
+    START = 0.4
 
     def __init__(self, channels: int, num_relations: int) -> None:
         if channels % 2:
@@ -153,7 +156,10 @@ class RotatE(DistanceScorer):
     def query(self, x: Tensor, relation: Tensor) -> Tensor:
         phase = self.PHASE_GAIN * relation
         (real, imaginary), cos, sin = x.chunk(2, 1), phase.cos(), phase.sin()
-        return torch.cat([real * cos - imaginary * sin, real * sin + imaginary * cos], 1)
+        real = real + self.START
+        return torch.cat(
+            [real * cos - imaginary * sin - self.START, real * sin + imaginary * cos], 1
+        )
 
 
 class ConvTransE(Scorer):

@@ -23,7 +23,7 @@ def translation(asking, relations, answering):
 
 
 def rotation(x, relations):
-    z = torch.complex(*x.chunk(2, 1))
+    z = torch.complex(*x.chunk(2, 1)) + RotatE.START
     turned = z[ENTITY] * torch.exp(1j * RotatE.PHASE_GAIN * relations(RELATION))
     return -(turned[:, None] - z[ANSWERS]).abs().sum(2)
 
