@@ -64,6 +64,14 @@ def dataset_of(facts):
     return mmkg.load_dataset(pd.DataFrame(facts, columns=["head", "relation", "tail"]))
 
 
+def items_of_five_kinds(folder):
+    """One fact for each of 200 items, so that held-out items have none in training."""
+    facts = [(f"item{n:03}", "kind", f"kind{n % 5}") for n in range(200)]
+    for name, rows in {"train": facts[:160], "valid": facts[160:180], "test": facts[180:]}.items():
+        write_rows(folder / f"{name}.tsv", rows)
+    return mmkg.load_dataset(folder)
+
+
 def named(data, facts=None):
     """Facts in users' ids; by default those of every split."""
     entities, relations = data.graph.entities.ids, data.graph.relations.ids

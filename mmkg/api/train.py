@@ -96,11 +96,12 @@ def _refuse_too_little_time(folder: RunFolder, plan: Plan) -> None:
     before = record["settings"]
     if limit is None or (limit, plan.rerank.rerank) == (before["time_limit"], before["rerank"]):
         return
-    needed = record["history"][-1]["seconds"] / plan.first_stage_share
-    if limit < max(needed, record["training_seconds"]):
+    first_stage = record["history"][-1]["seconds"]
+    needed = max(first_stage / plan.first_stage_share, record["training_seconds"])
+    if limit < needed:
         raise InputError(
             f"{folder.path} has used up that time limit already. Resume it with more than "
-            f"{math.ceil(max(needed, record['training_seconds']))} seconds, or with no limit."
+            f"{math.ceil(needed)} seconds, or with no limit."
         )
 
 

@@ -66,8 +66,7 @@ class SecondStage:
         about: Mapping[str, Any],
         tensors: Mapping[str, Tensor],
     ) -> "SecondStage":
-        arrays = (tensors[f"rules/{name}"].numpy() for name in RULE_ARRAYS)
-        keys, support, predicted = arrays
+        keys, support, predicted = (tensors[f"rules/{name}"].numpy() for name in RULE_ARRAYS)
         rules = Rules(keys, support, predicted, count_query_relations(graph))
         stage = cls.untrained(graph, modalities, settings, about["hops"], rules)
         stage.choices = about["choices"]

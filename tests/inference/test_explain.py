@@ -7,7 +7,7 @@ import mmkg
 from mmkg.api.run import Run
 from mmkg.graph.mkg import with_facts
 from mmkg.rerank.stages import Stages
-from tests.graphs import dataset_of, grouped_facts, named, write_rows
+from tests.graphs import dataset_of, grouped_facts, items_of_five_kinds, named
 
 
 def without_facts(run, facts):
@@ -60,10 +60,7 @@ def test_explaining_changes_no_answer(citizens):
 
 @pytest.mark.parametrize("rerank", [False, True])
 def test_the_modality_that_holds_the_answer_gets_the_weight(tmp_path, rerank):
-    facts = [(f"item{n:03}", "kind", f"kind{n % 5}") for n in range(200)]
-    for name, rows in {"train": facts[:160], "valid": facts[160:180], "test": facts[180:]}.items():
-        write_rows(tmp_path / f"{name}.tsv", rows)
-    data = mmkg.load_dataset(tmp_path)
+    data = items_of_five_kinds(tmp_path)
     nodes = data.graph["entity"]
     nodes.x_image = torch.eye(5)[torch.arange(205) % 5] + 0.1 * torch.randn(205, 5)
     nodes.x_text = torch.randn(205, 5)

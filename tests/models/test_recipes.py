@@ -3,7 +3,13 @@ import torch
 from hypothesis import given, settings
 
 import mmkg
-from tests.graphs import all_scores, dataset_of, random_facts, small_graphs, write_rows
+from tests.graphs import (
+    all_scores,
+    dataset_of,
+    items_of_five_kinds,
+    random_facts,
+    small_graphs,
+)
 
 
 @pytest.mark.parametrize(
@@ -55,10 +61,7 @@ def test_a_graph_without_a_fair_split_says_why_it_has_no_figure():
 
 @pytest.mark.parametrize("modality", ["text", "image", "number"])
 def test_features_place_entities_that_have_no_facts(tmp_path, modality):
-    facts = [(f"item{n:03}", "kind", f"kind{n % 5}") for n in range(200)]
-    for name, rows in {"train": facts[:160], "valid": facts[160:180], "test": facts[180:]}.items():
-        write_rows(tmp_path / f"{name}.tsv", rows)
-    data = mmkg.load_dataset(tmp_path)
+    data = items_of_five_kinds(tmp_path)
     nodes = data.graph["entity"]
     nodes[f"x_{modality}"] = torch.eye(5)[torch.arange(205) % 5] + 0.1 * torch.randn(205, 5)
     nodes[f"has_{modality}"] = torch.arange(205) < 200
