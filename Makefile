@@ -19,5 +19,5 @@ install: .venv/installed
 
 .venv/installed: setup.cfg pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --prefer-binary --editable '.[demo,rdf,dev]'
+	$(BIN)/pip install --prefer-binary --editable '.[demo,qlora,rdf,dev]'
 	touch $@

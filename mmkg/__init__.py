@@ -6,20 +6,25 @@ from typing import TYPE_CHECKING, Any
 from mmkg.errors import InputError
 
 if TYPE_CHECKING:
-    from mmkg import models, nn, paths
+    from mmkg import former, models, nn, paths
+    from mmkg.api.analogy_run import AnalogyRun
+    from mmkg.api.analogy_train import train_analogies
     from mmkg.api.data import encode, inspect, load_dataset
     from mmkg.api.demo import demo
-    from mmkg.api.run import Run, load
+    from mmkg.api.run import Run
+    from mmkg.api.storage import load
     from mmkg.api.train import train
     from mmkg.graph.dataset import Dataset
 
 __version__ = "0.1.0"
 __all__ = [
+    "AnalogyRun",
     "Dataset",
     "InputError",
     "Run",
     "demo",
     "encode",
+    "former",
     "inspect",
     "load",
     "load_dataset",
@@ -27,18 +32,21 @@ __all__ = [
     "nn",
     "paths",
     "train",
+    "train_analogies",
 ]
 
 # Imported on first use, so that `mmkg --help` does not wait for torch.
 _HOMES = {
+    "AnalogyRun": "api.analogy_run",
     "Dataset": "graph.dataset",
     "Run": "api.run",
     "demo": "api.demo",
     "encode": "api.data",
     "inspect": "api.data",
-    "load": "api.run",
+    "load": "api.storage",
     "load_dataset": "api.data",
     "train": "api.train",
+    "train_analogies": "api.analogy_train",
 }
 
 

@@ -1,17 +1,20 @@
 """Loading, inspecting and encoding data."""
 
+import copy
+import dataclasses
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import pandas as pd
+import torch
 from torch_geometric.data import HeteroData
 
 from mmkg.api.plan import choose_modalities
 from mmkg.datasets import named
 from mmkg.device import choose_device
-from mmkg.encoders.attach import EncoderSettings, attach_features
+from mmkg.encoders.attach import EncoderSettings, attach_features, still_to_encode
 from mmkg.errors import InputError, did_you_mean
 from mmkg.graph.dataset import Dataset
 from mmkg.io.folder import frame_dataset, read_dataset
@@ -59,6 +62,22 @@ def as_dataset(data: Readable | Dataset | HeteroData, **options: Any) -> Dataset
     if not hasattr(data, "relations"):
         raise InputError("This HeteroData has no vocabularies. Make it with mmkg.load_dataset.")
     return Dataset.split(data)
+
+
+def split_options(keywords: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Those for reading, and the settings."""
+    reading = [field.name for field in dataclasses.fields(ReadOptions)]
+    options = {key: value for key, value in keywords.items() if key in reading}
+    return options, {key: value for key, value in keywords.items() if key not in reading}
+
+
+def encoded(
+    data: Dataset, modalities: Collection[str], settings: EncoderSettings, device: torch.device
+) -> Dataset:
+    """A copy with all the features that a training needs."""
+    graph = copy.copy(data.graph)
+    attach_features(graph, still_to_encode(graph, modalities, settings), settings, str(device))
+    return dataclasses.replace(data, graph=graph)
 
 
 def inspect(data: Readable | Dataset, **options: Any) -> dict[str, Any]:

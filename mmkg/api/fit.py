@@ -21,6 +21,7 @@ from mmkg.rerank.stages import Stages
 from mmkg.training.budget import Budget
 from mmkg.training.checkpoints import Checkpoints
 from mmkg.training.protocol import prepared
+from mmkg.training.task import LinkTask
 from mmkg.training.trainer import Trainer
 from mmkg.training.validation import Validation
 
@@ -53,6 +54,7 @@ def fit(
         "model": plan.name,
         "modalities": plan.modalities,
         "settings": plan.settings(),
+        "blueprint": getattr(model, "blueprint", None) if plan.model else None,
         "history": history,
         "second_stage": stages.second and stages.second.pack()[0],
         "calibration": calibrations,
@@ -81,9 +83,8 @@ def _fit_first_stage(
         settings = plan.training_within(PRETRAINING_SHARE)
         pretrain_tokens(model, graph, validation, settings, plan.model.multimodal_steps)
     settings = plan.training_within(plan.first_stage_share)
-    progress = Trainer(model, prepared(model, graph), validation, settings, checkpoints).fit(
-        started
-    )
+    task = LinkTask(model, prepared(model, graph), validation, settings)
+    progress = Trainer(model, task, settings, checkpoints).fit(started)
     return model, max(progress.seconds, progress.history[-1]["seconds"]), progress.history
 
 

@@ -1,34 +1,28 @@
-"""A trained model with its data, and the way to and from its folder."""
+"""A trained model with its data."""
 
-import json
-import os
+from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
-import safetensors.torch
 import torch
-from torch import nn
+from torch import Tensor, nn
 
-from mmkg.device import choose_device
 from mmkg.errors import InputError
 from mmkg.evaluation.calibration import Calibration
 from mmkg.evaluation.metrics import evaluate, evaluate_relations
-from mmkg.graph.packing import pack, unpack
+from mmkg.graph.dataset import Dataset
 from mmkg.inference.names import resolve
 from mmkg.inference.predict import ExcludeKnown, Predictor
 from mmkg.inference.wording import rule_table
 from mmkg.models.architectures import ModelSettings
-from mmkg.models.recipes import CUSTOM, find_recipe
+from mmkg.models.recipes import find_recipe
 from mmkg.rerank.second_stage import SecondStage
 from mmkg.rerank.settings import RerankSettings
 from mmkg.rerank.stages import Stages
-from mmkg.store.run_folder import MANIFEST, RunFolder
-from mmkg.store.tensors import prefixed, to_bytes, under
+from mmkg.store.tensors import prefixed, under
 from mmkg.training.protocol import require_link_predictor
-
-PARTS = ("vocabularies.json", "graph.safetensors", "weights.safetensors")
 
 
 class Run:
@@ -84,6 +78,9 @@ class Run:
         wanted = None if relation is None else resolve(graph.relations, relation, "relation")
         return rule_table(graph, self.stages.second.rules, wanted, k)
 
+    def tensors(self) -> dict[str, Tensor]:
+        return weights_of(self.stages)
+
     @cached_property
     def _predictor(self) -> Predictor:
         stored = self.record["calibration"]
@@ -93,44 +90,32 @@ class Run:
         return f"Run(model={self.record['model']!r}, {self.record['modalities']}, {self.data})"
 
 
-def save(run: Run, folder: RunFolder) -> None:
-    words, tensors = pack(run.data, run.record["modalities"])
-    weights = prefixed("first", run.model.state_dict())
-    if run.stages.second:
-        weights |= prefixed("second", run.stages.second.pack()[1])
-    contents = json.dumps(words).encode(), to_bytes(tensors), to_bytes(weights)
-    folder.write(run.record, dict(zip(PARTS, contents, strict=True)))
+def weights_of(stages: Stages) -> dict[str, Tensor]:
+    second = stages.second.pack()[1] if stages.second else {}
+    return prefixed("first", stages.model.state_dict()) | prefixed("second", second)
 
 
-def load(
-    path: str | os.PathLike[str], model: nn.Module | None = None, *, device: str | None = None
-) -> Run:
-    """Open a run folder. For a run of your own module, pass one built the same way as `model`."""
-    folder, place = RunFolder(Path(path)), choose_device(device)
-    record, (words, tensors, stored_weights) = folder.read(*PARTS)
-    with folder.reading(MANIFEST), torch.random.fork_rng(devices=[]):
-        data = unpack(json.loads(words), safetensors.torch.load(tensors))
-        weights = safetensors.torch.load(stored_weights)
-        modalities, settings, second = record["modalities"], record["settings"], None
-        if model is None and record["model"] == CUSTOM:
-            raise InputError(
-                f"{folder.path} was trained with a module of your own, and a run holds no code. "
-                "Build the module again, and call mmkg.load(path, model=module)."
-            )
-        if model is None:
-            build = find_recipe(record["model"]).build
-            model = build(data.graph, modalities, ModelSettings().updated(settings))
-        if about := record["second_stage"]:
-            own = RerankSettings().updated(settings)
-            second = SecondStage.unpack(
-                data.graph, modalities, own, about, under("second", weights)
-            )
+def stages_of(
+    data: Dataset,
+    record: Mapping[str, Any],
+    weights: Mapping[str, Tensor],
+    device: torch.device,
+    model: nn.Module | None = None,
+) -> Stages:
+    """The inverse of `weights_of`. `model` is a user's own module, to be filled in."""
+    modalities, settings, second = record["modalities"], record["settings"], None
+    if model is None:
+        blueprint = {"blueprint": record["blueprint"]} if record.get("blueprint") else {}
+        build = find_recipe(record["model"]).build
+        model = build(data.graph, modalities, ModelSettings().updated(settings), **blueprint)
+    if about := record["second_stage"]:
+        own = RerankSettings().updated(settings)
+        second = SecondStage.unpack(data.graph, modalities, own, about, under("second", weights))
     require_link_predictor(model)
     try:
         model.load_state_dict(under("first", weights))
     except RuntimeError as error:
         detail = " ".join(str(error).split())[:300]
-        raise InputError(f"The weights in {folder.path} do not fit the model. {detail}") from error
+        raise InputError(f"The run's weights do not fit the model. {detail}") from error
     learned_relations = settings["relation_weight"] > 0
-    stages = Stages(data, model.to(place), modalities, place, learned_relations, second)
-    return Run(stages, record, folder.path)
+    return Stages(data, model.to(device), modalities, device, learned_relations, second)

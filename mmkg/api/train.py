@@ -1,8 +1,6 @@
 """From data to a run."""
 
 import contextlib
-import copy
-import dataclasses
 import json
 import math
 import os
@@ -14,18 +12,17 @@ import torch
 from torch import nn
 from torch_geometric.data import HeteroData
 
-from mmkg.api.data import Readable, as_dataset
+from mmkg.api.data import Readable, as_dataset, encoded, split_options
 from mmkg.api.fit import fit
 from mmkg.api.plan import Plan
-from mmkg.api.run import Run, save
+from mmkg.api.run import Run
+from mmkg.api.storage import save
 from mmkg.console import note
 from mmkg.device import choose_device
-from mmkg.encoders.attach import attach_features, still_to_encode
 from mmkg.errors import InputError
 from mmkg.graph.dataset import Dataset
 from mmkg.graph.packing import pack
 from mmkg.io.inspection import short_form
-from mmkg.io.options import ReadOptions
 from mmkg.rerank.settings import RerankSettings
 from mmkg.store.run_folder import RunFolder
 from mmkg.store.tensors import digest_of
@@ -53,22 +50,23 @@ def train(
         set: Settings by name, as with `--set`.
         keywords: Settings too, such as seed, epochs and time_limit; and `load_dataset`'s options.
     """
-    reading = [field.name for field in dataclasses.fields(ReadOptions)]
-    options = {key: keywords.pop(key) for key in reading if key in keywords}
-    changes = {**(set or {}), **keywords}
+    options, changes = split_options({**(set or {}), **keywords})
     place = choose_device(device)
     folder = None if out is None else RunFolder(Path(out))
 
     # Claimed first, so that a folder in the way does not show only after an hour of encoding.
     with folder.claimed(resume, overwrite) if folder else contextlib.nullcontext():
         dataset = as_dataset(data, **options)
-        dataset = _encoded(dataset, Plan.make(dataset.graph, model, modalities, changes), place)
+        plan = Plan.make(dataset.graph, model, modalities, changes)
+        for line in short_form(dataset):
+            note(line)
+        dataset = encoded(dataset, plan.modalities, plan.encoders, place)
         # Planned again, as a modality is gone if none of its pictures could be read.
         plan = Plan.make(dataset.graph, model, modalities, changes)
         if folder and resume and folder.is_finished():
             _refuse_too_little_time(folder, plan)
-        checkpoints = _checkpoints(folder, dataset, plan, resume) if folder else None
-        with torch.random.fork_rng(devices=[place] if place.type == "cuda" else []):
+        checkpoints = checkpoints_for(folder, dataset, plan, resume) if folder else None
+        with own_random_numbers(place):
             torch.manual_seed(plan.training.seed)
             run = fit(dataset, plan, model, place, checkpoints)
         run.record["metrics"] = {
@@ -77,17 +75,12 @@ def train(
         }
         if folder:
             save(run, folder)
-            run.path = folder.path
     return run
 
 
-def _encoded(data: Dataset, plan: Plan, device: torch.device) -> Dataset:
-    for line in short_form(data):
-        note(line)
-    graph = copy.copy(data.graph)
-    wanted = still_to_encode(graph, plan.modalities, plan.encoders)
-    attach_features(graph, wanted, plan.encoders, str(device))
-    return dataclasses.replace(data, graph=graph)
+def own_random_numbers(device: torch.device) -> contextlib.AbstractContextManager[None]:
+    """The caller's random state is left as it was."""
+    return torch.random.fork_rng(devices=[device] if device.type == "cuda" else [])
 
 
 def _refuse_too_little_time(folder: RunFolder, plan: Plan) -> None:
@@ -105,10 +98,15 @@ def _refuse_too_little_time(folder: RunFolder, plan: Plan) -> None:
         )
 
 
-def _checkpoints(folder: RunFolder, data: Dataset, plan: Plan, resume: bool) -> Checkpoints:
-    words, tensors = pack(data, plan.modalities)
-    digest = digest_of(tensors, json.dumps([words["entities"]["ids"], words["relations"]["ids"]]))
+def digest_of_data(data: Dataset, modalities: Collection[str]) -> str:
+    words, tensors = pack(data, modalities)
+    return digest_of(tensors, json.dumps([words["entities"]["ids"], words["relations"]["ids"]]))
+
+
+def checkpoints_for(
+    folder: RunFolder, data: Dataset, plan: Plan, resume: bool, stage: str = ""
+) -> Checkpoints:
     # A checkpoint holds the first stage only, so the second may change between resumptions.
     settings = {k: v for k, v in plan.settings().items() if k not in RerankSettings.keys()}  # noqa: SIM118
     choices = {"model": plan.name, "modalities": plan.modalities, **settings}
-    return Checkpoints(folder, digest, choices, resume)
+    return Checkpoints(folder, digest_of_data(data, plan.modalities), choices, resume, stage)

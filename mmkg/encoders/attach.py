@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch_geometric.data import HeteroData
@@ -13,7 +14,7 @@ from mmkg.encoders.image import ImageEncoder
 from mmkg.encoders.numbers import encode_numbers
 from mmkg.encoders.text import TextEncoder
 from mmkg.graph.facts import degrees
-from mmkg.graph.mkg import ENTITY, FEATURES, encoded_modalities, facts_of
+from mmkg.graph.mkg import ENTITY, FEATURES, PICTURE_TOKENS, encoded_modalities, facts_of
 from mmkg.settings import Settings, setting
 
 
@@ -25,11 +26,43 @@ class EncoderSettings(Settings):
     text_spans: int = setting(0, below=65)
     region_grid: int = setting(2, least=1)
     pretrained_layers: bool = True
+    picture_tokens: bool = False
+    coupled_layers: int = setting(3, least=1)
+    token_grid: int = 2
+
+
+class Encoders:
+    """The frozen encoders that these settings name, each found at its first use."""
+
+    def __init__(self, settings: EncoderSettings, device: str) -> None:
+        self.settings, self.device = settings, device
+
+    @cached_property
+    def text(self) -> TextEncoder:
+        own = self.settings
+        return TextEncoder(
+            own.text_encoder, own.max_tokens, self.device, own.text_spans, own.pretrained_layers
+        )
+
+    @cached_property
+    def image(self) -> ImageEncoder:
+        own = self.settings
+        return ImageEncoder(
+            own.image_encoder,
+            own.region_grid,
+            self.device,
+            own.pretrained_layers,
+            own.coupled_layers,
+            own.token_grid,
+        )
 
 
 _DEPENDS_ON = {
     "text": ("text_encoder", "max_tokens", "text_spans", "pretrained_layers"),
-    "image": ("image_encoder", "region_grid", "pretrained_layers"),
+    "image": (
+        *("image_encoder", "region_grid", "pretrained_layers"),
+        *("picture_tokens", "coupled_layers", "token_grid"),
+    ),
 }
 
 
@@ -48,19 +81,9 @@ def attach_features(
     """Encode those of `modalities` that some entity has. No other modality loads its encoder."""
     nodes = graph[ENTITY]
     # Both encoders are found first, so that a wrong name does not cost the other one's work.
-    text_encoder = image_encoder = None
-    if "text" in modalities and any(nodes.texts):
-        text_encoder = TextEncoder(
-            settings.text_encoder,
-            settings.max_tokens,
-            device,
-            settings.text_spans,
-            settings.pretrained_layers,
-        )
-    if "image" in modalities and any(nodes.pictures):
-        image_encoder = ImageEncoder(
-            settings.image_encoder, settings.region_grid, device, settings.pretrained_layers
-        )
+    encoders = Encoders(settings, device)
+    text_encoder = encoders.text if "text" in modalities and any(nodes.texts) else None
+    image_encoder = encoders.image if "image" in modalities and any(nodes.pictures) else None
 
     if text_encoder:
         by_text = encode_texts(text_encoder, filter(None, nodes.texts))
@@ -75,6 +98,7 @@ def attach_features(
             note(f"  {problem}")
         found = [[by_path[p] for p in pictures if p in by_path] for pictures in nodes.pictures]
         _attach(graph, "image", found)
+        _attach_tokens(graph, found if settings.picture_tokens else [])
         nodes.pictures = [tuple(filter(by_path.__contains__, own)) for own in nodes.pictures]
         _record(graph, "image", settings)
     if "number" in modalities and not nodes.numbers.isnan().all():
@@ -103,3 +127,13 @@ def _attach(graph: HeteroData, modality: str, items: Sequence[list[Features]]) -
                 x[row] += item[part] / len(own)
         graph[ENTITY][attribute] = x
     graph[ENTITY][f"has_{modality}"] = torch.tensor([bool(own) for own in items])
+
+
+def _attach_tokens(graph: HeteroData, items: Sequence[list[Features]]) -> None:
+    """Those of each entity's first picture: a mean of tokens would be no picture at all."""
+    del graph[ENTITY][PICTURE_TOKENS]
+    example = next((own[0] for own in items if own), {})
+    if "tokens" in example:
+        blank = torch.zeros_like(example["tokens"])
+        tokens = [own[0]["tokens"] if own else blank for own in items]
+        graph[ENTITY][PICTURE_TOKENS] = torch.stack(tokens)

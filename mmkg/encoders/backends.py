@@ -20,7 +20,8 @@ def load_pretrained(kind: Any, source: ModelSource, **options: Any) -> Any:
         return kind.from_pretrained(source.repository, revision=source.version, **options)
 
 
-def load_transformer(source: ModelSource) -> Any:
+def load_transformer(source: ModelSource, part: str | None = None) -> Any:
+    """The model. FLAVA holds several, of which `part` picks the "text" or the "image" one."""
     from transformers import AutoModel
 
     model, report = load_pretrained(
@@ -30,7 +31,20 @@ def load_transformer(source: ModelSource) -> Any:
     missing = sorted(key for key in report["missing_keys"] if "pooler" not in key)
     if missing:
         raise ValueError(f"its files lack weights such as {missing[0]}")
+    if part and model.config.model_type == "flava":
+        model = getattr(model, f"{part}_model")
     return model.eval()
+
+
+def layers_of(model: Any) -> list[Any]:
+    """The transformer layers of a model from either library: its longest list of modules."""
+    return list(max((m for m in model.modules() if _is_stack(m)), key=len))
+
+
+def _is_stack(module: Any) -> bool:
+    return isinstance(module, torch.nn.ModuleList | torch.nn.Sequential) and any(
+        isinstance(part, torch.nn.LayerNorm) for layer in module[:1] for part in layer.modules()
+    )
 
 
 def load_open_clip(source: ModelSource) -> tuple[Any, Any]:

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from PIL.Image import Image
 from torch import Tensor, nn
 
-from mmkg.encoders.backends import load_open_clip, load_pretrained, load_transformer
+from mmkg.encoders.backends import layers_of, load_open_clip, load_pretrained, load_transformer
 from mmkg.encoders.cache import Features
 from mmkg.encoders.source import ModelSource, loading
 from mmkg.io.pictures import on_white_square
@@ -23,14 +23,27 @@ class ImageEncoder:
     The pooled vector says what a photo shows. The regions average the middle layer's patch tokens,
     which still know shapes and where they are. Without `layers`, both average the patch
     embeddings themselves. The weights load at the first call.
+
+    The same pass gives the tokens that enter the `top` layers, from which MKGformer goes on: the
+    class token, and the patches averaged into `token_grid` x `token_grid` (0 keeps them all).
     """
 
-    def __init__(self, name: str, grid: int = 2, device: str = "cpu", layers: bool = True) -> None:
+    def __init__(
+        self,
+        name: str,
+        grid: int = 2,
+        device: str = "cpu",
+        layers: bool = True,
+        top: int = 3,
+        token_grid: int = 2,
+    ) -> None:
         self.source = ModelSource.find(name)
         self.grid = grid
         self.device = device
-        self.identity = f"image 1 {self.source.version} {grid}" + " no layers" * (not layers)
-        self.layers = layers
+        self.identity = f"image 2 {self.source.version} {grid} {top} {token_grid}"
+        self.identity += " no layers" * (not layers)
+        self.layers, self.top, self.token_grid = layers, top, token_grid
+        self._entering: list[Tensor] = []
 
     def __call__(self, pictures: Sequence[Image]) -> Features:
         network = self._network
@@ -38,7 +51,21 @@ class ImageEncoder:
             pooled, patches = network([on_white_square(picture) for picture in pictures])
         # Unit tokens, or the few of huge norm that every ViT has would be all a region says.
         regions = F.adaptive_avg_pool2d(F.normalize(patches.cpu()), self.grid)
-        return {"pooled": F.normalize(pooled.cpu()), "regions": regions.flatten(2).transpose(1, 2)}
+        features = {"pooled": F.normalize(pooled.cpu()), "regions": regions.flatten(2).mT}
+        if self._entering:
+            features["tokens"] = self._pooled_tokens(self._entering.pop().cpu(), patches.shape[2:])
+        return features
+
+    def _pooled_tokens(self, tokens: Tensor, shape: torch.Size) -> Tensor:
+        leading, patches = tokens.tensor_split([-shape.numel()], 1)
+        if self.token_grid:
+            grid = F.adaptive_avg_pool2d(patches.mT.unflatten(2, shape), self.token_grid)
+            patches = grid.flatten(2).mT
+        return torch.cat([leading[:, :1], patches], 1)
+
+    def _listen_below_the_top(self, layers: Sequence[nn.Module]) -> None:
+        first = layers[-self.top :][0]
+        first.register_forward_pre_hook(lambda _, inputs: self._entering.append(inputs[0]))
 
     @cached_property
     def _network(self) -> Network:
@@ -48,8 +75,8 @@ class ImageEncoder:
     def _clip_tower(self) -> Network:
         model, transform = load_open_clip(self.source)
         tower = model.visual.to(self.device)
-        # SigLIP's tower is a timm model; CLIP's is open_clip's own.
-        blocks = tower.trunk.blocks if hasattr(tower, "trunk") else tower.transformer.resblocks
+        blocks = layers_of(tower)
+        self._listen_below_the_top(blocks)
         middle = (len(blocks) - 1) // 2
 
         def forward(pictures: list[Image]) -> tuple[Tensor, Tensor]:
@@ -64,9 +91,10 @@ class ImageEncoder:
     def _transformer(self) -> Network:
         from transformers import AutoImageProcessor
 
-        model = load_transformer(self.source).to(self.device)
+        model = load_transformer(self.source, "image").to(self.device)
         if not hasattr(model.config, "patch_size") or hasattr(model.config, "depths"):
             raise ValueError("it is not a plain ViT (CLIP and SigLIP go by their hf-hub: names)")
+        self._listen_below_the_top(layers_of(model))
         processor = load_pretrained(AutoImageProcessor, self.source)
 
         def forward(pictures: list[Image]) -> tuple[Tensor, Tensor]:

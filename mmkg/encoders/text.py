@@ -79,7 +79,7 @@ class TextEncoder:
     def _transformer(self) -> Network:
         from transformers import AutoTokenizer
 
-        model = load_transformer(self.source).to(self.device)
+        model = load_transformer(self.source, "text").to(self.device)
         if model.main_input_name != "input_ids" or hasattr(model, "vision_model"):
             raise ValueError("it is not a BERT-like text model")
         tokenizer = load_pretrained(AutoTokenizer, self.source)

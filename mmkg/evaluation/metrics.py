@@ -11,8 +11,8 @@ from mmkg.graph.dataset import Dataset
 from mmkg.graph.facts import as_queries, as_relation_queries, with_unseen_entity
 
 
-def summarise(ranks: Tensor) -> dict[str, float]:
-    hits = {f"hits@{k}": (ranks <= k).double().mean().item() for k in (1, 3, 10)}
+def summarise(ranks: Tensor, at: tuple[int, ...] = (1, 3, 10)) -> dict[str, float]:
+    hits = {f"hits@{k}": (ranks <= k).double().mean().item() for k in at}
     mrr = ranks.reciprocal().mean().item()
     return {"mrr": mrr, "mr": ranks.mean().item(), **hits, "queries": len(ranks)}
 

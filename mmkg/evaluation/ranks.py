@@ -41,15 +41,19 @@ def filtered_ranks(
         )
         first = counts.cumsum(0) - counts
         scores = checked(score_all(entity[first], relation[first]))[copies]
-
-        # A NaN is neither above nor level with anything: it takes a candidate out of the race.
-        scores = scores if scores.dtype == torch.float64 else scores.float()
-        target = scores.gather(1, answer.unsqueeze(1))
-        scores[known.of(entity, relation)] = torch.nan
-        scores.scatter_(1, answer.unsqueeze(1), torch.nan)
-        # Comparing into floats and summing those is several times faster than summing booleans.
-        flags = torch.empty_like(scores)
-        above = torch.gt(scores, target, out=flags).sum(1).double()
-        level = torch.eq(scores, target, out=flags).sum(1).double()
-        ranks[chunk] = 1 + above + level / 2
+        ranks[chunk] = ranks_among(scores, answer, known.of(entity, relation))
     return ranks.cpu()
+
+
+def ranks_among(scores: Tensor, answer: Tensor, set_aside: tuple[Tensor, Tensor]) -> Tensor:
+    """The mean rank of each row's `answer` column, without the cells set aside. Spoils `scores`."""
+    # A NaN is neither above nor level with anything: it takes a candidate out of the race.
+    scores = scores if scores.dtype == torch.float64 else scores.float()
+    target = scores.gather(1, answer.unsqueeze(1))
+    scores[set_aside] = torch.nan
+    scores.scatter_(1, answer.unsqueeze(1), torch.nan)
+    # Comparing into floats and summing those is several times faster than summing booleans.
+    flags = torch.empty_like(scores)
+    above = torch.gt(scores, target, out=flags).sum(1).double()
+    level = torch.eq(scores, target, out=flags).sum(1).double()
+    return 1 + above + level / 2

@@ -8,6 +8,7 @@ what a key may hold.
 import copy
 from collections.abc import Collection
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch_geometric.data import Data, HeteroData
@@ -21,6 +22,8 @@ FEATURES = {
     "image": ("x_image", "x_image_regions"),
     "number": ("x_number",),
 }
+PICTURE_TOKENS = "x_image_tokens"
+"""What enters the vision tower's top layers. Only a former reads it."""
 MODALITIES = ("structure", *FEATURES)
 
 
@@ -83,9 +86,14 @@ def features_of(graph: HeteroData, modalities: Collection[str] = MODALITIES) -> 
         name: nodes[name]
         for modality in encoded_modalities(graph)
         if modality in modalities
-        for name in (*FEATURES[modality], f"has_{modality}")
+        for name in attributes_of(modality)
         if name in nodes
     }
+
+
+def attributes_of(modality: str) -> tuple[str, ...]:
+    """All that encoding may attach for a modality."""
+    return (*FEATURES[modality], *[PICTURE_TOKENS] * (modality == "image"), f"has_{modality}")
 
 
 def flatten(graph: HeteroData, modalities: Collection[str] = MODALITIES) -> Data:
@@ -104,5 +112,6 @@ def flatten(graph: HeteroData, modalities: Collection[str] = MODALITIES) -> Data
         edge_type=edges[:, 1].contiguous(),
         num_query_relations=int(edges[:, 1].max()) + 1,
         has_structure=degrees(facts, num_entities) > 0,
+        texts=np.array(graph[ENTITY].texts, dtype=object),
         **features_of(graph, modalities),
     )

@@ -6,6 +6,16 @@ from mmkg.graph.vocabulary import Vocabulary, canonical
 
 
 def resolve(vocabulary: Vocabulary, typed: object, kind: str) -> int:
+    position = find(vocabulary, typed, kind)
+    if position is None:
+        text = str(typed).strip()
+        hint = did_you_mean(text, [*vocabulary.ids, *vocabulary.names])
+        examples = f" The run knows {a_few([repr(name) for name in vocabulary.names], 8)}."
+        raise InputError(f"There is no {kind} {text!r}.{hint or examples}")
+    return position
+
+
+def find(vocabulary: Vocabulary, typed: object, kind: str) -> int | None:
     """An id wins over a name, and an exact spelling over one in other letter case."""
     text = canonical(str(typed).strip())
     if (position := vocabulary.position(text)) is not None:
@@ -18,8 +28,4 @@ def resolve(vocabulary: Vocabulary, typed: object, kind: str) -> int:
     if len(matches) > 1:
         ids = a_few([repr(vocabulary.ids[at]) for at in matches], 10)
         raise InputError(f"More than one {kind} is called {text!r}. Give one of the ids {ids}.")
-    if not matches:
-        hint = did_you_mean(text, [*vocabulary.ids, *vocabulary.names])
-        examples = f" The run knows {a_few([repr(name) for name in vocabulary.names], 8)}."
-        raise InputError(f"There is no {kind} {text!r}.{hint or examples}")
-    return matches[0]
+    return matches[0] if matches else None

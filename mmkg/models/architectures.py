@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from torch import nn
 from torch_geometric.data import HeteroData
 
+from mmkg.former.settings import FormerSettings
 from mmkg.graph.mkg import ENTITY, count_query_relations
 from mmkg.models.entity_encoder import EntityEncoder
 from mmkg.models.mlsff import MLSFFEncoder, TokenEncoder
@@ -13,7 +14,7 @@ from mmkg.models.picture_baselines import IKRL, RSME, TransAE
 from mmkg.models.pipeline import Normalised, Pipeline, Residual
 from mmkg.nn import ComplEx, ConvTransE, DistMult, RGCNConv, RotatE, Scorer, TransE, WeightedGCNConv
 from mmkg.nn.multimodal import FUSIONS
-from mmkg.settings import Settings, setting
+from mmkg.settings import setting
 
 # Each scorer with the channels that it needs per unit of rank.
 SCORERS: dict[str, tuple[Callable[[int, int, "ModelSettings"], Scorer], int]] = {
@@ -37,7 +38,7 @@ GRAPH_LAYERS: dict[str, Callable[[int, int, "ModelSettings"], nn.Module]] = {
 
 
 @dataclass(frozen=True)
-class ModelSettings(Settings):
+class ModelSettings(FormerSettings):
     scorer: str = setting("complex", choices=tuple(SCORERS))
     rank: int = setting(128, least=1)
     graph_layers: int = 0

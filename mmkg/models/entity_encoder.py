@@ -25,6 +25,8 @@ class EntityEncoder(nn.Module):
         structure_dropout: An entity with one training fact hides its embedding with this chance;
             one with n facts, with an n-th of it. An embedding can only memorise a few facts, and
             without this the features would be left nothing to learn from them.
+        modality_dropout: With this chance an entity shows just one of its kinds of feature, as
+            something new may: a bare picture, or a bare text.
     """
 
     reads_edges = False
@@ -37,10 +39,11 @@ class EntityEncoder(nn.Module):
         feature_rank: int = 256,
         feature_dropout: float = 0.1,
         structure_dropout: float = 0.9,
+        modality_dropout: float = 0.0,
     ) -> None:
         super().__init__()
         nodes = graph[ENTITY]
-        self.structure_dropout = structure_dropout
+        self.structure_dropout, self.modality_dropout = structure_dropout, modality_dropout
         self.embedding = (
             small_embedding(nodes.num_nodes, channels) if "structure" in modalities else None
         )
@@ -61,7 +64,7 @@ class EntityEncoder(nn.Module):
         inputs = [
             FEATURE_SCALE * project(graph[name]) for name, project in self.projections.items()
         ]
-        masks = [graph[mask_name] for mask_name in self.features.mask_names.values()]
+        masks = self._masks(graph)
         if self.embedding is None:
             return self.fusion(inputs, masks)
         own, has_own = self.embedding(graph.n_id), graph.has_structure
@@ -71,3 +74,13 @@ class EntityEncoder(nn.Module):
             hidden = torch.rand_like(own[:, 0]) * graph.degree < self.structure_dropout
             has_own = has_own & ~(hidden & torch.stack(masks).any(0))
         return self.fusion([own, *inputs], [has_own, *masks])
+
+    def _masks(self, graph: Data) -> list[Tensor]:
+        names = list(self.features.mask_names.values())
+        kinds = sorted(set(names))
+        if not (self.training and self.modality_dropout and len(kinds) > 1):
+            return [graph[name] for name in names]
+        present = torch.stack([graph[kind] for kind in kinds])
+        only = (torch.rand(present.shape, device=present.device) + present).max(0).indices
+        whole = torch.rand_like(only, dtype=torch.float) >= self.modality_dropout
+        return [graph[name] & (whole | (only == kinds.index(name))) for name in names]

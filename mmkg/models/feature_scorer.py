@@ -11,6 +11,7 @@ from mmkg.models.pipeline import Pipeline
 from mmkg.nn import Scorer
 
 SHARPNESS = 20.0
+MODALITY_DROPOUT = 0.3
 
 
 class NearbyScorer(Scorer):
@@ -41,7 +42,7 @@ class UnitFeatures(EntityEncoder):
 
     def __init__(self, graph: HeteroData, channels: int, modalities: Collection[str]) -> None:
         features = [modality for modality in modalities if modality != "structure"]
-        super().__init__(graph, channels, features, feature_rank=channels, feature_dropout=0)
+        super().__init__(graph, channels, features, channels, 0, modality_dropout=MODALITY_DROPOUT)
         for linear in self.projections.modules():
             if isinstance(linear, nn.Linear):
                 nn.init.orthogonal_(linear.weight)

@@ -15,6 +15,7 @@ from mmkg.nn import DistMult, IrrelevanceFilter, MultimodalEncoder
 from mmkg.nn.scorers import small_embedding
 from mmkg.training.protocol import prepared
 from mmkg.training.settings import TrainingSettings
+from mmkg.training.task import LinkTask
 from mmkg.training.trainer import Trainer
 from mmkg.training.validation import Validation
 
@@ -129,6 +130,7 @@ def pretrain_tokens(
         seed=settings.seed,
         time_limit=settings.time_limit,
         max_epochs=steps,
+        max_steps=steps,
         batch_size=min(settings.batch_size, 256),
         negatives=128,
         learning_rate=0.3,
@@ -137,5 +139,5 @@ def pretrain_tokens(
         warmup_steps=steps // 20,
     )
     # No validation: each would run the encoder over all entities, and only the end is kept.
-    trainer = Trainer(alone, prepared(alone, graph), validation.emptied(), own, most_steps=steps)
-    trainer.fit(started, "Training the multimodal encoder")
+    task = LinkTask(alone, prepared(alone, graph), validation.emptied(), own)
+    Trainer(alone, task, own).fit(started, "Training the multimodal encoder")

@@ -7,6 +7,7 @@ from typing import Any
 from mmkg.errors import InputError, did_you_mean
 from mmkg.graph.mkg import MODALITIES
 from mmkg.models import architectures
+from mmkg.models.former_links import FormerLinks
 
 CUSTOM = "custom"
 SMALL_GRAPH_FACTS = 20_000
@@ -62,6 +63,20 @@ _MLSFF_AS_PUBLISHED = {
     "warmup_steps": 1000,
 }
 
+FORMER = {
+    "picture_tokens": True,
+    "batch_size": 16,
+    "n3": 0,
+    "relation_weight": 1,
+    "learning_rate": 0.01,
+    "dense_learning_rate": 0.001,
+    "warmup_steps": 10,
+    "max_epochs": 15,
+    "patience": 3,
+    "validation_facts": 256,
+    "validation_steps": 100,
+}
+
 RECIPES = {
     "default": Recipe(settings={"rerank": True}),
     "mlsff": Recipe(
@@ -70,6 +85,7 @@ RECIPES = {
     "mlsff-paper": Recipe(
         ("text", "image"), _MLSFF | _MLSFF_AS_PUBLISHED, architectures.mlsff, _TEXT_AND_PICTURES
     ),
+    "mkgformer": Recipe(MODALITIES, FORMER | {"cues": 0, "max_steps": 3000}, FormerLinks),
     "complex": Recipe(_STRUCTURE),
     "distmult": Recipe(_STRUCTURE, {"scorer": "distmult"}),
     "transe": Recipe(_STRUCTURE, _TRANSE),

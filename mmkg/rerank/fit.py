@@ -20,6 +20,7 @@ from mmkg.rerank.stages import Stages
 from mmkg.training.budget import Budget
 from mmkg.training.protocol import prepared
 from mmkg.training.settings import TrainingSettings
+from mmkg.training.task import LinkTask
 from mmkg.training.trainer import Trainer
 from mmkg.training.validation import Validation
 
@@ -69,14 +70,16 @@ def _fit_features(
         seed=training.seed,
         batch_size=min(training.batch_size, 512),
         time_limit=budget.seconds_left(),
+        max_steps=settings.feature_steps,
     ).updated(FEATURE_TRAINING)
     own = dataclasses.replace(
         own, max_epochs=min(own.max_epochs, training.epochs or own.max_epochs)
     )
     graph = prepared(model.to(stages.device), stages.graph)
     validation = Validation(stages.data, FEATURE_VALIDATION_FACTS, stages.device)
-    trainer = Trainer(model, graph, validation, own, most_steps=settings.feature_steps)
-    trainer.fit(started, "Training on features alone")
+    Trainer(model, LinkTask(model, graph, validation, own), own).fit(
+        started, "Training on features alone"
+    )
 
 
 def _fit_mixer(

@@ -12,7 +12,7 @@ from mmkg.evaluation.ranks import ScoreAll
 from mmkg.graph.answers import KnownAnswers
 from mmkg.graph.dataset import Dataset
 from mmkg.graph.facts import QUESTIONS
-from mmkg.graph.mkg import ENTITY, FEATURES, flatten
+from mmkg.graph.mkg import ENTITY, attributes_of, flatten
 from mmkg.paths import PathIndex, build_index
 from mmkg.rerank.evidence import EntityEvidence, Evidence, RelationEvidence
 from mmkg.rerank.path_evidence import PathEvidence
@@ -59,12 +59,9 @@ class Stages:
             paths = PathEvidence(self.index, second.hops, second.rules, second.lstm)
             trained = self.trained[asked]
             if asked == "entities":
-                scorers = {"embedding": self.first}
-                if second.features:
-                    features = second.features.to(self.device)
-                    scorers["features"] = Ranker(features, prepared(features, self.graph))
+                scorers = self.rankers
                 self._evidence[asked] = EntityEvidence(
-                    scorers, paths, self._words, trained, settings.kinds, settings.shortlist
+                    scorers, paths, self.words, trained, settings.kinds, settings.shortlist
                 )
             else:
                 scorer = self._relation_ranker()
@@ -76,14 +73,24 @@ class Stages:
         if modality not in self._blanked:
             other = copy.copy(self)
             other.graph, other._evidence, other._blanked = copy.copy(self.graph), {}, {}
-            for name in (*FEATURES[modality], f"has_{modality}"):
+            vars(other).pop("rankers", None)
+            for name in attributes_of(modality):
                 if name in other.graph:
                     other.graph[name] = torch.zeros_like(other.graph[name])
             other.first = Ranker(self.model, prepared(self.model, other.graph))
-            if modality == "text" and self._words:
-                other._words = Words([""] * self.graph.num_nodes, [""] * self.graph.num_nodes)
+            if modality == "text" and self.words:
+                other.words = Words([""] * self.graph.num_nodes, [""] * self.graph.num_nodes)
             self._blanked[modality] = other
         return self._blanked[modality]
+
+    @cached_property
+    def rankers(self) -> dict[str, Ranker]:
+        """The first stage and, if there is one, the scorer over features alone."""
+        found = {"embedding": self.first}
+        if self.second and self.second.features:
+            features = self.second.features.to(self.device)
+            found["features"] = Ranker(features, prepared(features, self.graph))
+        return found
 
     @cached_property
     def index(self) -> PathIndex:
@@ -95,7 +102,7 @@ class Stages:
         return {asked: KnownAnswers(facts, ask=ask) for asked, ask in QUESTIONS.items()}
 
     @cached_property
-    def _words(self) -> Words | None:
+    def words(self) -> Words | None:
         if not (
             self.second and "words" in self.second.settings.kinds and "text" in self.modalities
         ):

@@ -24,6 +24,7 @@ from mmkg.store.tensors import digest_of, to_bytes
 FORMAT = 1
 MANIFEST = "run.json"
 CHECKPOINT = "checkpoint.safetensors"
+LATER_STAGES = ("analogies", "links", "final")
 LOCK = ".mmkg-lock"
 TAG_LENGTH = 12
 
@@ -114,16 +115,19 @@ class RunFolder:
                     raise ValueError("its content has changed")
         return record, contents
 
-    def write_checkpoint(self, state: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> None:
+    def write_checkpoint(
+        self, state: Mapping[str, Any], tensors: Mapping[str, Tensor], stage: str = ""
+    ) -> None:
         text = json.dumps({"format": FORMAT, **state})
         content = to_bytes(tensors, {"state": text, "digest": digest_of(tensors, text)})
         with self._writing():
-            write_atomically(self.path / CHECKPOINT, content)
+            write_atomically(self._checkpoint(stage), content)
 
-    def read_checkpoint(self) -> tuple[dict[str, Any], dict[str, Tensor]] | None:
-        if not (self.path / CHECKPOINT).exists():
+    def read_checkpoint(self, stage: str = "") -> tuple[dict[str, Any], dict[str, Tensor]] | None:
+        path = self._checkpoint(stage)
+        if not path.exists():
             return None
-        with self.reading(CHECKPOINT), safetensors.safe_open(self.path / CHECKPOINT, "pt") as file:
+        with self.reading(path.name), safetensors.safe_open(path, "pt") as file:
             metadata = file.metadata()
             state = json.loads(metadata["state"])
             self._check_format(state["format"])
@@ -159,6 +163,16 @@ class RunFolder:
                 f"{self.path} is in run format {version}, and this mmkg reads up to {FORMAT}. "
                 "Upgrade mmkg."
             )
+
+    def forget_later_stages(self) -> None:
+        """Their checkpoints build on the first one, and must not outlive it."""
+        with self._writing():
+            for stage in LATER_STAGES:
+                self._checkpoint(stage).unlink(missing_ok=True)
+
+    def _checkpoint(self, stage: str) -> Path:
+        assert not stage or stage in LATER_STAGES
+        return self.path / (CHECKPOINT.replace(".", f"-{stage}.") if stage else CHECKPOINT)
 
     def _file(self, part: str, digest: str) -> Path:
         return self.path / part.replace(".", f"-{digest[:TAG_LENGTH]}.")

@@ -9,6 +9,7 @@ from torch_geometric.data import Data
 
 from mmkg.graph.answers import KnownAnswers
 from mmkg.graph.facts import as_queries
+from mmkg.graph.nodes import node_tensors
 from mmkg.training.neighbours import NeighbourSampler
 from mmkg.training.settings import TrainingSettings
 
@@ -58,11 +59,7 @@ class BatchMaker:
         absent = (1 - share.double()).clamp(min=0) ** batch_size
         undrawn = 1 - self.negatives / len(self.pool) if self.negatives else 0
         self.correction = -torch.log1p(-absent * undrawn).float()
-        self.node_data = {
-            name: value
-            for name, value in graph.items()
-            if isinstance(value, Tensor) and not name.startswith("edge_")
-        }
+        self.node_data = node_tensors(graph)
 
     def __call__(self, rows: Tensor) -> Batch:
         entity, relation, answer = as_queries(self.facts[rows]).T.contiguous()

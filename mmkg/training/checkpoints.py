@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from mmkg.errors import InputError
 from mmkg.store.run_folder import RunFolder
 from mmkg.store.tensors import under
-from mmkg.training.learner import Learner
+from mmkg.training.learner import Learner, load_learned
 from mmkg.training.settings import STOPPING_KEYS
 
 
@@ -26,9 +26,17 @@ class Progress:
 
 
 class Checkpoints:
+    """A run that trains several models has a checkpoint for each later `stage`."""
+
     def __init__(
-        self, folder: RunFolder, data_digest: str, settings: Mapping[str, Any], resume: bool
+        self,
+        folder: RunFolder,
+        data_digest: str,
+        settings: Mapping[str, Any],
+        resume: bool,
+        stage: str = "",
     ) -> None:
+        self.stage = stage
         self.folder = folder
         self.data_digest = data_digest
         self.settings = {key: value for key, value in settings.items() if key not in STOPPING_KEYS}
@@ -39,14 +47,16 @@ class Checkpoints:
         if device.type == "cuda":
             tensors["random/cuda"] = torch.cuda.get_rng_state(device)
         state = {"data": self.data_digest, "settings": self.settings, "progress": asdict(progress)}
-        self.folder.write_checkpoint(state, tensors)
+        if not (self.stage or self.resume):
+            self.folder.forget_later_stages()
+        self.folder.write_checkpoint(state, tensors, self.stage)
 
     def restore_weights(self, model: nn.Module) -> bool:
         """Fill in the model alone, for what must be known before its graph is prepared."""
         stored = self._stored()
         if stored:
             with self._same_shape():
-                model.load_state_dict(under("model", stored[1]))
+                load_learned(model, under("model", stored[1]))
         return stored is not None
 
     def restore(self, learner: Learner, device: torch.device) -> Progress:
@@ -63,7 +73,7 @@ class Checkpoints:
         return Progress(**state["progress"])
 
     def _stored(self) -> tuple[dict[str, Any], dict[str, Tensor]] | None:
-        stored = self.folder.read_checkpoint() if self.resume else None
+        stored = self.folder.read_checkpoint(self.stage) if self.resume else None
         if stored is None:
             return None
         changed = [

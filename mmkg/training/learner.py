@@ -11,6 +11,7 @@ from mmkg.store.tensors import prefixed, under
 from mmkg.training.settings import TrainingSettings
 
 AVERAGE_EVERY = 4
+Optimizers = dict[str, torch.optim.Optimizer]
 
 
 class Learner:
@@ -25,24 +26,8 @@ class Learner:
         self.average = copy.deepcopy(model) if self.averaging else model
         self.best: dict[str, Tensor] = {}
 
-        embeddings = [module for module in model.modules() if isinstance(module, nn.Embedding)]
-        in_tables = {id(module.weight) for module in embeddings}
-        trainable = [parameter for parameter in model.parameters() if parameter.requires_grad]
-        tables = [parameter for parameter in trainable if id(parameter) in in_tables]
-        dense = [parameter for parameter in trainable if id(parameter) not in in_tables]
-        on_cpu = all(parameter.is_cpu and not parameter.is_complex() for parameter in trainable)
-        self.optimizers: dict[str, torch.optim.Optimizer] = {}
-        if tables and settings.table_optimizer == "adam":
-            self.optimizers["table adam"] = torch.optim.Adam(tables, settings.learning_rate)
-        elif tables:
-            fused = on_cpu and not any(module.sparse for module in embeddings)
-            self.optimizers["adagrad"] = torch.optim.Adagrad(
-                tables, settings.learning_rate, fused=fused or None
-            )
-        if dense:
-            self.optimizers["adam"] = torch.optim.Adam(
-                dense, settings.dense_learning_rate, fused=on_cpu or None
-            )
+        own = getattr(model, "optimizers", None)
+        self.optimizers: Optimizers = own(settings) if own else _usual_optimizers(model, settings)
 
     def descend(self, loss: Tensor, step: int) -> None:
         """Take the step with this number, counted from 0."""
@@ -55,34 +40,70 @@ class Learner:
         if self.averaging and step % AVERAGE_EVERY == 0:
             # Polynomial decay: the average spans about the last 1/averaging of the run so far.
             weight = min(1.0, self.averaging / (step / AVERAGE_EVERY + self.averaging))
-            now = self.model.state_dict()
-            for name, mean in self.average.state_dict().items():
+            now = learned_state(self.model)
+            for name, mean in learned_state(self.average).items():
                 if mean.is_floating_point():
                     mean.lerp_(now[name], weight)
                 else:
                     mean.copy_(now[name])
 
     def keep_as_best(self) -> None:
-        self.best = {name: tensor.clone() for name, tensor in self.average.state_dict().items()}
+        self.best = {name: tensor.clone() for name, tensor in learned_state(self.average).items()}
 
     def tensors(self) -> dict[str, Tensor]:
         tensors = {
-            **prefixed("model", self.model.state_dict()),
-            **prefixed("average", self.average.state_dict()),
+            **prefixed("model", learned_state(self.model)),
+            **prefixed("average", learned_state(self.average)),
             **prefixed("best", self.best),
         }
         for name, optimizer in self.optimizers.items():
             for parameter, state in optimizer.state_dict()["state"].items():
-                tensors |= prefixed(f"{name}/{parameter}", state)
+                entries = {entry: torch.as_tensor(value) for entry, value in state.items()}
+                tensors |= prefixed(f"{name}/{parameter}", entries)
         return tensors
 
     def restore(self, tensors: Mapping[str, Tensor]) -> None:
-        self.model.load_state_dict(under("model", tensors))
-        self.average.load_state_dict(under("average", tensors))
+        load_learned(self.model, under("model", tensors))
+        load_learned(self.average, under("average", tensors))
         self.best = under("best", tensors)
         for name, optimizer in self.optimizers.items():
-            state: dict[int, dict[str, Tensor]] = defaultdict(dict)
+            state: dict[int | str, dict[str, Tensor | int]] = defaultdict(dict)
             for key, tensor in under(name, tensors).items():
                 parameter, entry = key.split("/")
-                state[int(parameter)][entry] = tensor
+                # peft's optimiser keeps its state by name, and counts steps in plain numbers.
+                value = tensor if tensor.is_floating_point() or tensor.dim() else int(tensor)
+                state[int(parameter) if parameter.isdigit() else parameter][entry] = value
             optimizer.load_state_dict(optimizer.state_dict() | {"state": dict(state)})
+
+
+def learned_state(model: nn.Module) -> dict[str, Tensor]:
+    """All that training may change."""
+    return getattr(model, "learned_state", model.state_dict)()
+
+
+def load_learned(model: nn.Module, state: Mapping[str, Tensor]) -> None:
+    if state.keys() != learned_state(model).keys():
+        raise RuntimeError("The stored weights are those of another model.")
+    model.load_state_dict(state, strict=False)
+
+
+def _usual_optimizers(model: nn.Module, settings: TrainingSettings) -> Optimizers:
+    embeddings = [module for module in model.modules() if isinstance(module, nn.Embedding)]
+    in_tables = {id(module.weight) for module in embeddings}
+    trainable = [parameter for parameter in model.parameters() if parameter.requires_grad]
+    tables = [parameter for parameter in trainable if id(parameter) in in_tables]
+    dense = [parameter for parameter in trainable if id(parameter) not in in_tables]
+    on_cpu = all(parameter.is_cpu and not parameter.is_complex() for parameter in trainable)
+    optimizers: Optimizers = {}
+    if tables and settings.table_optimizer == "adam":
+        optimizers["table adam"] = torch.optim.Adam(tables, settings.learning_rate)
+    elif tables:
+        fused = on_cpu and not any(module.sparse for module in embeddings)
+        optimizers["adagrad"] = torch.optim.Adagrad(
+            tables, settings.learning_rate, fused=fused or None
+        )
+    if dense:
+        optimizers["adam"] = torch.optim.Adam(
+            dense, settings.dense_learning_rate, fused=on_cpu or None
+        )
+    return optimizers

@@ -56,6 +56,14 @@ class Ranker:
         # Nothing is known of a relation without training facts, so all its candidates tie.
         return scores if trained.all() else scores.where(trained.unsqueeze(1), 0)
 
+    @torch.no_grad()
+    def for_strangers(self, nodes: Data, relation: Tensor) -> Tensor:
+        """Scores of all entities as answers for things outside the graph, one query each."""
+        model: Any = self.model
+        x = torch.cat([self.x, model.embed(prepared(model, nodes))])
+        askers = torch.arange(len(self.x), len(x), device=self.device)
+        return self.model.score(x, askers, relation)[:, : len(self.x)]
+
 
 class RelationRanker:
     """Scores every relation that has a training fact as the link from a head to a tail.

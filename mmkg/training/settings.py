@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from mmkg.settings import Settings, setting
 
 # These say only when to stop or save, so a resumed run may change them.
-STOPPING_KEYS = ("epochs", "time_limit", "max_epochs", "patience", "checkpoint_seconds")
+STOPPING_KEYS = (
+    *("epochs", "time_limit", "max_epochs", "max_steps", "patience", "checkpoint_seconds"),
+)
 
 
 @dataclass(frozen=True)
@@ -14,6 +16,7 @@ class TrainingSettings(Settings):
     epochs: int | None = setting(None, least=1)
     time_limit: float | None = None
     max_epochs: int = setting(100, least=1)
+    max_steps: int | None = setting(None, least=1)
     patience: int = setting(5, least=1)
     batch_size: int = setting(512, least=1)
     negatives: int = 512
@@ -27,4 +30,5 @@ class TrainingSettings(Settings):
     relation_weight: float = 0.25
     averaging: float = 8
     validation_facts: int = setting(5000, least=1)
+    validation_steps: int = setting(1000, least=1)
     checkpoint_seconds: float = 20

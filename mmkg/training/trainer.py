@@ -7,22 +7,18 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch_geometric.data import Data
 
 from mmkg.compiled import working_time
 from mmkg.console import progress as progress_bar
 from mmkg.device import quick_products
 from mmkg.errors import InputError
-from mmkg.training.batches import BatchMaker
 from mmkg.training.checkpoints import Checkpoints, Progress
-from mmkg.training.learner import Learner
-from mmkg.training.objective import batch_loss
-from mmkg.training.protocol import Ranker
+from mmkg.training.learner import Learner, load_learned
 from mmkg.training.settings import TrainingSettings
-from mmkg.training.validation import Validation
+from mmkg.training.task import Task
 
 LEAST_GAIN = 3e-4
-STEPS_BETWEEN_VALIDATIONS = (50, 1000)
+LEAST_STEPS_BETWEEN_VALIDATIONS = 50
 # After the last step come a checkpoint, a validation and the calibration.
 CLOSING_VALIDATIONS = 5
 PROBE_FACTS = 250
@@ -33,7 +29,7 @@ DIVERGED = (
 
 
 class Trainer:
-    """Trains a link predictor on a prepared flat graph and leaves it with its best weights.
+    """Trains a model for a task and leaves it with its best weights.
 
     Validations fall on fixed steps and the order of facts depends on the seed and epoch alone, so
     a run resumed from any checkpoint ends exactly as an unbroken one does.
@@ -42,23 +38,22 @@ class Trainer:
     def __init__(
         self,
         model: nn.Module,
-        graph: Data,
-        validation: Validation,
+        task: Task,
         settings: TrainingSettings,
         checkpoints: Checkpoints | None = None,
-        most_steps: int | None = None,
     ) -> None:
-        self.graph = graph
-        self.device = graph.n_id.device
-        self.validation = validation
+        self.task = task
+        self.device = task.device
         self.settings = settings
         self.checkpoints = checkpoints
         self.learner = Learner(model, settings)
-        self.batches = BatchMaker(graph, model, settings)
-        self.epoch_steps = math.ceil(len(self.batches.facts) / settings.batch_size)
+        self.epoch_steps = math.ceil(task.size / settings.batch_size)
         self.last_step = self.epoch_steps * (settings.epochs or settings.max_epochs)
-        self.last_step = min(self.last_step, most_steps or self.last_step)
-        self.validate_every = int(np.clip(self.epoch_steps, *STEPS_BETWEEN_VALIDATIONS))
+        if settings.max_steps and not settings.epochs:
+            self.last_step = min(self.last_step, settings.max_steps)
+        self.validate_every = min(
+            max(self.epoch_steps, LEAST_STEPS_BETWEEN_VALIDATIONS), settings.validation_steps
+        )
         self.progress = (
             checkpoints.restore(self.learner, self.device) if checkpoints else Progress()
         )
@@ -94,13 +89,13 @@ class Trainer:
             if state.step % self.validate_every:
                 bar.set_postfix_str(self._validate(), refresh=False)
             bar.total = bar.n
-        model.load_state_dict(self.learner.best)
+        load_learned(model, self.learner.best)
         return state
 
     def _step(self, rows: Tensor) -> None:
         state, model = self.progress, self.learner.model.train()
         with quick_products():
-            loss = batch_loss(model, self.batches(rows), self.settings)
+            loss = self.task.loss(model, rows)
             state.recent_loss += loss.item()
             if not math.isfinite(state.recent_loss):
                 raise InputError(DIVERGED)
@@ -111,14 +106,14 @@ class Trainer:
         first_epoch, skip = divmod(self.progress.step, self.epoch_steps)
         for epoch in range(first_epoch, math.ceil(self.last_step / self.epoch_steps)):
             generator = np.random.default_rng([self.settings.seed, epoch])
-            order = torch.from_numpy(generator.permutation(len(self.batches.facts)))
+            order = torch.from_numpy(generator.permutation(self.task.size))
             left = self.last_step - epoch * self.epoch_steps
             yield from order.to(self.device).tensor_split(self.epoch_steps)[skip:left]
             skip = 0
 
     def _validate(self) -> str:
         state, history = self.progress, self.progress.history
-        mrr = self._valid_mrr() if len(self.validation) else None
+        mrr = self._valid_mrr() if self.task.validation_size else None
         if mrr is None or all(mrr >= entry["valid_mrr"] for entry in history):
             self.learner.keep_as_best()
         steps = state.step - (history[-1]["step"] if history else 0)
@@ -135,25 +130,25 @@ class Trainer:
 
     def _valid_mrr(self, most_facts: int | None = None) -> float:
         try:
-            return self.validation.mrr(Ranker(self.learner.average, self.graph), most_facts)
+            return self.task.mrr(self.learner.average, most_facts)
         except FloatingPointError as error:
             raise InputError(DIVERGED) from error
 
     def _has_converged(self) -> bool:
         patience = self.settings.patience
         figures = [entry["valid_mrr"] for entry in self.progress.history]
-        if self.settings.epochs or not len(self.validation) or len(figures) <= patience:
+        if self.settings.epochs or not self.task.validation_size or len(figures) <= patience:
             return False
         return bool(max(figures[-patience:]) < max(figures[:-patience]) + LEAST_GAIN)
 
     def _deadline(self) -> float:
         """When to stop so that the closing work still fits in the time limit."""
         limit = self.settings.time_limit
-        if limit is None or not len(self.validation):
+        if limit is None or not self.task.validation_size:
             return math.inf if limit is None else limit
         before = working_time()
         self._valid_mrr(PROBE_FACTS)
-        validation = (working_time() - before) * max(1, len(self.validation) / PROBE_FACTS)
+        validation = (working_time() - before) * max(1, self.task.validation_size / PROBE_FACTS)
         return limit - min(CLOSING_VALIDATIONS * validation, limit / 2)
 
     def _seconds(self) -> float:

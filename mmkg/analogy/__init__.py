@@ -1,0 +1,1 @@
+"""Analogies: their questions, the stages of MarT, and the mixing of evidence."""

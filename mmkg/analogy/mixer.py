@@ -1,0 +1,117 @@
+"""A few weights over the evidence, fitted on validation questions. None belongs to an entity."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from mmkg.rerank.mixer import FOLDS
+
+# Where the weights start, and stay for lack of validation questions.
+PRIOR = {
+    "former/log share": 0.2,
+    "links/embedding": 0.4,
+    "links/features": 0.3,
+    "pairs/paired by this relation": 3.0,
+    "text/like c": 3.0,
+    "given/is a": -3.0,
+    "given/is b": -3.0,
+    "given/is c": -8.0,
+    "given/repeats the example": 8.0,
+}
+PRECISION = 3.0
+RIVALS = 96
+
+
+@dataclass(frozen=True)
+class Examples:
+    x: Tensor
+    """[Q, K, inputs]. The answer comes first."""
+    correction: Tensor
+    """[Q, K]: the logarithm of the number of candidates that each stands for."""
+    asker: Tensor
+
+    @classmethod
+    def of(
+        cls,
+        columns: Mapping[str, Tensor],
+        answer: Tensor,
+        others: tuple[Tensor, Tensor],
+        asker: Tensor,
+    ) -> "Examples":
+        """Each answer, its strongest rivals and a sample of the rest. `others` are no rivals."""
+        strength = mixed(columns, prior_of(list(columns)).expand(len(answer), -1))
+        strength[others] = -torch.inf
+        strength.scatter_(1, answer.unsqueeze(1), -torch.inf)
+        strong = strength.topk(min(RIVALS, strength.size(1)))
+        rest = strength.scatter(1, strong.indices, -torch.inf).isfinite()
+        drawn = torch.rand(rest.shape).where(rest, -torch.inf).topk(strong.values.size(1))
+        each = (rest.sum(1, keepdim=True) / RIVALS).clamp(min=1).log()
+        chosen = torch.cat([answer.unsqueeze(1), strong.indices, drawn.indices], 1)
+        correction = [
+            torch.zeros_like(each),
+            _only_where(strong.values, 0),
+            _only_where(drawn.values, each),
+        ]
+        x = torch.stack([column.gather(1, chosen) for column in columns.values()], 2)
+        return cls(x, torch.cat(correction, 1), asker)
+
+
+def prior_of(names: Sequence[str]) -> Tensor:
+    return torch.tensor([PRIOR.get(name, 0.0) for name in names])
+
+
+def mixed(columns: Mapping[str, Tensor], weights: Tensor) -> Tensor:
+    """Scores [Q, candidates], by each question's own weights [Q, inputs]."""
+    scores = torch.zeros(next(iter(columns.values())).shape)
+    for column, weight in zip(columns.values(), weights.T, strict=True):
+        scores.addcmul_(column, weight.unsqueeze(1))
+    return scores
+
+
+def fold_of(asker: Tensor) -> Tensor:
+    """By the asker, so that the repeats of one pair are held out together."""
+    return (asker * 2654435761 >> 7) % FOLDS
+
+
+def fit_weights(parts: Sequence[Examples], names: Sequence[str]) -> Tensor:
+    """[folds + 1, inputs]: the weights without each fold, then those from all questions."""
+    if not parts:
+        return prior_of(names).repeat(FOLDS + 1, 1)
+    x, correction, asker = map(
+        torch.cat, zip(*(vars(part).values() for part in parts), strict=True)
+    )
+    # MARS repeats a pair with many examples. Together they are one piece of evidence.
+    share = 1 / torch.bincount(asker)[asker]
+    folds = fold_of(asker)
+    return torch.stack(
+        [
+            _fitted(x, correction, share * (folds != fold), prior_of(names))
+            for fold in range(FOLDS + 1)
+        ]
+    )
+
+
+def _fitted(x: Tensor, correction: Tensor, share: Tensor, prior: Tensor) -> Tensor:
+    """Softmax regression, drawn towards the prior in units of each input's spread."""
+    scale = 1 / x.flatten(0, 1).std(0).nan_to_num().clamp(min=0.1)
+    change = torch.zeros_like(prior, requires_grad=True)
+    optimizer = torch.optim.LBFGS([change], max_iter=60, line_search_fn="strong_wolfe")
+
+    def loss() -> Tensor:
+        optimizer.zero_grad()
+        scores = x @ (prior + scale * change) + correction
+        scores = (scores - scores.detach().amax(1, keepdim=True)).clamp(min=-60)
+        misfit = -(share * scores.log_softmax(1)[:, 0]).sum()
+        value = (misfit + PRECISION * change.square().sum()) / share.sum().clamp(min=1)
+        value.backward()
+        return value.detach()
+
+    optimizer.step(loss)
+    return prior + scale * change.detach()
+
+
+def _only_where(values: Tensor, wanted: Tensor | float) -> Tensor:
+    return torch.where(values.isfinite(), wanted, -math.inf)

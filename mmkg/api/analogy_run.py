@@ -1,0 +1,103 @@
+"""A trained analogy solver, and the way to and from its folder."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import torch
+from torch import Tensor
+
+from mmkg.analogy.answering import Given, solve
+from mmkg.analogy.metrics import figures, look_up, with_shuffled_examples
+from mmkg.analogy.questions import FORMS, Analogies
+from mmkg.analogy.solver import Solver
+from mmkg.api.run import stages_of, weights_of
+from mmkg.encoders.attach import Encoders, EncoderSettings
+from mmkg.errors import InputError
+from mmkg.former import FormerSettings
+from mmkg.graph.dataset import Dataset
+from mmkg.graph.mkg import flatten
+from mmkg.models.former_links import FormerLinks
+from mmkg.store.tensors import prefixed, under
+
+
+class AnalogyRun:
+    """`record` is the content of `run.json`."""
+
+    def __init__(self, solver: Solver, record: dict[str, Any], path: Path | None = None) -> None:
+        self.solver = solver
+        self.data = solver.analogies.data
+        self.model = solver.model
+        self.record = record
+        self.path = path
+        settings = EncoderSettings().updated(record["settings"])
+        self.encoders = Encoders(settings, str(solver.graph.n_id.device))
+
+    def solve(self, a: Given, b: Given, c: Given, k: int | None = 10) -> pd.DataFrame:
+        """The best `k` answers to "A is to B as C is to ?", or all for `k=None`.
+
+        Each of the three is an entity's id or name, any other text, or a picture file.
+        """
+        return solve(self.solver, self.encoders, (a, b, c), k)
+
+    def evaluate(
+        self, split: str = "test", given: str | None = None, controls: bool = True
+    ) -> dict[str, Any]:
+        """MRR, mean rank and hits, overall and under "seen" and "novel", computed afresh.
+
+        `given` poses every input as an "entity", a "text" or a "picture", where it has one.
+        `controls` adds the same figures for the "look_up" baseline and with "shuffled_examples".
+        """
+        analogies = self.solver.analogies
+        if split not in ("valid", "test"):
+            raise InputError(f"There is no held-out split {split!r}. Choose 'valid' or 'test'.")
+        if given not in (None, *FORMS):
+            raise InputError(f"given takes {' or '.join(FORMS)}, not {given!r}.")
+        asked = analogies.questions[split]
+        if not len(asked):
+            raise InputError(f"This run has no {split} question, and so no figure.")
+        if given:
+            asked = replace(asked, forms=torch.full_like(asked.forms, FORMS.index(given)))
+        score = self.solver.scorer(cross_validated=split == "valid")
+        found = figures(score, asked, analogies)
+        if controls:
+            found["look_up"] = figures(look_up(analogies), asked, analogies)
+            found["shuffled_examples"] = figures(score, with_shuffled_examples(asked), analogies)
+        return found
+
+    def tensors(self) -> dict[str, Tensor]:
+        solver = self.solver
+        return {
+            **prefixed("questions", solver.analogies.tensors()),
+            **prefixed("former", self.model.state_dict()),
+            **prefixed("links", weights_of(solver.links) if solver.links else {}),
+            "mixer": solver.weights,
+        }
+
+    @classmethod
+    def restored(
+        cls,
+        data: Dataset,
+        record: dict[str, Any],
+        tensors: Mapping[str, Tensor],
+        device: torch.device,
+        path: Path,
+    ) -> "AnalogyRun":
+        modalities, settings = record["modalities"], FormerSettings().updated(record["settings"])
+        model = FormerLinks(data.graph, modalities, settings, record["blueprint"])
+        model.load_state_dict(under("former", tensors))
+        links = record["links"] and stages_of(
+            data, record["links"], under("links", tensors), device
+        )
+        analogies = Analogies.unpack(data, under("questions", tensors))
+        graph = flatten(data.graph, modalities).to(device)
+        solver = Solver(analogies, graph, model.to(device), links)
+        solver.inputs, solver.weights = record["mixer_inputs"], tensors["mixer"]
+        return cls(solver, record, path)
+
+    def __repr__(self) -> str:
+        return (
+            f"AnalogyRun(model={self.record['model']!r}, {self.record['modalities']}, {self.data})"
+        )

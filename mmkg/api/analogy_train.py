@@ -1,0 +1,161 @@
+"""From data to an analogy run."""
+
+import contextlib
+import copy
+import os
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch_geometric.data import HeteroData
+
+from mmkg import __version__
+from mmkg.analogy.mart import AnalogyTask, pretrain
+from mmkg.analogy.questions import Analogies
+from mmkg.analogy.settings import AnalogySettings
+from mmkg.analogy.solver import Solver, candidate_nodes
+from mmkg.api.analogy_plan import AnalogyPlan
+from mmkg.api.analogy_run import AnalogyRun
+from mmkg.api.data import Readable, as_dataset, encoded, split_options
+from mmkg.api.fit import fit
+from mmkg.api.storage import save
+from mmkg.api.train import checkpoints_for, digest_of_data, own_random_numbers
+from mmkg.compiled import working_time
+from mmkg.console import note
+from mmkg.device import choose_device
+from mmkg.graph.dataset import Dataset
+from mmkg.graph.mkg import ENTITY, available_modalities, flatten
+from mmkg.io.inspection import short_form
+from mmkg.io.mars import find_mars, read_mars
+from mmkg.io.options import ReadOptions
+from mmkg.models.former_links import FormerLinks
+from mmkg.store.run_folder import RunFolder
+from mmkg.store.tensors import digest_of, prefixed
+from mmkg.training.budget import Budget
+from mmkg.training.checkpoints import Checkpoints
+from mmkg.training.protocol import prepared
+from mmkg.training.trainer import Trainer
+
+
+def train_analogies(
+    data: Readable | Dataset | HeteroData,
+    out: str | os.PathLike[str] | None = None,
+    *,
+    model: str = "default",
+    modalities: str | Collection[str] | None = None,
+    resume: bool = False,
+    overwrite: bool = False,
+    device: str | None = None,
+    set: Mapping[str, Any] | None = None,
+    **keywords: Any,
+) -> AnalogyRun:
+    """Train an analogy solver, on MARS or on questions drawn from any graph's facts.
+
+    `model` is "default" or "r-mkg". The other arguments are those of `train`.
+    """
+    options, changes = split_options({**(set or {}), **keywords})
+    place = choose_device(device)
+    folder = None if out is None else RunFolder(Path(out))
+    with folder.claimed(resume, overwrite) if folder else contextlib.nullcontext():
+        analogies = _read(data, options, AnalogySettings().updated(changes))
+        plan = AnalogyPlan.make(analogies.data.graph, model, modalities, changes)
+        _describe(analogies)
+        dataset = encoded(analogies.data, plan.modalities, plan.encoders, place)
+        plan = AnalogyPlan.make(dataset.graph, model, modalities, changes)
+        with own_random_numbers(place):
+            run = _fit(replace(analogies, data=dataset), plan, place, folder, resume)
+        run.record["metrics"] = {
+            split: run.evaluate(split, controls=split == "test") if len(questions) else None
+            for split, questions in analogies.questions.items()
+            if split != "train"
+        }
+        if folder:
+            save(run, folder)
+    return run
+
+
+def _read(
+    data: Readable | Dataset | HeteroData, options: dict[str, Any], settings: AnalogySettings
+) -> Analogies:
+    if isinstance(data, str | os.PathLike) and (mars := find_mars(Path(os.path.expanduser(data)))):
+        return Analogies.of_mars(read_mars(mars, ReadOptions(**options)))
+    dataset = as_dataset(data, **options)
+    if "text" not in available_modalities(dataset.graph):
+        # Where nothing else names the entities, their ids are the words that users will type.
+        graph = copy.copy(dataset.graph)
+        graph[ENTITY].texts = list(graph.entities.names)
+        dataset = replace(dataset, graph=graph)
+    return Analogies.drawn_from(dataset, settings.held_out_questions)
+
+
+def _describe(analogies: Analogies) -> None:
+    counts = ", ".join(f"{len(own):,} {split}" for split, own in analogies.questions.items())
+    # MARS holds out questions, not facts, so the audit of the facts' splits does not apply.
+    size, *warnings = short_form(analogies.data)
+    if not analogies.is_drawn:
+        warnings = [f"Warning: {warning}" for warning in analogies.data.warnings]
+    for line in (size, *warnings, f"Questions: {counts}."):
+        note(line)
+
+
+def _fit(
+    analogies: Analogies,
+    plan: AnalogyPlan,
+    device: torch.device,
+    folder: RunFolder | None,
+    resume: bool,
+) -> AnalogyRun:
+    data, seed = analogies.data, plan.training.seed
+    graph = flatten(data.graph, plan.modalities).to(device)
+    checkpoints: Callable[..., Checkpoints | None] = lambda stage: None  # noqa: E731
+    if folder:
+        asked = {
+            **prefixed("train", vars(analogies.questions["train"])),
+            **prefixed("valid", vars(analogies.questions["valid"])),
+        }
+        digest = digest_of(asked, digest_of_data(data, plan.modalities))
+        choices = {"task": "analogies", "modalities": plan.modalities, **plan.settings()}
+        checkpoints = partial(Checkpoints, folder, digest, choices, resume)
+
+    # Each stage is seeded afresh, so that it makes no difference which of them were resumed.
+    torch.manual_seed(seed)
+    model = FormerLinks(data.graph, plan.modalities, plan.former).to(device)
+    prepared(model, graph)
+    steps = plan.analogy.pretraining_steps
+    first = pretrain(model, analogies, plan.modalities, plan.stage(0), steps, checkpoints(""))
+    torch.manual_seed(seed)
+    started, settings = working_time(), plan.stage(1)
+    candidates = candidate_nodes(model, graph, analogies)
+    task = AnalogyTask(analogies, graph, candidates, plan.analogy, settings.validation_facts)
+    second = Trainer(model, task, settings, checkpoints("analogies")).fit(started, "Analogies")
+    spent = first.seconds + second.history[-1]["seconds"]
+
+    links = None
+    if plan.name == "default":
+        torch.manual_seed(seed)
+        own = plan.links(data.graph, has_validation=len(data.valid) > 0)
+        stored = checkpoints_for(folder, data, own, resume, "links") if folder else None
+        links = fit(data, own, own.name, device, stored)
+        spent += links.record["training_seconds"]
+    started, limit = working_time(), plan.training.time_limit
+    solver = Solver(analogies, graph, model, links and links.stages)
+    if links:
+        torch.manual_seed(seed)
+        solver.fit_mixer(Budget(None if limit is None else 0.8 * (limit - spent)))
+    record = {
+        "mmkg": __version__,
+        "task": "analogies",
+        "model": plan.name,
+        "modalities": plan.modalities,
+        "settings": plan.settings(),
+        "blueprint": model.blueprint,
+        "parameters": model.parameter_counts(),
+        "history": second.history,
+        "links": links and links.record,
+        "mixer_inputs": solver.inputs,
+        "training_seconds": spent + working_time() - started,
+    }
+    return AnalogyRun(solver, record)

@@ -1,0 +1,9 @@
+"""MKGformer and the other backbones, prompts, the cue layer and adapters."""
+
+from mmkg.former.cues import CueLayer
+from mmkg.former.model import Former
+from mmkg.former.prompts import Shown
+from mmkg.former.settings import FormerSettings
+from mmkg.former.towers import Towers
+
+__all__ = ["CueLayer", "Former", "FormerSettings", "Shown", "Towers"]

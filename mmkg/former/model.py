@@ -1,0 +1,144 @@
+"""A masked language model whose blanks are entities and relations."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from mmkg.errors import InputError
+from mmkg.former.adapters import adapt, squared_updates
+from mmkg.former.backbones import BACKBONES, Pictures, Text
+from mmkg.former.block import key_bias
+from mmkg.former.cues import CueLayer
+from mmkg.former.prompts import EXAMPLE, QUESTION, Prompt, Shown
+from mmkg.former.settings import FormerSettings
+from mmkg.former.towers import NO_WORD, Towers
+
+TOKEN_SCALE = 0.02
+MOST_THINGS = 3
+# Logits of how far the example attends to the question, and the question to the example. Nearly
+# shut at first, the blank resembles the question alone, which is the best guess before training.
+INITIAL_GATES = (0.0, -3.0)
+
+
+class AnalogyStates(NamedTuple):
+    """[B, width] each, after the prediction head's transform."""
+
+    answer: Tensor
+    example_head: Tensor
+    example_relation: Tensor
+    question: Tensor
+    question_relation: Tensor
+
+
+class Former(nn.Module):
+    """Prompts in, states out. A blank's state times a token is that token's logit."""
+
+    def __init__(self, towers: Towers, num_relations: int, settings: FormerSettings) -> None:
+        super().__init__()
+        self.settings = settings
+        self.width = width = towers.text_shape.width
+        self.pretrained_parameters = sum(weights.numel() for weights in towers.parameters())
+        longest = 13 + 2 * settings.cues + MOST_THINGS * settings.prompt_words
+        if longest > towers.positions.num_embeddings:
+            raise InputError(
+                f"A prompt could have {longest} tokens, and the text encoder takes "
+                f"{towers.positions.num_embeddings}. Lower prompt_words."
+            )
+        self.backbone = BACKBONES[settings.backbone](towers)
+        vision = towers.vision_shape
+        widths = {"text": width, "image": vision.width} if vision else {"text": width}
+        self.cues = nn.ModuleDict(
+            {name: CueLayer(w, width, settings.cues) for name, w in widths.items() if settings.cues}
+        )
+        self.picture_places = _table(torch.zeros(MOST_THINGS, vision.width if vision else 0))
+        self.relations = _table(TOKEN_SCALE * torch.randn(num_relations, width))
+        self.unnamed_relation = _table(torch.zeros(1, width))
+        self.gates = _table(torch.tensor([INITIAL_GATES]))
+        last_width = towers.joint_start.size(2) if len(towers.joint) else width
+        transform = nn.Linear(last_width, width)
+        nn.init.eye_(transform.weight)
+        nn.init.zeros_(transform.bias)
+        self.head = nn.Sequential(transform, nn.GELU(), nn.LayerNorm(width))
+        self.towers = adapt(towers, settings)
+
+    def ask_entity(self, known: Shown, relation: Tensor) -> Tensor:
+        """[CLS] cues known [SEP] relation [SEP] [MASK] [SEP]"""
+        prompt = self._opening([known])
+        self._say(prompt, known)
+        self._say(prompt, self.relations(relation))
+        return self._read(prompt, [known], [self._say(prompt, self.towers.special("mask"))])[0]
+
+    def ask_relation(self, head: Shown, tail: Shown) -> Tensor:
+        """[CLS] cues head [SEP] [MASK] [SEP] tail [SEP]"""
+        prompt = self._opening([head, tail])
+        _, blank, _ = (self._say(prompt, x) for x in (head, self.towers.special("mask"), tail))
+        return self._read(prompt, [head, tail], [blank])[0]
+
+    def ask_analogy(self, a: Shown, b: Shown, c: Shown) -> AnalogyStates:
+        """[CLS] cues | a [SEP] [R] [SEP] b [SEP] | c [SEP] [R] [SEP] [MASK] [SEP]"""
+        prompt, relation = self._opening([a, b, c]), self.unnamed_relation.weight[0]
+        prompt.segment = EXAMPLE
+        example = [self._say(prompt, x) for x in (a, relation, b)]
+        prompt.segment = QUESTION
+        *question, blank = (
+            self._say(prompt, x) for x in (c, relation, self.towers.special("mask"))
+        )
+        return AnalogyStates(*self._read(prompt, [a, b, c], [blank, *example[:2], *question]))
+
+    def regulariser(self) -> Tensor | float:
+        weight = self.settings.frobenius
+        return weight * squared_updates(self.towers) if weight else 0.0
+
+    def _opening(self, things: Sequence[Shown]) -> Prompt:
+        prompt = Prompt(len(things[0].token))
+        prompt.add(self.towers.special("cls"))
+        if "text" in self.cues:
+            tokens, mask = self._words(torch.cat([thing.words for thing in things], 1))
+            prompt.add(self.cues["text"](tokens, mask), mask.any(1, keepdim=True))
+        if "image" in self.cues:
+            tokens, mask = self._patches(things)
+            cues = self.cues["image"](F.layer_norm(tokens, tokens.shape[2:]), mask)
+            prompt.add(cues, mask.any(1, keepdim=True))
+        return prompt
+
+    def _say(self, prompt: Prompt, what: Shown | Tensor) -> int:
+        mark = prompt.add(what.token if isinstance(what, Shown) else what)
+        if isinstance(what, Shown):
+            prompt.add(*self._words(what.words))
+        prompt.add(self.towers.special("sep"))
+        return mark
+
+    def _words(self, words: Tensor) -> tuple[Tensor, Tensor]:
+        return self.towers.words(words.clamp(min=0)), words != NO_WORD
+
+    def _patches(self, things: Sequence[Shown]) -> tuple[Tensor, Tensor]:
+        places = zip(things, self.picture_places.weight, strict=False)
+        masks = [thing.has_picture[:, None].expand(thing.picture.shape[:2]) for thing in things]
+        return torch.cat([thing.picture + place for thing, place in places], 1), torch.cat(masks, 1)
+
+    def _read(self, prompt: Prompt, things: Sequence[Shown], marks: list[int]) -> list[Tensor]:
+        towers = self.towers
+        tokens, mask, segments, places = prompt.laid_out()
+        second = (segments == QUESTION).long().clamp(max=towers.segments.num_embeddings - 1)
+        x = towers.norm(tokens + towers.positions.weight[: mask.size(1)] + towers.segments(second))
+
+        # Adaptive interaction. The logarithm of a gate joins the logits, so that 0 is a true mask.
+        example, question = segments == EXAMPLE, segments == QUESTION
+        to_question, to_example = F.logsigmoid(self.gates.weight[0])
+        gated = to_question * (example[:, :, None] & question[:, None])
+        gated = gated + to_example * (question[:, :, None] & example[:, None])
+
+        pictures = None
+        if towers.vision_shape:
+            patches, real = self._patches(things)
+            rows = real.any(1).nonzero().flatten()
+            pictures = Pictures(rows, patches[rows], real[rows]) if len(rows) else None
+        x = self.backbone(towers, Text(x, mask, gated[:, None] + key_bias(mask)), pictures)
+        return list(self.head(x.take_along_dim(places[:, marks, None], 1)).unbind(1))
+
+
+def _table(values: Tensor) -> nn.Embedding:
+    return nn.Embedding.from_pretrained(values, freeze=False)

@@ -1,0 +1,58 @@
+"""Things that are asked about, as flat graphs without edges: entities, texts and pictures."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch_geometric.data import Data
+
+from mmkg.graph.mkg import attributes_of
+
+
+def node_tensors(graph: Data) -> dict[str, Tensor]:
+    return {
+        name: value
+        for name, value in graph.items()
+        if isinstance(value, Tensor) and not name.startswith("edge_")
+    }
+
+
+def some_nodes(graph: Data, rows: Tensor) -> Data:
+    """These rows of a flat graph, and no edge."""
+    return Data(
+        num_nodes=len(rows),
+        edge_index=rows.new_zeros(2, 0),
+        edge_type=rows.new_zeros(0),
+        num_query_relations=graph.num_query_relations,
+        texts=graph.texts[rows.cpu().numpy()],
+        **{name: x.index_select(0, rows) for name, x in node_tensors(graph).items()},
+    )
+
+
+def keeping(nodes: Data, identity: Tensor, text: Tensor, picture: Tensor) -> Data:
+    """Blanks, in place, all that each node does not keep. Its numbers go with its identity."""
+    kept = {"n_id": identity, "has_structure": identity}
+    for modality, mask in {"text": text, "image": picture, "number": identity}.items():
+        kept |= dict.fromkeys(attributes_of(modality), mask)
+    for name, mask in kept.items():
+        if name in nodes:
+            x = nodes[name]
+            nodes[name] = x.where(mask.view(-1, *[1] * (x.dim() - 1)), x.new_zeros(()))
+    if "texts" in nodes:
+        nodes.texts = np.where(text.cpu().numpy(), nodes.texts, "")
+    return nodes
+
+
+def blank_node(graph: Data) -> Data:
+    """A node with the attributes of this graph's, of which nothing is known."""
+    nothing = torch.zeros_like(graph.has_structure[:1])
+    return keeping(some_nodes(graph, graph.n_id[:1]), nothing, nothing, nothing)
+
+
+def joined(parts: Sequence[Data]) -> Data:
+    nodes = some_nodes(parts[0], parts[0].n_id[:0])
+    nodes.update({name: torch.cat([part[name] for part in parts]) for name in node_tensors(nodes)})
+    nodes.texts = np.concatenate([part.texts for part in parts])
+    nodes.num_nodes = len(nodes.texts)
+    return nodes
