@@ -4,15 +4,12 @@ Runs the cases that have no result yet, so it can be stopped and started again, 
 the tables into docs/benchmarks.md.
 """
 
-import re
 from statistics import mean, stdev
 
 import accuracy
 import record
 from cases import PICTURE_BASELINES, SEEDS, STRUCTURE_BASELINES, WINDOWS
 
-PAGE = record.ROOT / "docs" / "benchmarks.md"
-BETWEEN_MARKS = re.compile(r"(?<=<!-- paper_tables.py -->\n).*(?=<!-- end -->)", re.S)
 COLUMNS = {"mrr": "MRR", "hits@1": "H@1", "hits@3": "H@3", "hits@10": "H@10", "mr": "MR"}
 # MRR / H@1 / H@10 by case. The manual names the sources.
 PUBLISHED = {
@@ -76,5 +73,4 @@ if __name__ == "__main__":
     needed = [case for rows in TABLES.values() for cases in rows.values() for case in cases]
     accuracy.measure(case for case in needed if not record.read(case))
     tables = "\n".join(markdown(title, rows) for title, rows in TABLES.items())
-    PAGE.write_text(BETWEEN_MARKS.sub(f"\n{tables}\n", PAGE.read_text("utf-8")), "utf-8")
-    print(tables)
+    record.rewrite("paper_tables.py", tables)

@@ -65,3 +65,11 @@ def write(name: str, command: str, at_commit: str, figures: dict[str, Any], seed
 def read(name: str) -> dict[str, Any] | None:
     file = RESULTS / f"{name}.json"
     return json.loads(file.read_text()) if file.exists() else None
+
+
+def rewrite(script: str, tables: str) -> None:
+    """Put the tables between this script's marks in the manual."""
+    page, opening = ROOT / "docs" / "benchmarks.md", f"<!-- {script} -->\n"
+    before, _, rest = page.read_text("utf-8").partition(opening)
+    page.write_text(f"{before}{opening}\n{tables}\n{rest[rest.index('<!-- end -->') :]}", "utf-8")
+    print(tables)

@@ -7,6 +7,7 @@ from mmkg.errors import InputError
 
 if TYPE_CHECKING:
     from mmkg import former, models, nn, paths
+    from mmkg.api.add import add
     from mmkg.api.analogy_run import AnalogyRun
     from mmkg.api.analogy_train import train_analogies
     from mmkg.api.data import encode, inspect, load_dataset
@@ -15,6 +16,9 @@ if TYPE_CHECKING:
     from mmkg.api.storage import load
     from mmkg.api.train import train
     from mmkg.graph.dataset import Dataset
+    from mmkg.io.interchange import to_networkx, to_pykeen
+    from mmkg.io.vectors import attach_vectors
+    from mmkg.report.page import write_report
 
 __version__ = "0.1.0"
 __all__ = [
@@ -22,6 +26,8 @@ __all__ = [
     "Dataset",
     "InputError",
     "Run",
+    "add",
+    "attach_vectors",
     "demo",
     "encode",
     "former",
@@ -31,8 +37,11 @@ __all__ = [
     "models",
     "nn",
     "paths",
+    "to_networkx",
+    "to_pykeen",
     "train",
     "train_analogies",
+    "write_report",
 ]
 
 # Imported on first use, so that `mmkg --help` does not wait for torch.
@@ -40,13 +49,18 @@ _HOMES = {
     "AnalogyRun": "api.analogy_run",
     "Dataset": "graph.dataset",
     "Run": "api.run",
+    "add": "api.add",
+    "attach_vectors": "io.vectors",
     "demo": "api.demo",
     "encode": "api.data",
     "inspect": "api.data",
     "load": "api.storage",
     "load_dataset": "api.data",
+    "to_networkx": "io.interchange",
+    "to_pykeen": "io.interchange",
     "train": "api.train",
     "train_analogies": "api.analogy_train",
+    "write_report": "report.page",
 }
 
 

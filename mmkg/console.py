@@ -1,5 +1,6 @@
 """Progress and notes, always on standard error."""
 
+import os
 import re
 import sys
 from collections.abc import Sequence
@@ -19,9 +20,15 @@ def note(message: str) -> None:
     tqdm.write(printable(message), file=sys.stderr)
 
 
+def speaks() -> bool:
+    """Of the processes that `torchrun` starts, only the first reports progress and results."""
+    return os.environ.get("RANK", "0") == "0"
+
+
 def progress(label: str, total: float | None, **options: Any) -> tqdm:
     """A bar with the time left. It redraws rarely when standard error is a log file."""
     interval = 0.2 if sys.stderr.isatty() else 30
+    options["disable"] = not speaks()
     return tqdm(
         desc=label, total=total, mininterval=interval, maxinterval=60, file=sys.stderr, **options
     )

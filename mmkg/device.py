@@ -1,5 +1,6 @@
 """Choosing where and how precisely to compute."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -13,6 +14,8 @@ def choose_device(name: str | torch.device | None) -> torch.device:
     """The named device, if it works. By default a CUDA GPU where there is one, else the CPU."""
     if name is None:
         name = "cuda" if torch.cuda.is_available() else "cpu"
+    if name == "cuda" and "LOCAL_RANK" in os.environ:
+        name = f"cuda:{os.environ['LOCAL_RANK']}"
     try:
         device = torch.empty(0, device=name).device
         if device.type not in ("cpu", "cuda"):
@@ -36,3 +39,17 @@ def quick_products() -> Iterator[None]:
         yield
     finally:
         cpu.fp32_precision, gpu.fp32_precision = before
+
+
+def mixed_precision(device: torch.device) -> torch.autocast:
+    """For a training step's forward pass: bfloat16 on the GPUs that compute in it."""
+    has_it = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.autocast(device.type, torch.bfloat16, enabled=has_it)
+
+
+@contextmanager
+def seeded(seed: int, device: torch.device) -> Iterator[None]:
+    """The caller's random state is left as it was."""
+    with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
+        torch.manual_seed(seed)
+        yield

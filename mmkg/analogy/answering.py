@@ -38,7 +38,7 @@ def solve(
         values = graph.relations.ids[relation], graph.relations.names[relation], bool(backwards)
         inferred = dict(zip(inferred, (*values, float(chance)), strict=True))
         # The weights are fitted to find what the graph lacks. What it states needs no finding.
-        known = torch.isin(candidates, solver.links.trained["entities"].of(c.entity.cpu(), best)[1])
+        known = torch.isin(candidates, solver.links.trained().of(c.entity.cpu(), best)[1])
         scores = torch.where(known, scores.max() + 1 + scores.sigmoid(), scores)
     order = scores.argsort(descending=True, stable=True)[:k]
     answers = candidates[order].tolist()

@@ -22,16 +22,18 @@ CROWD = 10
 
 
 class Evidence:
-    def __init__(self, analogies: Analogies, former: FormerScorer, links: Stages) -> None:
+    def __init__(
+        self, analogies: Analogies, former: FormerScorer, links: Stages, names: Tensor
+    ) -> None:
         self.former, self.links = former, links
         self.candidates = analogies.candidates
-        self.likeness = Likeness(former.model, links.graph, links.first.x)
+        self.likeness = Likeness(former.model, links.graph, links.first.x, names)
         self.guess = RelationGuesser(analogies, links.first.num_relations)
         self.pairs = PairEvidence(analogies)
         self.crowding = {
             space: self._crowding(x)
             for space, x in self.likeness.of_entities.items()
-            if space == "text"
+            if space in ("text", "name")
         }
 
     @torch.no_grad()
@@ -64,8 +66,15 @@ class Evidence:
             if space in self.crowding:
                 columns[f"{space}/crowding"] = self.crowding[space].expand_as(to_c)
         columns = {name: self._of_candidates(x).float() for name, x in columns.items()}
+        columns |= self._word_columns(c)
+        # Of course C is like itself. Whether it answers is left to its own flag.
+        others = 1 - columns["given/is c"]
+        columns = {
+            name: x * others if name.startswith((*vectors[0], "words")) else x
+            for name, x in columns.items()
+        }
         columns["former/log share"] = self.former(posed).log_softmax(1).clamp(min=LEAST_LOG_SHARE)
-        return columns | self._word_columns(c), chances
+        return columns, chances
 
     def _link_columns(self, c: Things, chances: Tensor, cross_validated: bool) -> Columns:
         """What the link predictor says of (C, relation, ?), averaged over the likely relations."""
@@ -76,7 +85,7 @@ class Evidence:
         shares = {name: torch.zeros(len(chances), links.graph.num_nodes) for name in links.rankers}
 
         def add(name: str, own: Tensor, scores: Tensor) -> None:
-            trained = links.trained["entities"].of(entity[own], relation[own])
+            trained = links.trained().of(entity[own], relation[own])
             share = log_shares(scores.float().cpu(), trained).clamp(2 * LEAST_LOG_SHARE, 0).exp()
             shares[name].index_add_(0, row[own], share * weight[own, None])
 

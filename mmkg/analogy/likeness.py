@@ -18,10 +18,14 @@ DOUBT = 0.05
 
 
 class Likeness:
-    """Unit vectors in three spaces; zeros for a node that lacks the modality."""
+    """Unit vectors in several spaces; zeros for a node that lacks the modality.
 
-    def __init__(self, model: FormerLinks, graph: Data, structure: Tensor) -> None:
-        self.model = model
+    `names` are the features of the entities' bare names, in which a long description cannot drown
+    the word itself.
+    """
+
+    def __init__(self, model: FormerLinks, graph: Data, structure: Tensor, names: Tensor) -> None:
+        self.model, self.names = model, names
         self.structure = F.normalize(structure.flatten(1).float().cpu())
         self.of_entities = self._vectors(graph, graph.n_id.cpu())
 
@@ -35,6 +39,8 @@ class Likeness:
         found = {"structure": self.structure[entity] * (entity >= 0).unsqueeze(1)}
         if "x_text" in nodes:
             found["text"] = F.normalize(nodes.x_text.float() * nodes.has_text.unsqueeze(1)).cpu()
+            if self.names.shape[1:] == found["text"].shape[1:]:
+                found["name"] = self.names[entity].where((entity >= 0).unsqueeze(1), found["text"])
         if "x_image" in nodes:
             whitened = self.model.features(nodes)
             parts = [whitened[name] for name in self.model.features if name.startswith("x_image")]

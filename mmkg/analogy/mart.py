@@ -97,7 +97,7 @@ class AnalogyTask:
 
     def loss(self, model: nn.Module, rows: Tensor) -> Tensor:
         assert isinstance(model, FormerLinks)
-        batch = self.train[rows.cpu()]
+        batch = self.train[rows]
         # Some entities come as bare texts, so that a word from outside the graph is nothing new.
         bare = (batch.forms == ENTITY) & (torch.rand(batch.forms.shape) < self.settings.anonymity)
         states = read(model, pose(self.graph, replace(batch, forms=batch.forms.where(~bare, TEXT))))

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from mmkg.evaluation.calibration import minimised
 from mmkg.rerank.mixer import FOLDS
 
 # Where the weights start, and stay for lack of validation questions.
@@ -15,10 +16,11 @@ PRIOR = {
     "links/embedding": 0.4,
     "links/features": 0.3,
     "pairs/paired by this relation": 3.0,
-    "text/like c": 3.0,
+    "text/like c": 2.0,
+    "name/like c": 2.0,
     "given/is a": -3.0,
     "given/is b": -3.0,
-    "given/is c": -8.0,
+    "given/is c": -3.0,
     "given/repeats the example": 8.0,
 }
 PRECISION = 3.0
@@ -97,20 +99,14 @@ def fit_weights(parts: Sequence[Examples], names: Sequence[str]) -> Tensor:
 def _fitted(x: Tensor, correction: Tensor, share: Tensor, prior: Tensor) -> Tensor:
     """Softmax regression, drawn towards the prior in units of each input's spread."""
     scale = 1 / x.flatten(0, 1).std(0).nan_to_num().clamp(min=0.1)
-    change = torch.zeros_like(prior, requires_grad=True)
-    optimizer = torch.optim.LBFGS([change], max_iter=60, line_search_fn="strong_wolfe")
 
-    def loss() -> Tensor:
-        optimizer.zero_grad()
+    def loss(change: Tensor) -> Tensor:
         scores = x @ (prior + scale * change) + correction
         scores = (scores - scores.detach().amax(1, keepdim=True)).clamp(min=-60)
         misfit = -(share * scores.log_softmax(1)[:, 0]).sum()
-        value = (misfit + PRECISION * change.square().sum()) / share.sum().clamp(min=1)
-        value.backward()
-        return value.detach()
+        return (misfit + PRECISION * change.square().sum()) / share.sum().clamp(min=1)
 
-    optimizer.step(loss)
-    return prior + scale * change.detach()
+    return prior + scale * minimised(loss, torch.zeros_like(prior))
 
 
 def _only_where(values: Tensor, wanted: Tensor | float) -> Tensor:

@@ -37,11 +37,17 @@ class Solver:
     """Without `links` it is the paper's model alone."""
 
     def __init__(
-        self, analogies: Analogies, graph: Data, model: FormerLinks, links: Stages | None
+        self,
+        analogies: Analogies,
+        graph: Data,
+        model: FormerLinks,
+        links: Stages | None,
+        names: Tensor,
     ) -> None:
         self.analogies, self.graph, self.model, self.links = analogies, graph, model, links
         self.former = FormerScorer(model, candidate_nodes(model, graph, analogies))
-        self.evidence = links and Evidence(analogies, self.former, links)
+        self.evidence = links and Evidence(analogies, self.former, links, names)
+        self.names = names
         self.inputs: list[str] = []
         self.weights = torch.zeros(0)
         """[the form of C, folds + 1, inputs]."""

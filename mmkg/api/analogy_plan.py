@@ -17,7 +17,7 @@ from mmkg.training.settings import TrainingSettings
 
 MODELS = ("default", "r-mkg")
 LINK_PREFIX = "link_"
-TRAINING = FORMER | {"batch_size": 32, "max_steps": 800}
+TRAINING = FORMER | {"batch_size": 32, "max_steps": 500}
 # Of the time limit: pre-training, analogies, the link predictor. The mixer has the rest.
 SHARES = {"default": (0.05, 0.3, 0.5), "r-mkg": (0.15, 0.85, 0.0)}
 # Without validation facts nothing would stop the link predictor's training early.

@@ -13,6 +13,7 @@ from mmkg.analogy.answering import Given, solve
 from mmkg.analogy.metrics import figures, look_up, with_shuffled_examples
 from mmkg.analogy.questions import FORMS, Analogies
 from mmkg.analogy.solver import Solver
+from mmkg.api.notebook import Figures, run_as_html
 from mmkg.api.run import stages_of, weights_of
 from mmkg.encoders.attach import Encoders, EncoderSettings
 from mmkg.errors import InputError
@@ -44,7 +45,7 @@ class AnalogyRun:
 
     def evaluate(
         self, split: str = "test", given: str | None = None, controls: bool = True
-    ) -> dict[str, Any]:
+    ) -> Figures:
         """MRR, mean rank and hits, overall and under "seen" and "novel", computed afresh.
 
         `given` poses every input as an "entity", a "text" or a "picture", where it has one.
@@ -61,7 +62,7 @@ class AnalogyRun:
         if given:
             asked = replace(asked, forms=torch.full_like(asked.forms, FORMS.index(given)))
         score = self.solver.scorer(cross_validated=split == "valid")
-        found = figures(score, asked, analogies)
+        found = Figures(figures(score, asked, analogies))
         if controls:
             found["look_up"] = figures(look_up(analogies), asked, analogies)
             found["shuffled_examples"] = figures(score, with_shuffled_examples(asked), analogies)
@@ -74,6 +75,7 @@ class AnalogyRun:
             **prefixed("former", self.model.state_dict()),
             **prefixed("links", weights_of(solver.links) if solver.links else {}),
             "mixer": solver.weights,
+            "names": solver.names,
         }
 
     @classmethod
@@ -93,9 +95,12 @@ class AnalogyRun:
         )
         analogies = Analogies.unpack(data, under("questions", tensors))
         graph = flatten(data.graph, modalities).to(device)
-        solver = Solver(analogies, graph, model.to(device), links)
+        solver = Solver(analogies, graph, model.to(device), links, tensors["names"])
         solver.inputs, solver.weights = record["mixer_inputs"], tensors["mixer"]
         return cls(solver, record, path)
+
+    def _repr_html_(self) -> str:
+        return run_as_html(self)
 
     def __repr__(self) -> str:
         return (

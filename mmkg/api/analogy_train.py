@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch_geometric.data import HeteroData
 
 from mmkg import __version__
 from mmkg.analogy.mart import AnalogyTask, pretrain
@@ -19,13 +18,15 @@ from mmkg.analogy.settings import AnalogySettings
 from mmkg.analogy.solver import Solver, candidate_nodes
 from mmkg.api.analogy_plan import AnalogyPlan
 from mmkg.api.analogy_run import AnalogyRun
-from mmkg.api.data import Readable, as_dataset, encoded, split_options
+from mmkg.api.data import Loadable, as_dataset, encoded, split_options
 from mmkg.api.fit import fit
 from mmkg.api.storage import save
-from mmkg.api.train import checkpoints_for, digest_of_data, own_random_numbers
+from mmkg.api.train import checkpoints_for, digest_of_data
 from mmkg.compiled import working_time
 from mmkg.console import note
-from mmkg.device import choose_device
+from mmkg.device import choose_device, seeded
+from mmkg.encoders.attach import Encoders
+from mmkg.encoders.batches import encode_texts
 from mmkg.graph.dataset import Dataset
 from mmkg.graph.mkg import ENTITY, available_modalities, flatten
 from mmkg.io.inspection import short_form
@@ -41,7 +42,7 @@ from mmkg.training.trainer import Trainer
 
 
 def train_analogies(
-    data: Readable | Dataset | HeteroData,
+    data: Loadable,
     out: str | os.PathLike[str] | None = None,
     *,
     model: str = "default",
@@ -65,7 +66,7 @@ def train_analogies(
         _describe(analogies)
         dataset = encoded(analogies.data, plan.modalities, plan.encoders, place)
         plan = AnalogyPlan.make(dataset.graph, model, modalities, changes)
-        with own_random_numbers(place):
+        with seeded(plan.training.seed, place):
             run = _fit(replace(analogies, data=dataset), plan, place, folder, resume)
         run.record["metrics"] = {
             split: run.evaluate(split, controls=split == "test") if len(questions) else None
@@ -77,9 +78,7 @@ def train_analogies(
     return run
 
 
-def _read(
-    data: Readable | Dataset | HeteroData, options: dict[str, Any], settings: AnalogySettings
-) -> Analogies:
+def _read(data: Loadable, options: dict[str, Any], settings: AnalogySettings) -> Analogies:
     if isinstance(data, str | os.PathLike) and (mars := find_mars(Path(os.path.expanduser(data)))):
         return Analogies.of_mars(read_mars(mars, ReadOptions(**options)))
     dataset = as_dataset(data, **options)
@@ -99,6 +98,17 @@ def _describe(analogies: Analogies) -> None:
         warnings = [f"Warning: {warning}" for warning in analogies.data.warnings]
     for line in (size, *warnings, f"Questions: {counts}."):
         note(line)
+
+
+def _names(data: Dataset, plan: AnalogyPlan, device: torch.device) -> torch.Tensor:
+    """The features of the names of those entities that have a text."""
+    named = zip(data.graph.entities.names, data.graph[ENTITY].texts, strict=True)
+    names = [name if text else "" for name, text in named]
+    if "text" not in plan.modalities or not any(names):
+        return torch.zeros(0)
+    found = encode_texts(Encoders(plan.encoders, str(device)).text, filter(None, names))
+    blank = torch.zeros_like(next(iter(found.values()))["pooled"])
+    return torch.stack([found[name]["pooled"] if name else blank for name in names])
 
 
 def _fit(
@@ -140,8 +150,9 @@ def _fit(
         stored = checkpoints_for(folder, data, own, resume, "links") if folder else None
         links = fit(data, own, own.name, device, stored)
         spent += links.record["training_seconds"]
+    names = _names(data, plan, device) if links else torch.zeros(0)
     started, limit = working_time(), plan.training.time_limit
-    solver = Solver(analogies, graph, model, links and links.stages)
+    solver = Solver(analogies, graph, model, links and links.stages, names)
     if links:
         torch.manual_seed(seed)
         solver.fit_mixer(Budget(None if limit is None else 0.8 * (limit - spent)))

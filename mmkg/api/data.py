@@ -14,19 +14,22 @@ from torch_geometric.data import HeteroData
 from mmkg.api.plan import choose_modalities
 from mmkg.datasets import named
 from mmkg.device import choose_device
-from mmkg.encoders.attach import EncoderSettings, attach_features, still_to_encode
+from mmkg.encoders.attach import Encoders, EncoderSettings, attach_features, still_to_encode
 from mmkg.errors import InputError, did_you_mean
 from mmkg.graph.dataset import Dataset
+from mmkg.graph.vocabulary import Vocabulary
 from mmkg.io.folder import frame_dataset, read_dataset
 from mmkg.io.inspection import describe
 from mmkg.io.options import ReadOptions
 from mmkg.settings import refuse_unknown
 
-Readable: TypeAlias = str | os.PathLike[str] | pd.DataFrame
+Loadable: TypeAlias = Any
+"""A path, a name, a DataFrame, a `Dataset`, or a graph of networkx, PyG or PyKEEN."""
 
 
-def load_dataset(data: Readable, *, seed: int = 0, **options: Any) -> Dataset:
-    """Read a folder, one file of triples, a DataFrame of triples, or a named data set.
+def load_dataset(data: Loadable, *, seed: int = 0, **options: Any) -> Dataset:
+    """Read a folder, one file of triples, a named data set, a DataFrame of triples, a networkx
+    graph, a `HeteroData`, or PyKEEN's triples.
 
     `seed` draws the split, where the data has none. `options` are the fields of `ReadOptions`:
     columns, separator, encoding, sheet, decimal, images and allow_folders.
@@ -34,6 +37,10 @@ def load_dataset(data: Readable, *, seed: int = 0, **options: Any) -> Dataset:
     reading = ReadOptions(**options)
     if seed < 0:
         raise InputError(f"The seed must be at least 0, not {seed}.")
+    if not isinstance(data, str | os.PathLike | pd.DataFrame):
+        if options:
+            raise InputError(f"{', '.join(options)}: these options are for reading files.")
+        return _converted(data, seed)
     if isinstance(data, pd.DataFrame):
         return frame_dataset(data, reading, seed)
     path = Path(os.path.expanduser(data))
@@ -52,16 +59,30 @@ def load_dataset(data: Readable, *, seed: int = 0, **options: Any) -> Dataset:
         raise InputError(f"{error.filename or path} cannot be read: {error.strerror}.") from error
 
 
-def as_dataset(data: Readable | Dataset | HeteroData, **options: Any) -> Dataset:
-    if not isinstance(data, Dataset | HeteroData):
+def _converted(data: Any, seed: int) -> Dataset:
+    if isinstance(data, HeteroData) and isinstance(getattr(data, "relations", None), Vocabulary):
+        return Dataset.split(data, seed)
+    from mmkg.io import interchange
+
+    if isinstance(data, HeteroData):
+        return interchange.from_hetero_data(data, seed)
+    if isinstance(data, interchange.nx.Graph):
+        return interchange.from_networkx(data, seed)
+    parts = data.values() if isinstance(data, Mapping) else [getattr(data, "training", data)]
+    if parts and all(hasattr(part, "mapped_triples") for part in parts):
+        return interchange.from_pykeen(data, seed)
+    raise InputError(
+        f"A {type(data).__name__} is no graph. Give a path, a DataFrame of triples, or a graph of "
+        "networkx, PyG or PyKEEN."
+    )
+
+
+def as_dataset(data: Loadable, **options: Any) -> Dataset:
+    if not isinstance(data, Dataset):
         return load_dataset(data, **options)
     if options:
         raise InputError(f"{', '.join(options)}: the data is loaded already. Tell load_dataset.")
-    if isinstance(data, Dataset):
-        return data
-    if not hasattr(data, "relations"):
-        raise InputError("This HeteroData has no vocabularies. Make it with mmkg.load_dataset.")
-    return Dataset.split(data)
+    return data
 
 
 def split_options(keywords: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -76,11 +97,13 @@ def encoded(
 ) -> Dataset:
     """A copy with all the features that a training needs."""
     graph = copy.copy(data.graph)
-    attach_features(graph, still_to_encode(graph, modalities, settings), settings, str(device))
+    attach_features(
+        graph, still_to_encode(graph, modalities, settings), Encoders(settings, str(device))
+    )
     return dataclasses.replace(data, graph=graph)
 
 
-def inspect(data: Readable | Dataset, **options: Any) -> dict[str, Any]:
+def inspect(data: Loadable, **options: Any) -> dict[str, Any]:
     """Counts, coverage and an audit of the splits. `options` are those of `load_dataset`."""
     return describe(as_dataset(data, **options))
 
@@ -100,5 +123,7 @@ def encode(
         raise InputError("encode takes a graph, such as load_dataset(...).graph.")
     refuse_unknown(settings, EncoderSettings)
     chosen = choose_modalities(graph, modalities)
-    attach_features(graph, chosen, EncoderSettings(**settings), str(choose_device(device)))
+    attach_features(
+        graph, chosen, Encoders(EncoderSettings(**settings), str(choose_device(device)))
+    )
     return graph

@@ -1,22 +1,25 @@
 """The stages of a training, in order, each with its share of the time limit."""
 
 import dataclasses
+import math
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import nn
 
-from mmkg import __version__
+from mmkg import __version__, processes
 from mmkg.api.plan import Plan
 from mmkg.api.run import Run
 from mmkg.compiled import working_time
 from mmkg.evaluation.calibration import Calibration
 from mmkg.graph.dataset import Dataset
-from mmkg.graph.facts import QUESTIONS
-from mmkg.graph.mkg import flatten
+from mmkg.graph.facts import QUESTIONS, no_facts
+from mmkg.graph.mkg import flatten, with_facts
 from mmkg.models.mlsff import pretrain_tokens
 from mmkg.models.recipes import find_recipe
-from mmkg.rerank.fit import fit_second_stage
+from mmkg.rerank.fit import fit_second_stage, refit_second_stage
+from mmkg.rerank.second_stage import SecondStage
 from mmkg.rerank.stages import Stages
 from mmkg.training.budget import Budget
 from mmkg.training.checkpoints import Checkpoints
@@ -26,6 +29,10 @@ from mmkg.training.trainer import Trainer
 from mmkg.training.validation import Validation
 
 PRETRAINING_SHARE = 0.15
+CALIBRATION_QUESTIONS = 4000
+FINAL_SHARE = 0.4
+Begin = Callable[[nn.Module, Dataset], None]
+"""Gives a new model its starting weights."""
 
 
 def fit(
@@ -34,9 +41,10 @@ def fit(
     given: str | nn.Module,
     device: torch.device,
     checkpoints: Checkpoints | None,
+    begin: Begin | None = None,
 ) -> Run:
-    started, limit = working_time(), plan.training.time_limit
-    model, spent, history = _fit_first_stage(data, plan, given, device, checkpoints, started)
+    limit = plan.training.time_limit
+    model, spent, history = _fit_first_stage(data, plan, given, device, checkpoints, begin)
     fitted = working_time()
     budget = Budget(None if limit is None else limit - spent)
 
@@ -45,10 +53,12 @@ def fit(
         # Seeded afresh, so that it makes no difference whether the first stage was resumed.
         torch.manual_seed(plan.training.seed)
         fit_second_stage(stages, plan.rerank, plan.training, budget.part(0.88))
-    calibrations = {
-        "entities": _calibrate(stages, "entities", budget.part(0.5)),
-        "relations": _calibrate(stages, "relations", budget.part(0.5)),
-    }
+        if processes.count() > 1:
+            stages = _with_the_firsts_second_stage(stages)
+    most = min(CALIBRATION_QUESTIONS, 2 * plan.rerank.mixer_facts)
+    calibrations = processes.from_first(
+        lambda: {asked: _calibrate(stages, asked, most, budget.part(0.5)) for asked in QUESTIONS}
+    )
     record = {
         "mmkg": __version__,
         "model": plan.name,
@@ -63,23 +73,52 @@ def fit(
     return Run(stages, record)
 
 
+def fit_finally(
+    first: Run, plan: Plan, checkpoints: Callable[..., Checkpoints] | None, begin: Begin | None
+) -> Run:
+    """The same settings on all supplied facts, for as many epochs as did best.
+
+    The mixers, the calibration and the figures are the first fit's: they need held-out facts.
+    """
+    old, device, history = first.data, first.stages.device, first.record["history"]
+    facts = torch.cat(list(old.splits.values()))
+    data = Dataset(with_facts(old.graph, facts), no_facts(), no_facts(), old.warnings)
+    best = max(reversed(history), key=lambda entry: entry["valid_mrr"] or 0)
+    steps = math.ceil(best["epoch"] * math.ceil(len(data.train) / plan.training.batch_size))
+    length = {"epochs": None, "max_epochs": math.ceil(best["epoch"]), "max_steps": steps}
+    plan = dataclasses.replace(plan, training=plan.training.updated(length))
+    stored = checkpoints and checkpoints(data, plan)
+    # A module of the user's own cannot be built afresh, so it goes on from its first fit.
+    model, spent, _ = _fit_first_stage(data, plan, first.model, device, stored, begin)
+    fitted, limit = working_time(), plan.training.time_limit
+    stages = first.stages.on(data, model, None)
+    if first.stages.second:
+        torch.manual_seed(plan.training.seed)
+        budget = Budget(None if limit is None else limit - spent)
+        refit_second_stage(stages, first.stages.second, plan.training, budget)
+    seconds = first.record["training_seconds"] + spent + working_time() - fitted
+    return Run(stages, first.record | {"final": True, "training_seconds": seconds})
+
+
 def _fit_first_stage(
     data: Dataset,
     plan: Plan,
     given: str | nn.Module,
     device: torch.device,
     checkpoints: Checkpoints | None,
-    started: float,
+    begin: Begin | None,
 ) -> tuple[nn.Module, float, list[dict[str, Any]]]:
     """The model, the seconds that it took, with those before a resumption, and its history."""
-    model = given
+    started, model = working_time(), given
     if plan.model:
         model = find_recipe(plan.name).build(data.graph, plan.modalities, plan.model)
     assert isinstance(model, nn.Module)
+    if begin:
+        begin(model, data)
     model, graph = model.to(device), flatten(data.graph, plan.modalities).to(device)
     validation = Validation(data, plan.training.validation_facts, device)
     resumed = checkpoints is not None and checkpoints.restore_weights(model)
-    if plan.model and not resumed:
+    if plan.model and not (resumed or begin):
         settings = plan.training_within(PRETRAINING_SHARE)
         pretrain_tokens(model, graph, validation, settings, plan.model.multimodal_steps)
     settings = plan.training_within(plan.first_stage_share)
@@ -88,11 +127,20 @@ def _fit_first_stage(
     return model, max(progress.seconds, progress.history[-1]["seconds"]), progress.history
 
 
-def _calibrate(stages: Stages, asked: str, budget: Budget) -> dict[str, float]:
+def _with_the_firsts_second_stage(stages: Stages) -> Stages:
+    own, data = stages.second, stages.data
+    assert own
+    stored = processes.from_first(own.pack)
+    second = SecondStage.unpack(data.graph, stages.modalities, own.settings, *stored)
+    return stages.on(data, stages.model, second)
+
+
+def _calibrate(stages: Stages, asked: str, most: int, budget: Budget) -> dict[str, float]:
     calibration = Calibration.fit(
         stages.scorer(asked, cross_validated=True),
         stages.data,
         QUESTIONS[asked],
+        most,
         device=stages.device,
         in_time=budget.in_time,
     )

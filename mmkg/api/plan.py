@@ -1,7 +1,7 @@
 """Everything that is chosen for a training, from the recipe, the graph and the user."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from torch import nn
@@ -21,6 +21,7 @@ _SOURCES = {
     "text": "give entities a name or a description in entities.csv",
     "image": "put readable pictures at images/<id>.jpg, or name them in entities.csv",
     "number": "add numeric columns to entities.csv",
+    "vector": "add a file vectors.csv, with an id and numbers in each row",
 }
 
 
@@ -64,7 +65,10 @@ class Plan:
         chosen = {
             **getattr(graph, "encoded_with", {}),
             **sized_settings(
-                len(facts_of(graph)), reads_edges and not samples_edges, used != ["structure"]
+                len(graph.entities),
+                len(facts_of(graph)),
+                reads_edges and not samples_edges,
+                used != ["structure"],
             ),
             **recipe.settings,
             **changes,
@@ -89,6 +93,9 @@ class Plan:
             return 0.98
         has_scorer = "features" in self.rerank.kinds and self.modalities != ["structure"]
         return 0.55 if has_scorer else 0.7
+
+    def within(self, share: float) -> "Plan":
+        return replace(self, training=self.training_within(share))
 
     def training_within(self, share: float) -> TrainingSettings:
         limit = self.training.time_limit

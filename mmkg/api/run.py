@@ -1,28 +1,39 @@
 """A trained model with its data."""
 
+import os
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import pandas as pd
 import torch
 from torch import Tensor, nn
+from torch_geometric.data import HeteroData
 
+from mmkg.api.notebook import Figures, run_as_html
+from mmkg.device import seeded
+from mmkg.encoders.attach import Encoders, EncoderSettings
 from mmkg.errors import InputError
 from mmkg.evaluation.calibration import Calibration
-from mmkg.evaluation.metrics import evaluate, evaluate_relations
+from mmkg.evaluation.metrics import asked_facts, evaluate, evaluate_relations, rank_facts
 from mmkg.graph.dataset import Dataset
-from mmkg.inference.names import resolve
+from mmkg.graph.facts import QUESTIONS
+from mmkg.inference.add import with_additions
+from mmkg.inference.complete import Scope, complete
+from mmkg.inference.names import Names, chosen, resolve
 from mmkg.inference.predict import ExcludeKnown, Predictor
-from mmkg.inference.wording import rule_table
+from mmkg.inference.strangers import described
+from mmkg.inference.wording import fact_table, rule_table
+from mmkg.io.export import WRITERS, writable, write_facts
 from mmkg.models.architectures import ModelSettings
-from mmkg.models.recipes import find_recipe
+from mmkg.models.recipes import CUSTOM, find_recipe
 from mmkg.rerank.second_stage import SecondStage
 from mmkg.rerank.settings import RerankSettings
 from mmkg.rerank.stages import Stages
 from mmkg.store.tensors import prefixed, under
 from mmkg.training.protocol import require_link_predictor
+from mmkg.training.settings import TrainingSettings
 
 
 class Run:
@@ -35,18 +46,36 @@ class Run:
         self.record = record
         self.path = path
 
-    def evaluate(self, split: str = "test") -> dict[str, Any]:
+    def evaluate(self, split: str = "test", sample: int | None = None) -> Figures:
         """Filtered MRR, mean rank and hits over the heads and tails of a split, computed afresh.
 
         The same for (head, ?, tail) stands apart, under "relations". A validation question is
-        answered by a mixer that was not fitted on it.
+        answered by a mixer that was not fitted on it. `sample` ranks only so many facts.
         """
-        asked_of = self.data, split, self.stages.device
+        self._require_held_out(split)
+        asked_of = self.data, split, self.stages.device, sample
         scorer, cross_validated = self.stages.scorer, split == "valid"
-        return {
-            **evaluate(scorer("entities", cross_validated), *asked_of),
-            "relations": evaluate_relations(scorer("relations", cross_validated), *asked_of),
-        }
+        first_added = self.record.get("first_added")
+        return Figures(
+            evaluate(scorer("entities", cross_validated), *asked_of, first_added),
+            relations=evaluate_relations(scorer("relations", cross_validated), *asked_of),
+        )
+
+    def ranks(self, split: str = "test", sample: int | None = None) -> pd.DataFrame:
+        """A row for each query that `evaluate` counts: the fact, what was `asked`, the `rank`."""
+        self._require_held_out(split)
+        facts, score = asked_facts(self.data, split, sample), self.stages.scorer
+        ranks = rank_facts(
+            score("entities", split == "valid"), self.data, facts, self.stages.device
+        )
+        asked = ["tail"] * len(facts) + ["head"] * len(facts)
+        return fact_table(self.data.graph, facts.repeat(2, 1), asked=asked, rank=ranks.numpy())
+
+    def embeddings(self) -> pd.DataFrame:
+        """The first stage's vector for each entity, indexed by id."""
+        vectors = getattr(self.model, "vectors", lambda x: x.flatten(1))(self.stages.first.x)
+        index = pd.Index(self.data.graph.entities.ids, name="id")
+        return pd.DataFrame(vectors.cpu().numpy(), index, copy=True)
 
     def predict(
         self,
@@ -56,14 +85,109 @@ class Run:
         k: int | None = 10,
         exclude_known: ExcludeKnown = True,
         explain: bool = False,
+        *,
+        text: str | None = None,
+        image: str | os.PathLike[str] | None = None,
+        new_is: Literal["head", "tail"] = "head",
     ) -> pd.DataFrame:
         """The best `k` heads, relations or tails, whichever is not given; all for `k=None`.
 
         Each argument is an id or a name. `exclude_known` hides every supplied fact (True), the
         training facts ("train") or none (False), and changes no score. `explain` adds the paths
         that raised each score, and what each modality added to it.
+
+        A `text`, an `image` or both describe something that is not in the graph. It is the head,
+        unless a head is given or `new_is` says otherwise.
         """
-        return self._predictor.predict(head, relation, tail, k, exclude_known, explain)
+        if text is None and image is None:
+            return self._predictor.predict(head, relation, tail, k, exclude_known, explain)
+        if [head, relation, tail].count(None) != 2 or new_is not in ("head", "tail"):
+            raise InputError("With a text or an image, give one of head, relation and tail.")
+        newcomer = described(self.data.graph, self.stages.modalities, text, image)
+        ends = [head, tail]
+        ends[head is not None or (new_is == "tail" and tail is None)] = newcomer.entities.ids[0]
+        predictor = self.grown(newcomer, {})._predictor
+        return predictor.predict(ends[0], relation, ends[1], k, exclude_known, explain, True)
+
+    def complete(
+        self,
+        k: int = 1000,
+        out: str | os.PathLike[str] | None = None,
+        *,
+        relations: Names = None,
+        entities: Names = None,
+        candidates: Names = None,
+        least_probability: float = 0.0,
+        exclude_known: Literal[True, "train"] = True,
+        questions: int = 40_000,
+        overwrite: bool = False,
+    ) -> pd.DataFrame:
+        """The `k` likeliest missing facts of the whole graph, each with its best reason.
+
+        Only `entities` are asked about, only `candidates` are answers, and at most so many
+        `questions` are asked. `out` is a .csv, .xlsx or .nt file to write them to.
+        """
+        if min(k, questions) < 1 or not 0 <= least_probability <= 1:
+            raise InputError("k and questions must be at least 1, and a probability from 0 to 1.")
+        file, graph = out and writable(out, overwrite, tuple(WRITERS)), self.data.graph
+        scope = Scope(
+            chosen(graph.entities, entities, "entity"),
+            chosen(graph.entities, candidates, "entity"),
+            chosen(graph.relations, relations, "relation"),
+            *(k, least_probability, questions, exclude_known != "train"),
+        )
+        found = complete(self.stages, self.calibration("entities"), scope)
+        if file:
+            write_facts(found.drop(columns="path"), file)
+        return found
+
+    def suspect(
+        self,
+        k: int | None = 1000,
+        out: str | os.PathLike[str] | None = None,
+        *,
+        relations: Names = None,
+        entities: Names = None,
+        overwrite: bool = False,
+    ) -> pd.DataFrame:
+        """The `k` training facts that look most wrong, each judged without its own evidence."""
+        from mmkg.inference.suspect import suspicions
+
+        if k is not None and k < 1:
+            raise InputError(f"k must be at least 1, not {k}.")
+        file, graph = out and writable(out, overwrite, tuple(WRITERS)), self.data.graph
+        facts, about = self.data.train, chosen(graph.entities, entities, "entity")
+        wanted = chosen(graph.relations, relations, "relation")[facts[:, 1]]
+        wanted &= about[facts[:, [0, 2]]].any(1)
+        with seeded(self.record["settings"]["seed"], self.stages.device):
+            suspicion, order = suspicions(self.stages)[wanted].sort(descending=True, stable=True)
+        found = fact_table(graph, facts[wanted][order[:k]], suspicion=suspicion[:k].numpy())
+        if file:
+            write_facts(found, file)
+        return found
+
+    def grown(self, newcomers: HeteroData, facts: Mapping[str, Tensor]) -> "Run":
+        """A run that has these entities and facts too. `mmkg.add` reads them from a folder."""
+        self.require_recipe("A new entity")
+        settings = TrainingSettings().updated(self.record["settings"])
+        with seeded(settings.seed, self.stages.device):
+            stages = with_additions(self.stages, newcomers, facts, self._encoders, settings)
+        first_added = self.record.get("first_added", len(self.data.graph.entities))
+        return Run(stages, self.record | {"first_added": first_added})
+
+    def require_recipe(self, purpose: str) -> None:
+        if self.record["model"] == CUSTOM:
+            raise InputError(f"{purpose} needs one of mmkg's models, not a module of your own.")
+
+    def calibration(self, asked: str) -> Calibration:
+        return Calibration(**self.record["calibration"][asked])
+
+    def _require_held_out(self, split: str) -> None:
+        if self.record.get("final") and not len(self.data.held_out(split)):
+            raise InputError(
+                "This run was fitted on all supplied facts (--final), so it has seen those that "
+                "were held out. The figures of its first fit are under 'metrics' in run.json."
+            )
 
     def rules(self, relation: str | None = None, k: int | None = 20) -> pd.DataFrame:
         """The `k` surest rules that were counted on the training facts, for one relation or all."""
@@ -83,8 +207,14 @@ class Run:
 
     @cached_property
     def _predictor(self) -> Predictor:
-        stored = self.record["calibration"]
-        return Predictor(self.stages, {asked: Calibration(**stored[asked]) for asked in stored})
+        return Predictor(self.stages, {asked: self.calibration(asked) for asked in QUESTIONS})
+
+    @cached_property
+    def _encoders(self) -> Encoders:
+        return Encoders(EncoderSettings().updated(self.record["settings"]), str(self.stages.device))
+
+    def _repr_html_(self) -> str:
+        return run_as_html(self)
 
     def __repr__(self) -> str:
         return f"Run(model={self.record['model']!r}, {self.record['modalities']}, {self.data})"

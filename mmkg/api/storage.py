@@ -12,7 +12,7 @@ from torch import nn
 from mmkg.api.run import Run, stages_of
 from mmkg.device import choose_device
 from mmkg.errors import InputError
-from mmkg.graph.packing import pack, unpack
+from mmkg.graph.packing import pack, pack_thumbnails, unpack
 from mmkg.models.recipes import CUSTOM
 from mmkg.store.run_folder import MANIFEST, RunFolder
 from mmkg.store.tensors import to_bytes
@@ -25,7 +25,11 @@ PARTS = ("vocabularies.json", "graph.safetensors", "weights.safetensors")
 
 def save(run: "Run | AnalogyRun", folder: RunFolder) -> None:
     words, tensors = pack(run.data, run.record["modalities"])
-    contents = json.dumps(words).encode(), to_bytes(tensors), to_bytes(run.tensors())
+    contents = (
+        json.dumps(words).encode(),
+        to_bytes(tensors | pack_thumbnails(run.data.graph)),
+        to_bytes(run.tensors()),
+    )
     folder.write(run.record, dict(zip(PARTS, contents, strict=True)))
     run.path = folder.path
 
@@ -52,3 +56,17 @@ def load(
                 "Build the module again, and call mmkg.load(path, model=module)."
             )
         return Run(stages_of(data, record, weights, place, model), record, folder.path)
+
+
+def load_links(path: str | os.PathLike[str], device: str | None = None) -> Run:
+    run = load(path, device=device)
+    if not isinstance(run, Run):
+        raise InputError(f"{path} is an analogy run. Ask it with `mmkg analogy solve`.")
+    return run
+
+
+def load_analogies(path: str | os.PathLike[str], device: str | None = None) -> "AnalogyRun":
+    run = load(path, device=device)
+    if isinstance(run, Run):
+        raise InputError(f"{path} predicts links. `mmkg analogy train` makes a run for analogies.")
+    return run

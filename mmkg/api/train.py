@@ -5,20 +5,22 @@ import json
 import math
 import os
 from collections.abc import Collection, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import torch
 from torch import nn
-from torch_geometric.data import HeteroData
 
-from mmkg.api.data import Readable, as_dataset, encoded, split_options
-from mmkg.api.fit import fit
+from mmkg import processes
+from mmkg.api.data import Loadable, as_dataset, encoded, split_options
+from mmkg.api.fit import FINAL_SHARE, fit, fit_finally
+from mmkg.api.memory import require_room
 from mmkg.api.plan import Plan
 from mmkg.api.run import Run
-from mmkg.api.storage import save
-from mmkg.console import note
-from mmkg.device import choose_device
+from mmkg.api.storage import load_links, save
+from mmkg.api.warm_start import inherited_settings, take_over, without_leaks
+from mmkg.console import note, speaks
+from mmkg.device import choose_device, seeded
 from mmkg.errors import InputError
 from mmkg.graph.dataset import Dataset
 from mmkg.graph.packing import pack
@@ -30,11 +32,13 @@ from mmkg.training.checkpoints import Checkpoints
 
 
 def train(
-    data: Readable | Dataset | HeteroData,
+    data: Loadable,
     out: str | os.PathLike[str] | None = None,
     *,
-    model: str | nn.Module = "default",
+    model: str | nn.Module | None = None,
     modalities: str | Collection[str] | None = None,
+    start_from: str | os.PathLike[str] | Run | None = None,
+    final: bool = False,
     resume: bool = False,
     overwrite: bool = False,
     device: str | None = None,
@@ -46,41 +50,59 @@ def train(
     Args:
         data: What `load_dataset` takes or gives, or a bare graph, which is split.
         model: A recipe's name, or a module of your own, which is trained in place.
-        modalities: Any of structure, text, image and number. By default, all that the data has.
+        modalities: Any of structure, text, image, number and vector. By default all that it has.
+        start_from: An earlier run, whose model goes on learning from this data.
+        final: Fit once more at the end, on all supplied facts.
         set: Settings by name, as with `--set`.
         keywords: Settings too, such as seed, epochs and time_limit; and `load_dataset`'s options.
     """
     options, changes = split_options({**(set or {}), **keywords})
     place = choose_device(device)
     folder = None if out is None else RunFolder(Path(out))
+    earlier = None
+    if start_from is not None:
+        earlier = start_from if isinstance(start_from, Run) else load_links(start_from, "cpu")
+        earlier.require_recipe("--from")
+        if model not in (None, earlier.record["model"]):
+            raise InputError(f"The earlier run's model is {earlier.record['model']}. Keep it.")
+        model, changes = earlier.record["model"], inherited_settings(earlier, changes)
+        modalities = modalities or earlier.record["modalities"]
+    given = "default" if model is None else model
 
-    # Claimed first, so that a folder in the way does not show only after an hour of encoding.
-    with folder.claimed(resume, overwrite) if folder else contextlib.nullcontext():
+    with processes.joined(place), contextlib.ExitStack() as stack:
+        is_writer = folder is not None and not processes.rank()
+        if folder and is_writer:
+            # Claimed first, so that a folder in the way does not show only after an hour's work.
+            stack.enter_context(folder.claimed(resume, overwrite))
         dataset = as_dataset(data, **options)
-        plan = Plan.make(dataset.graph, model, modalities, changes)
-        for line in short_form(dataset):
+        dataset = without_leaks(dataset, earlier) if earlier else dataset
+        plan = Plan.make(dataset.graph, given, modalities, changes)
+        require_room(dataset.graph, plan, place, is_writer)
+        for line in short_form(dataset) if speaks() else ():
             note(line)
         dataset = encoded(dataset, plan.modalities, plan.encoders, place)
         # Planned again, as a modality is gone if none of its pictures could be read.
-        plan = Plan.make(dataset.graph, model, modalities, changes)
-        if folder and resume and folder.is_finished():
+        plan = whole = Plan.make(dataset.graph, given, modalities, changes)
+        plan = plan.within(1 - FINAL_SHARE) if final else plan
+        if folder and is_writer and resume and folder.is_finished():
             _refuse_too_little_time(folder, plan)
-        checkpoints = checkpoints_for(folder, dataset, plan, resume) if folder else None
-        with own_random_numbers(place):
-            torch.manual_seed(plan.training.seed)
-            run = fit(dataset, plan, model, place, checkpoints)
+        begin = partial(take_over, earlier=earlier) if earlier else None
+        checkpoints = folder and checkpoints_for(folder, dataset, plan, resume)
+        with seeded(plan.training.seed, place):
+            run = fit(dataset, plan, given, place, checkpoints, begin)
+        run.record["started_from"] = earlier is not None
+        most = plan.training.evaluated_facts
         run.record["metrics"] = {
-            split: None if dataset.why_no_figure(split) else run.evaluate(split)
+            split: None if dataset.why_no_figure(split) else run.evaluate(split, most)
             for split in ("valid", "test")
         }
-        if folder:
+        if final:
+            stored = folder and partial(checkpoints_for, folder, resume=resume, stage="final")
+            with seeded(plan.training.seed, place):
+                run = fit_finally(run, whole.within(FINAL_SHARE), stored, begin)
+        if folder and is_writer:
             save(run, folder)
     return run
-
-
-def own_random_numbers(device: torch.device) -> contextlib.AbstractContextManager[None]:
-    """The caller's random state is left as it was."""
-    return torch.random.fork_rng(devices=[device] if device.type == "cuda" else [])
 
 
 def _refuse_too_little_time(folder: RunFolder, plan: Plan) -> None:

@@ -1,10 +1,11 @@
 """Putting frozen features on a graph's nodes."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import torch
+from torch import Tensor
 from torch_geometric.data import HeteroData
 
 from mmkg.console import counted, note
@@ -13,9 +14,20 @@ from mmkg.encoders.cache import Features
 from mmkg.encoders.image import ImageEncoder
 from mmkg.encoders.numbers import encode_numbers
 from mmkg.encoders.text import TextEncoder
+from mmkg.encoders.thumbnails import thumbnails
 from mmkg.graph.facts import degrees
-from mmkg.graph.mkg import ENTITY, FEATURES, PICTURE_TOKENS, encoded_modalities, facts_of
+from mmkg.graph.mkg import (
+    ENTITY,
+    FEATURES,
+    PICTURE_TOKENS,
+    attributes_of,
+    encoded_modalities,
+    facts_of,
+)
 from mmkg.settings import Settings, setting
+from mmkg.store.mapped import mapped_zeros
+
+ENTITIES_AT_ONCE = 50_000
 
 
 @dataclass(frozen=True)
@@ -75,35 +87,25 @@ def still_to_encode(
     return [m for m in modalities if m not in encoded or changed & set(_DEPENDS_ON.get(m, ()))]
 
 
-def attach_features(
-    graph: HeteroData, modalities: Collection[str], settings: EncoderSettings, device: str
-) -> None:
+def attach_features(graph: HeteroData, modalities: Collection[str], encoders: Encoders) -> None:
     """Encode those of `modalities` that some entity has. No other modality loads its encoder."""
-    nodes = graph[ENTITY]
+    nodes, settings = graph[ENTITY], encoders.settings
     # Both encoders are found first, so that a wrong name does not cost the other one's work.
-    encoders = Encoders(settings, device)
     text_encoder = encoders.text if "text" in modalities and any(nodes.texts) else None
     image_encoder = encoders.image if "image" in modalities and any(nodes.pictures) else None
 
     if text_encoder:
-        by_text = encode_texts(text_encoder, filter(None, nodes.texts))
-        _attach(graph, "text", [[by_text[text]] if text else [] for text in nodes.texts])
+        _attach(graph, "text", _text_features(text_encoder, nodes.texts))
         _record(graph, "text", settings)
     if image_encoder:
-        paths = (path for pictures in nodes.pictures for path in pictures)
-        by_path, problems = encode_pictures(image_encoder, paths)
-        if problems:
-            note(f"Going on without {counted(len(problems), 'unreadable picture')}:")
-        for problem in problems:
-            note(f"  {problem}")
-        found = [[by_path[p] for p in pictures if p in by_path] for pictures in nodes.pictures]
-        _attach(graph, "image", found)
-        _attach_tokens(graph, found if settings.picture_tokens else [])
-        nodes.pictures = [tuple(filter(by_path.__contains__, own)) for own in nodes.pictures]
+        readable: list[tuple[str, ...]] = []
+        found = _picture_features(image_encoder, nodes.pictures, readable)
+        _attach(graph, "image", found, settings.picture_tokens)
+        nodes.pictures, nodes.thumbnails = readable, thumbnails(readable)
         _record(graph, "image", settings)
     if "number" in modalities and not nodes.numbers.isnan().all():
         in_training = degrees(facts_of(graph), nodes.num_nodes) > 0
-        nodes.x_number = encode_numbers(nodes.numbers, in_training)
+        nodes.x_number = encode_numbers(nodes.numbers, nodes.numbers[in_training])
         nodes.has_number = ~nodes.numbers.isnan().all(1)
 
 
@@ -112,28 +114,48 @@ def _record(graph: HeteroData, modality: str, settings: EncoderSettings) -> None
     graph.encoded_with = getattr(graph, "encoded_with", {}) | used
 
 
-def _attach(graph: HeteroData, modality: str, items: Sequence[list[Features]]) -> None:
-    """Each entity gets the mean over its items. Rows without any are zero, and masked."""
-    example = next((own[0] for own in items if own), None)
-    if example is None:
-        return
-    for attribute, part in zip(FEATURES[modality], ("pooled", "regions"), strict=True):
-        if part not in example:
-            del graph[ENTITY][attribute]
-            continue
-        x = torch.zeros(len(items), *example[part].shape)
-        for row, own in enumerate(items):
-            for item in own:
-                x[row] += item[part] / len(own)
-        graph[ENTITY][attribute] = x
-    graph[ENTITY][f"has_{modality}"] = torch.tensor([bool(own) for own in items])
+def _text_features(encoder: TextEncoder, texts: Sequence[str]) -> Iterator[list[Features]]:
+    for start in range(0, len(texts), ENTITIES_AT_ONCE):
+        some = texts[start : start + ENTITIES_AT_ONCE]
+        by_text = encode_texts(encoder, filter(None, some))
+        yield from ([by_text[text]] if text else [] for text in some)
 
 
-def _attach_tokens(graph: HeteroData, items: Sequence[list[Features]]) -> None:
-    """Those of each entity's first picture: a mean of tokens would be no picture at all."""
-    del graph[ENTITY][PICTURE_TOKENS]
-    example = next((own[0] for own in items if own), {})
-    if "tokens" in example:
-        blank = torch.zeros_like(example["tokens"])
-        tokens = [own[0]["tokens"] if own else blank for own in items]
-        graph[ENTITY][PICTURE_TOKENS] = torch.stack(tokens)
+def _picture_features(
+    encoder: ImageEncoder, pictures: Sequence[Sequence[str]], readable: list[tuple[str, ...]]
+) -> Iterator[list[Features]]:
+    """Each entity's files that could be read are added to `readable`."""
+    for start in range(0, len(pictures), ENTITIES_AT_ONCE):
+        some = pictures[start : start + ENTITIES_AT_ONCE]
+        by_path, problems = encode_pictures(encoder, (path for own in some for path in own))
+        if problems:
+            note(f"Going on without {counted(len(problems), 'unreadable picture')}:")
+        for problem in problems:
+            note(f"  {problem}")
+        for own in some:
+            readable.append(tuple(filter(by_path.__contains__, own)))
+            yield [by_path[path] for path in readable[-1]]
+
+
+def _attach(
+    graph: HeteroData, modality: str, items: Iterable[list[Features]], tokens: bool = False
+) -> None:
+    """Each entity gets the mean over its items, but the tokens of its first: a mean of tokens is no
+    picture at all. Rows without any item are zero, and masked."""
+    nodes = graph[ENTITY]
+    names = dict(zip(("pooled", "regions"), FEATURES[modality], strict=True))
+    names |= {"tokens": PICTURE_TOKENS} if tokens else {}
+    found: dict[str, Tensor] = {}
+    has = torch.zeros(nodes.num_nodes, dtype=torch.bool)
+    for row, own in enumerate(items):
+        for part in names.keys() & own[0].keys() if own else ():
+            if names[part] not in found:
+                found[names[part]] = mapped_zeros(nodes.num_nodes, *own[0][part].shape)
+            used = own[:1] if part == "tokens" else own
+            for item in used:
+                found[names[part]][row] += item[part] / len(used)
+            has[row] = True
+    if found:
+        for name in attributes_of(modality):
+            del nodes[name]
+        nodes.update({name: found[name] for name in sorted(found)} | {f"has_{modality}": has})

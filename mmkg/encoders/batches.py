@@ -1,8 +1,15 @@
 """Encoding many texts or picture files: each distinct content once, through the cache."""
 
 import hashlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, TypeVar
 
+import torch
+from PIL.Image import Image
+
+from mmkg import processes
 from mmkg.console import progress
 from mmkg.encoders.cache import FeatureCache, Features
 from mmkg.encoders.image import ImageEncoder
@@ -11,6 +18,7 @@ from mmkg.errors import InputError
 from mmkg.io.pictures import read_picture
 from mmkg.store.atomic import file_digest
 
+Result = TypeVar("Result")
 TEXT_BATCH = 64
 PICTURE_BATCH = 16
 
@@ -21,9 +29,13 @@ def encode_texts(encoder: TextEncoder, texts: Iterable[str]) -> dict[str, Featur
     cache = FeatureCache(encoder.identity)
     found = cache.get(text_of)
     # Texts of like length share a batch, so that little of it is padding.
-    missing = sorted(text_of.keys() - found.keys(), key=lambda key: (len(text_of[key]), key))
+    lacking = _lacked_by_any(text_of.keys() - found.keys())
+    lengths = dict(zip(lacking, encoder.lengths([text_of[key] for key in lacking]), strict=True))
+    missing, fresh = processes.own_share(sorted(lacking, key=lengths.__getitem__)), {}
     for keys in _batches(missing, TEXT_BATCH, "text"):
-        found |= _store(cache, keys, encoder([text_of[key] for key in keys]))
+        fresh |= _store(cache, keys, encoder([text_of[key] for key in keys]))
+    for share in processes.from_all(fresh):
+        found |= share
     return {text: found[key] for key, text in text_of.items()}
 
 
@@ -39,25 +51,54 @@ def encode_pictures(
             problems.append(f"{path}: {error.strerror}")
     cache = FeatureCache(encoder.identity)
     found = cache.get(set(key_of.values()))
-    missing: dict[str, list[str]] = {}
+    missing: dict[str, list[str]] = {
+        key: [] for key in processes.own_share(_lacked_by_any({*key_of.values()} - found.keys()))
+    }
     for path, key in key_of.items():
-        if key not in found:
-            missing.setdefault(key, []).append(path)
+        missing.get(key, []).append(path)
 
     # A batch is filled with readable pictures only. Batches are then the same after an
     # interruption as without one, and so is the rounding of every feature.
-    pictures = {}
-    for number, (key,) in enumerate(_batches(sorted(missing), 1, "picture"), 1):
-        for path in missing[key]:
-            try:
-                pictures[key] = read_picture(path)
-                break
-            except InputError as error:
-                problems.append(str(error))
+    pictures, fresh, damaged = {}, {}, []
+    decoded = _ahead(_first_readable, missing.values())
+    for number, (key,) in enumerate(_batches(list(missing), 1, "picture"), 1):
+        picture, errors = next(decoded)
+        damaged += errors
+        if picture:
+            pictures[key] = picture
         if pictures and (len(pictures) == PICTURE_BATCH or number == len(missing)):
-            found |= _store(cache, list(pictures), encoder(list(pictures.values())))
+            fresh |= _store(cache, list(pictures), encoder(list(pictures.values())))
             pictures = {}
+    for share, errors in processes.from_all((fresh, damaged)):
+        found |= share
+        problems += errors
     return {path: found[key] for path, key in key_of.items() if key in found}, sorted(problems)
+
+
+def _lacked_by_any(keys: set[str]) -> list[str]:
+    """Processes on other machines have other caches."""
+    return sorted(set[str]().union(*processes.from_all(keys)))
+
+
+def _first_readable(paths: list[str]) -> tuple[Image | None, list[str]]:
+    errors = []
+    for path in paths:
+        try:
+            return read_picture(path), errors
+        except InputError as error:
+            errors.append(str(error))
+    return None, errors
+
+
+def _ahead(work: Callable[[Any], Result], items: Iterable[Any]) -> Iterator[Result]:
+    """Results in order, made on other threads while the caller's forward pass runs."""
+    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+        waiting: deque[Future[Result]] = deque()
+        for item in items:
+            waiting.append(pool.submit(work, item))
+            if len(waiting) > 2 * PICTURE_BATCH:
+                yield waiting.popleft().result()
+        yield from (future.result() for future in waiting)
 
 
 def _batches(keys: Sequence[str], size: int, unit: str) -> Iterator[Sequence[str]]:

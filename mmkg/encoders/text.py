@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -51,6 +52,20 @@ class TextEncoder:
             features["regions"] = F.normalize(torch.stack(list(parts)), dim=2)
         return {name: x.cpu() for name, x in features.items()}
 
+    def lengths(self, texts: Sequence[str]) -> list[int]:
+        """In tokens, which is what a batch is padded by; in letters for a CLIP tower."""
+        if not texts or self.source.open_clip:
+            return list(map(len, texts))
+        encoded = self._tokenizer(list(texts), truncation=True, max_length=self.max_tokens)
+        return list(map(len, encoded["input_ids"]))
+
+    @cached_property
+    def _tokenizer(self) -> Any:
+        from transformers import AutoTokenizer
+
+        with loading(self.source.name):
+            return load_pretrained(AutoTokenizer, self.source)
+
     @cached_property
     def _network(self) -> Network:
         with loading(self.source.name):
@@ -77,12 +92,10 @@ class TextEncoder:
         return one_token
 
     def _transformer(self) -> Network:
-        from transformers import AutoTokenizer
-
         model = load_transformer(self.source, "text").to(self.device)
         if model.main_input_name != "input_ids" or hasattr(model, "vision_model"):
             raise ValueError("it is not a BERT-like text model")
-        tokenizer = load_pretrained(AutoTokenizer, self.source)
+        tokenizer = self._tokenizer
         length = min(self.max_tokens, tokenizer.model_max_length)
 
         def all_tokens(texts: list[str]) -> tuple[Tensor, Tensor]:

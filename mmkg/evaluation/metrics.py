@@ -1,5 +1,7 @@
 """From ranks to the figures that are reported."""
 
+from typing import Any
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -8,7 +10,7 @@ from mmkg.errors import InputError
 from mmkg.evaluation.ranks import ScoreAll, filtered_ranks
 from mmkg.graph.answers import KnownAnswers
 from mmkg.graph.dataset import Dataset
-from mmkg.graph.facts import as_queries, as_relation_queries, with_unseen_entity
+from mmkg.graph.facts import as_queries, as_relation_queries, degrees
 
 
 def summarise(ranks: Tensor, at: tuple[int, ...] = (1, 3, 10)) -> dict[str, float]:
@@ -17,33 +19,64 @@ def summarise(ranks: Tensor, at: tuple[int, ...] = (1, 3, 10)) -> dict[str, floa
     return {"mrr": mrr, "mr": ranks.mean().item(), **hits, "queries": len(ranks)}
 
 
-def evaluate(
-    score_all: ScoreAll, data: Dataset, split: str = "test", device: torch.device | str = "cpu"
-) -> dict[str, float]:
-    """Rank the head and the tail of each held-out fact, filtered by the facts of every split."""
+def asked_facts(data: Dataset, split: str, most: int | None = None) -> Tensor:
+    """The held-out facts of a split, or a fixed sample of `most` of them."""
     if reason := data.why_no_figure(split):
         raise InputError(reason)
-    facts, splits = data.held_out(split), data.splits
-    known = KnownAnswers(torch.cat(list(splits.values())), device)
-    queries = as_queries(facts).to(device)
+    if most is not None and most < 1:
+        raise InputError(f"A sample has at least 1 fact, not {most}.")
+    facts = data.held_out(split)
+    if most is None or most >= len(facts):
+        return facts
+    return facts[torch.randperm(len(facts), generator=torch.Generator().manual_seed(0))[:most]]
+
+
+def rank_facts(
+    score_all: ScoreAll, data: Dataset, facts: Tensor, device: torch.device | str = "cpu"
+) -> Tensor:
+    """The ranks of all tails, then of all heads, filtered by the facts of every split."""
+    known = KnownAnswers(torch.cat(list(data.splits.values())), device)
+    return filtered_ranks(score_all, as_queries(facts).to(device), known, len(data.graph.entities))
+
+
+def evaluate(
+    score_all: ScoreAll,
+    data: Dataset,
+    split: str = "test",
+    device: torch.device | str = "cpu",
+    most: int | None = None,
+    first_added: int | None = None,
+) -> dict[str, Any]:
+    """Overall, and apart for entities without a training fact and those from `first_added` on."""
+    facts, train, size = asked_facts(data, split, most), data.train, len(data.graph.entities)
+    ranks, ends = rank_facts(score_all, data, facts, device), as_queries(facts)[:, [0, 2]]
+    unseen = degrees(train, size)[ends] == 0
+    parts = {
+        "unseen_asks": unseen[:, 0],
+        "unseen_answers": unseen[:, 1],
+        "added": (ends >= (first_added or size)).any(1),
+    }
     return {
-        **summarise(filtered_ranks(score_all, queries, known, len(data.graph.entities))),
-        "facts_also_in_train": len(splits[split]) - len(facts),
-        "facts_with_unseen_entity": int(with_unseen_entity(facts, splits["train"]).sum()),
+        **summarise(ranks),
+        "facts_also_in_train": len(data.splits[split]) - len(data.held_out(split)),
+        "facts_with_unseen_entity": int(unseen.any(1).sum()) // 2,
+        **{name: summarise(ranks[own]) for name, own in parts.items() if own.any()},
     }
 
 
 def evaluate_relations(
-    score_all: ScoreAll, data: Dataset, split: str = "test", device: torch.device | str = "cpu"
+    score_all: ScoreAll,
+    data: Dataset,
+    split: str = "test",
+    device: torch.device | str = "cpu",
+    most: int | None = None,
 ) -> dict[str, float]:
     """Rank the relation of each held-out fact, filtered by the pair's others in every split.
 
     Relations without a training fact have no score, and tie for the last places.
     """
-    if reason := data.why_no_figure(split):
-        raise InputError(reason)
+    queries = as_relation_queries(asked_facts(data, split, most)).to(device)
     known = KnownAnswers(torch.cat(list(data.splits.values())), device, as_relation_queries)
-    queries = as_relation_queries(data.held_out(split)).to(device)
     count = len(data.graph.relations)
 
     def padded(head: Tensor, tail: Tensor) -> Tensor:

@@ -2,9 +2,12 @@
 
 from collections.abc import Callable
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from mmkg import processes
+from mmkg.compiled import compiled, in_parts
 from mmkg.graph.answers import KnownAnswers, query_keys
 
 ScoreAll = Callable[[Tensor, Tensor], Tensor]
@@ -33,27 +36,52 @@ def filtered_ranks(
     `queries` holds rows of (entity, query relation, answer). A tie gets its mean rank.
     """
     order = query_keys(queries[:, 0], queries[:, 1]).argsort(stable=True)
-    ranks = torch.empty(len(queries), dtype=torch.float64, device=queries.device)
-    for chunk in order.split(chunk_size(num_entities)) if len(order) else ():
-        entity, relation, answer = queries[chunk].unbind(1)
-        _, copies, counts = torch.unique_consecutive(
-            query_keys(entity, relation), return_inverse=True, return_counts=True
+    entity, relation, answer = queries[order].T.contiguous()
+    # Each distinct question is scored once, for all of its answers.
+    _, question, counts = torch.unique_consecutive(
+        query_keys(entity, relation), return_inverse=True, return_counts=True
+    )
+    first = torch.cat([counts.new_zeros(1), counts.cumsum(0)])
+    ranks = torch.zeros(len(queries), dtype=torch.float64, device=queries.device)
+    step, bounds = chunk_size(num_entities), first.tolist()
+    for start in processes.own_share(range(0, len(counts), step)):
+        end = min(start + step, len(counts))
+        asked, rows = first[start:end], slice(bounds[start], bounds[end])
+        scores = checked(score_all(entity[asked], relation[asked]))
+        ranks[order[rows]] = ranks_among(
+            scores, answer[rows], known.of(entity[asked], relation[asked]), question[rows] - start
         )
-        first = counts.cumsum(0) - counts
-        scores = checked(score_all(entity[first], relation[first]))[copies]
-        ranks[chunk] = ranks_among(scores, answer, known.of(entity, relation))
-    return ranks.cpu()
+    return processes.summed(ranks.cpu())
 
 
-def ranks_among(scores: Tensor, answer: Tensor, set_aside: tuple[Tensor, Tensor]) -> Tensor:
-    """The mean rank of each row's `answer` column, without the cells set aside. Spoils `scores`."""
+def ranks_among(
+    scores: Tensor, answer: Tensor, set_aside: tuple[Tensor, Tensor], row: Tensor | None = None
+) -> Tensor:
+    """The mean rank of each `answer` in its `row` of the scores, less the cells set aside."""
+    row = torch.arange(len(answer), device=answer.device) if row is None else row
+    scores = scores.to(torch.promote_types(scores.dtype, torch.float32)).contiguous()
+    target, held = scores[row, answer], scores[set_aside]
     # A NaN is neither above nor level with anything: it takes a candidate out of the race.
-    scores = scores if scores.dtype == torch.float64 else scores.float()
-    target = scores.gather(1, answer.unsqueeze(1))
     scores[set_aside] = torch.nan
-    scores.scatter_(1, answer.unsqueeze(1), torch.nan)
-    # Comparing into floats and summing those is several times faster than summing booleans.
-    flags = torch.empty_like(scores)
-    above = torch.gt(scores, target, out=flags).sum(1).double()
-    level = torch.eq(scores, target, out=flags).sum(1).double()
-    return 1 + above + level / 2
+    if scores.is_cpu:
+        arrays = scores.numpy(), row.numpy(), target.numpy()
+        parts = in_parts(lambda own: _places(arrays[0], arrays[1][own], arrays[2][own]), len(row))
+        places = torch.from_numpy(np.concatenate(parts))
+    else:
+        rivals, level = scores[row], target.unsqueeze(1)
+        places = (rivals > level).sum(1) + (rivals >= level).sum(1)
+    ranks = 1 + (places - (scores[row, answer] == target).long()).double() / 2
+    scores[set_aside] = held
+    return ranks
+
+
+@compiled
+def _places(scores: np.ndarray, rows: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """Two for each score above the target, and one for each that is level with it."""
+    places = np.empty(len(rows), np.int64)
+    for query in range(len(rows)):
+        own, target, count = scores[rows[query]], targets[query], 0
+        for column in range(len(own)):
+            count += (own[column] > target) + (own[column] >= target)
+        places[query] = count
+    return places

@@ -21,9 +21,8 @@ class KnownAnswers:
         device: torch.device | str = "cpu",
         ask: Callable[[Tensor], Tensor] = as_queries,
     ) -> None:
-        entity, relation, answer = ask(distinct(facts)).to(device).unbind(1)
-        self._keys, order = query_keys(entity, relation).sort(stable=True)
-        self._answers = answer[order]
+        entity, relation, answer = distinct(ask(facts)).to(device).unbind(1)
+        self._keys, self._answers = query_keys(entity, relation), answer.clone()
 
     def of(self, entity: Tensor, relation: Tensor) -> tuple[Tensor, Tensor]:
         """Two aligned tensors: the position of a query, and one of its answers."""

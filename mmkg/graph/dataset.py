@@ -8,7 +8,7 @@ from torch_geometric.data import HeteroData
 
 from mmkg.errors import InputError
 from mmkg.graph.facts import among
-from mmkg.graph.mkg import facts_of, with_facts
+from mmkg.graph.mkg import as_html, facts_of, summary_of, with_facts
 from mmkg.graph.split import hold_out
 
 
@@ -23,11 +23,12 @@ class Dataset:
     """What reading the files skipped, merged or had to assume."""
     valid_from_train: bool = False
     """Whether the validation facts were taken out of those supplied for training."""
+    test_was_drawn: bool = False
 
     @classmethod
     def split(cls, graph: HeteroData, seed: int = 0) -> "Dataset":
         train, valid, test = hold_out(facts_of(graph), parts=2, seed=seed)
-        return cls(with_facts(graph, train), valid, test)
+        return cls(with_facts(graph, train), valid, test, [], True, True)
 
     @property
     def train(self) -> Tensor:
@@ -47,7 +48,9 @@ class Dataset:
         return facts[~among(facts, train)]
 
     def of_trained_relations(self, facts: Tensor) -> Tensor:
-        return facts[torch.isin(facts[:, 1], self.train[:, 1])]
+        return facts[
+            torch.bincount(self.train[:, 1], minlength=len(self.graph.relations))[facts[:, 1]] > 0
+        ]
 
     def why_no_figure(self, split: str) -> str | None:
         """Why accuracy cannot be measured on a split; None if it can."""
@@ -61,6 +64,10 @@ class Dataset:
                 "and relation in training"
             )
         return f"There is no accuracy figure on a {split} split: {cause}."
+
+    def _repr_html_(self) -> str:
+        about = {key: value for key, value in summary_of(self.graph).items() if key != "facts"}
+        return as_html(about | {f"{name} facts": len(own) for name, own in self.splits.items()})
 
     def __repr__(self) -> str:
         sizes = ", ".join(f"{name}={len(facts)}" for name, facts in self.splits.items())

@@ -1,31 +1,49 @@
 """Facts as tensors: one row of (head, relation, tail) each."""
 
+import math
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 from torch import Tensor
+
+from mmkg.errors import InputError
 
 
 def no_facts() -> Tensor:
     return torch.empty(0, 3, dtype=torch.long)
 
 
-def _keys(*groups: Tensor) -> list[Tensor]:
-    """A number for each fact, equal for equal facts and ordered by relation, head and tail."""
-    together = torch.cat([*groups, groups[0].new_zeros(1, 3)])
-    entities = int(together[:, [0, 2]].max()) + 1
-    return [(facts[:, 1] * entities + facts[:, 0]) * entities + facts[:, 2] for facts in groups]
+def _packed(rows: Tensor, sizes: Sequence[int]) -> np.ndarray:
+    first, second, third = rows.numpy().T
+    return (second * sizes[0] + first) * sizes[2] + third
 
 
-def distinct(facts: Tensor) -> Tensor:
-    """Each fact once, in an order that does not depend on the order they came in."""
-    _, first = np.unique(_keys(facts)[0].numpy(), return_index=True)
-    return facts[torch.from_numpy(first)]
+def _sizes(*groups: Tensor) -> list[int]:
+    sizes = [
+        max(int(rows[:, at].max()) + 1 if len(rows) else 1 for rows in groups) for at in range(3)
+    ]
+    if math.prod(sizes) >= 2**63:
+        raise InputError(
+            "The graph is too large: entities x entities x relations must be below 2^62."
+        )
+    return sizes
+
+
+def distinct(rows: Tensor) -> Tensor:
+    """Each row once, ordered by the second column, then by the first and the third."""
+    sizes = _sizes(rows)
+    keys = np.sort(_packed(rows, sizes))
+    rest, third = np.divmod(keys[np.diff(keys, prepend=-1) > 0], sizes[2])
+    second, first = np.divmod(rest, sizes[0])
+    return torch.from_numpy(np.stack([first, second, third], 1))
 
 
 def among(facts: Tensor, others: Tensor) -> Tensor:
     """For each fact, whether it is one of `others`."""
-    keys, other_keys = _keys(facts, others)
-    return torch.isin(keys, other_keys)
+    sizes = _sizes(facts, others)
+    keys, known = _packed(facts, sizes), np.append(np.sort(_packed(others, sizes)), -1)
+    return torch.from_numpy(known[known[:-1].searchsorted(keys)] == keys)
 
 
 def mirrored(facts: Tensor) -> Tensor:
@@ -38,7 +56,8 @@ def degrees(facts: Tensor, num_entities: int) -> Tensor:
 
 def with_unseen_entity(facts: Tensor, train: Tensor) -> Tensor:
     """For each fact, whether one of its entities is in no training fact."""
-    return ~torch.isin(facts[:, [0, 2]], train[:, [0, 2]].unique()).all(1)
+    size = int(facts.max()) + 1 if len(facts) else 0
+    return (degrees(train, size)[facts[:, [0, 2]]] == 0).any(1)
 
 
 def query_relation(relation: Tensor, ask_for_head: bool) -> Tensor:

@@ -6,14 +6,15 @@ what a key may hold.
 """
 
 import copy
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
 from torch_geometric.data import Data, HeteroData
 
-from mmkg.graph.facts import as_queries, degrees, distinct
+from mmkg.graph.facts import as_queries, degrees, distinct, no_facts
 from mmkg.graph.vocabulary import Vocabulary
 
 ENTITY = "entity"
@@ -21,20 +22,45 @@ FEATURES = {
     "text": ("x_text", "x_text_spans"),
     "image": ("x_image", "x_image_regions"),
     "number": ("x_number",),
+    "vector": ("x_vector",),
 }
 PICTURE_TOKENS = "x_image_tokens"
 """What enters the vision tower's top layers. Only a former reads it."""
 MODALITIES = ("structure", *FEATURES)
 
 
+class KnowledgeGraph(HeteroData):
+    """Prints a summary, where PyG would list every text and every relation's edges."""
+
+    def __repr__(self) -> str:
+        return f"KnowledgeGraph({', '.join(f'{k}={v}' for k, v in summary_of(self).items())})"
+
+    def _repr_html_(self) -> str:
+        return as_html(summary_of(self))
+
+
+def summary_of(graph: HeteroData) -> dict[str, object]:
+    return {
+        "entities": len(graph.entities),
+        "relations": len(graph.relations),
+        "facts": graph.num_edges,
+        "modalities": "+".join(available_modalities(graph)),
+    }
+
+
+def as_html(about: Mapping[str, object]) -> str:
+    return str(pd.Series(about).to_frame().to_html(header=False))
+
+
 def build_graph(entities: Vocabulary, relations: Vocabulary, facts: Tensor) -> HeteroData:
     """A graph of these facts, whose entities have no text, picture or number yet."""
-    graph = HeteroData()
+    graph = KnowledgeGraph()
     graph.entities, graph.relations = entities, relations
     nodes = graph[ENTITY]
     nodes.num_nodes = len(entities)
     nodes.texts = [""] * len(entities)
     nodes.pictures = [()] * len(entities)
+    nodes.thumbnails = [b""] * len(entities)
     nodes.numbers = torch.empty(len(entities), 0, dtype=torch.float64)
     graph.number_names = []
     return with_facts(graph, facts)
@@ -55,7 +81,7 @@ def facts_of(graph: HeteroData) -> Tensor:
     for relation in range(len(graph.relations)):
         head, tail = graph[ENTITY, f"r{relation}", ENTITY].edge_index.cpu()
         groups.append(torch.stack([head, torch.full_like(head, relation), tail], 1))
-    return torch.cat(groups)
+    return torch.cat(groups) if groups else no_facts()
 
 
 def count_query_relations(graph: HeteroData) -> int:
@@ -76,7 +102,7 @@ def available_modalities(graph: HeteroData) -> list[str]:
         "number": not nodes.numbers.isnan().all(),
     }
     encoded = encoded_modalities(graph)
-    return ["structure", *(name for name in FEATURES if raw[name] or name in encoded)]
+    return ["structure", *(name for name in FEATURES if raw.get(name) or name in encoded)]
 
 
 def features_of(graph: HeteroData, modalities: Collection[str] = MODALITIES) -> dict[str, Tensor]:

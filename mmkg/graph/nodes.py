@@ -31,9 +31,14 @@ def some_nodes(graph: Data, rows: Tensor) -> Data:
 
 
 def keeping(nodes: Data, identity: Tensor, text: Tensor, picture: Tensor) -> Data:
-    """Blanks, in place, all that each node does not keep. Its numbers go with its identity."""
+    """Blanks, in place, all that each node does not keep. Other features go with its id."""
     kept = {"n_id": identity, "has_structure": identity}
-    for modality, mask in {"text": text, "image": picture, "number": identity}.items():
+    for modality, mask in {
+        "text": text,
+        "image": picture,
+        "number": identity,
+        "vector": identity,
+    }.items():
         kept |= dict.fromkeys(attributes_of(modality), mask)
     for name, mask in kept.items():
         if name in nodes:

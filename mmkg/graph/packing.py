@@ -3,7 +3,9 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
+import torch
 from torch import Tensor
+from torch_geometric.data import HeteroData
 
 from mmkg.graph.dataset import Dataset
 from mmkg.graph.mkg import ENTITY, build_graph, features_of
@@ -33,6 +35,17 @@ def unpack(words: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> Dataset:
     graph.number_names = words["number_names"]
     graph[ENTITY].texts = words["texts"]
     graph[ENTITY].update(under(ENTITY, tensors))
+    if stored := under("thumbnails", tensors):
+        files = stored["bytes"].split(stored["sizes"].tolist())
+        graph[ENTITY].thumbnails = [file.numpy().tobytes() for file in files]
     return Dataset(
         graph, facts["valid"], facts["test"], words["warnings"], words["valid_from_train"]
     )
+
+
+def pack_thumbnails(graph: HeteroData) -> dict[str, Tensor]:
+    files = graph[ENTITY].thumbnails
+    if not any(files):
+        return {}
+    content = torch.frombuffer(bytearray(b"".join(files)), dtype=torch.uint8)
+    return prefixed("thumbnails", {"bytes": content, "sizes": torch.tensor(list(map(len, files)))})

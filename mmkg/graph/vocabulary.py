@@ -3,6 +3,9 @@
 import unicodedata
 from collections.abc import Iterable
 
+import torch
+from torch import Tensor
+
 
 def canonical(text: str) -> str:
     """One form for texts that look the same: both ways to store "é", and no-break spaces."""
@@ -19,6 +22,11 @@ class Vocabulary:
 
     def position(self, id_: str) -> int | None:
         return self._positions.get(canonical(id_))
+
+    def positions(self, ids: Iterable[str]) -> Tensor:
+        """-1 for an id that is not here."""
+        found = [self._positions.get(canonical(id_), -1) for id_ in ids]
+        return torch.tensor(found, dtype=torch.long)
 
     def __getitem__(self, id_: str) -> int:
         return self._positions[canonical(id_)]

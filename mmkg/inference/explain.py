@@ -67,7 +67,7 @@ def modality_weights(
     modalities = [name for name in stages.modalities if name != "structure"]
     if not modalities:
         return [{} for _ in answers]
-    candidates, trained = None, stages.trained[asked].of(first, second)
+    candidates, trained = None, stages.trained(asked).of(first, second)
     if isinstance(reranker := stages.scorer(asked), Reranker):
         candidates = reranker.evidence.shortlist(first, second).candidates
 

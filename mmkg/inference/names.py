@@ -1,8 +1,23 @@
 """From what a user typed to an entity or a relation."""
 
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor
+
 from mmkg.console import a_few
 from mmkg.errors import InputError, did_you_mean
 from mmkg.graph.vocabulary import Vocabulary, canonical
+
+Names = str | Iterable[str] | None
+
+
+def chosen(vocabulary: Vocabulary, typed: Names, kind: str) -> Tensor:
+    """A mask of these ids or names; of all for None."""
+    mask = torch.full((len(vocabulary),), typed is None)
+    for one in [typed] if isinstance(typed, str) else () if typed is None else typed:
+        mask[resolve(vocabulary, one, kind)] = True
+    return mask
 
 
 def resolve(vocabulary: Vocabulary, typed: object, kind: str) -> int:

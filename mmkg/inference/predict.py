@@ -15,11 +15,10 @@ from mmkg.graph.answers import KnownAnswers
 from mmkg.graph.facts import QUESTIONS, query_relation
 from mmkg.inference.explain import modality_weights, reasons
 from mmkg.inference.names import resolve
-from mmkg.inference.wording import path_facts, path_text
+from mmkg.inference.wording import ROLES, fact_table, path_facts, path_text
 from mmkg.rerank.stages import Stages
 
 ExcludeKnown = bool | Literal["train"]
-ROLES = ("head", "relation", "tail")
 
 
 class Predictor:
@@ -43,7 +42,9 @@ class Predictor:
         k: int | None,
         exclude_known: ExcludeKnown,
         explain: bool,
+        is_new: bool = False,
     ) -> pd.DataFrame:
+        """`is_new` says that the given entity is not the graph's, and so no answer."""
         if [head, relation, tail].count(None) != 1:
             raise InputError("Give two of head, relation and tail, to get the third.")
         if k is not None and k < 1:
@@ -59,26 +60,31 @@ class Predictor:
 
         on_device = (part.to(self.stages.device) for part in query)
         scores = checked(self.stages.scorer(asked)(*on_device)).cpu()
-        trained = self.stages.trained[asked].of(*query)
+        trained = self.stages.trained(asked).of(*query)
         probabilities = self.calibrations[asked].probabilities(scores, trained)
         shown = torch.ones_like(scores, dtype=torch.bool)
         if exclude_known:
             shown[trained] = False
         if exclude_known and exclude_known != "train":
             shown[self._held_out[asked].of(*query)] = False
-        order = scores[0].argsort(descending=True, stable=True)
-        answers = order[shown[0, order]][:k].tolist()
+        if asked == "entities" and is_new:
+            shown[0, query[0]] = False
+        # Only those that can be among the best are sorted.
+        open_ = scores[0].masked_fill(~shown[0], -torch.inf)
+        least = open_.topk(min(k or len(open_), len(open_))).values[-1]
+        near = (shown[0] & (open_ >= least)).nonzero().flatten()
+        best = near[open_[near].argsort(descending=True, stable=True)][:k]
 
-        rows = {role: [given[role]] * len(answers) if role in given else answers for role in ROLES}
-        return pd.DataFrame(
-            {
-                **{role: [self.words[role].ids[at] for at in rows[role]] for role in ROLES},
-                "score": scores[0, answers].tolist(),
-                "probability": probabilities[0, answers].tolist(),
-                **{f"{r}_name": [self.words[r].names[at] for at in rows[r]] for r in ROLES},
-                **(self._explanations(asked, query, answers, head is None) if explain else {}),
-            }
+        facts = [torch.full_like(best, given[role]) if role in given else best for role in ROLES]
+        found = fact_table(
+            self.graph,
+            torch.stack(facts, 1),
+            score=scores[0, best].tolist(),
+            probability=probabilities[0, best].tolist(),
         )
+        if not explain:
+            return found
+        return found.assign(**self._explanations(asked, query, best.tolist(), head is None))
 
     def _query(self, given: Mapping[str, int]) -> tuple[Tensor, Tensor]:
         if "relation" not in given:

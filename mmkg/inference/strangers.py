@@ -1,46 +1,73 @@
 """A text or a picture that is not in the graph, as a node that models can read."""
 
+import itertools
 import os
+from collections.abc import Collection
 from pathlib import Path
 
 import numpy as np
 import torch
-from torch_geometric.data import Data
+from torch_geometric.data import Data, HeteroData
 
 from mmkg.encoders.attach import Encoders
 from mmkg.errors import InputError
-from mmkg.graph.mkg import FEATURES, PICTURE_TOKENS
+from mmkg.graph.facts import no_facts
+from mmkg.graph.mkg import ENTITY, FEATURES, PICTURE_TOKENS, build_graph
 from mmkg.graph.nodes import blank_node
+from mmkg.graph.vocabulary import Vocabulary
 from mmkg.io.pictures import read_picture
 from mmkg.io.tables import PADDING
 
 MODALITY_WORDS = {"text": "texts", "image": "pictures"}
+NEW_ID = "(new)"
+Picture = str | os.PathLike[str]
 
 
-def stranger(
-    graph: Data,
-    encoders: Encoders,
-    text: str | None = None,
-    image: str | os.PathLike[str] | None = None,
-) -> Data:
-    """`graph` is the flat graph whose features the node's must match."""
+def described(
+    graph: HeteroData, modalities: Collection[str], text: str | None, image: Picture | None
+) -> HeteroData:
+    """One new entity for `graph`, under an id that it does not have."""
+    text, path = _checked(modalities, text, image)
+    ids = (NEW_ID + "+" * more for more in itertools.count())
+    entities = Vocabulary([next(id_ for id_ in ids if id_ not in graph.entities)])
+    # By the convention of all texts, what stands before a colon is the name.
+    name = text.partition(": ")[0] if text else path and path.name
+    entities.names = [str(name)]
+    new = build_graph(entities, graph.relations, no_facts())
+    new[ENTITY].texts, new[ENTITY].pictures = [text or ""], [(str(path),) if path else ()]
+    new[ENTITY].numbers = torch.full((1, len(graph.number_names)), torch.nan, dtype=torch.float64)
+    return new
+
+
+def _checked(
+    modalities: Collection[str], text: str | None, image: Picture | None
+) -> tuple[str | None, Path | None]:
     for modality, given in {"text": text, "image": image}.items():
-        if given is not None and f"has_{modality}" not in graph:
+        if given is not None and modality not in modalities:
             raise InputError(
                 f"This run was trained without {MODALITY_WORDS[modality]}, so it cannot read "
                 f"{str(given)[:80]!r}. Give one of its entities, or train it with them."
             )
+    if text is not None and not (text := text.strip(PADDING).encode(errors="replace").decode()):
+        raise InputError("The text is empty. Give a word or a description.")
+    if image is None:
+        return text, None
+    if not os.path.isfile(path := Path(os.path.expanduser(image))):
+        raise InputError(f"There is no picture file {str(image)!r}.")
+    read_picture(path)
+    return text, path
+
+
+def stranger(
+    graph: Data, encoders: Encoders, text: str | None = None, image: Picture | None = None
+) -> Data:
+    """A node whose features match those of the flat `graph`."""
+    text, path = _checked([name for name in FEATURES if f"has_{name}" in graph], text, image)
     node, encoded = blank_node(graph), {}
-    if text is not None:
-        text = text.strip(PADDING).encode(errors="replace").decode()
-        if not text:
-            raise InputError("The text is empty. Give a word or a description.")
+    if text:
         node.texts, encoded["text"] = np.array([text], dtype=object), encoders.text([text])
-    if image is not None:
-        if not os.path.isfile(path := Path(os.path.expanduser(image))):
-            raise InputError(f"There is no picture file {str(image)!r}.")
-        picture = read_picture(path)
-        encoded["image"] = encoders.image([picture])
+    if path:
+        encoded["image"] = encoders.image([read_picture(path)])
     for modality, features in encoded.items():
         names = (*FEATURES[modality], PICTURE_TOKENS)
         for name, part in zip(names, ("pooled", "regions", "tokens"), strict=True):

@@ -1,10 +1,28 @@
 """Paths and rules in users' ids and names."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
+from torch import Tensor
 from torch_geometric.data import HeteroData
 
 from mmkg.paths import PathIndex, Rules
+
+ROLES = ("head", "relation", "tail")
+
+
+def fact_table(graph: HeteroData, facts: Tensor, **measures: Any) -> pd.DataFrame:
+    """Ids, then the `measures`, then names."""
+    vocabularies = graph.entities, graph.relations, graph.entities
+    columns = list(zip(ROLES, vocabularies, facts.T.tolist(), strict=True))
+    return pd.DataFrame(
+        {
+            **{role: [own.ids[at] for at in rows] for role, own, rows in columns},
+            **measures,
+            **{f"{role}_name": [own.names[at] for at in rows] for role, own, rows in columns},
+        }
+    )
 
 
 def path_facts(graph: HeteroData, index: PathIndex, edges: np.ndarray) -> list[list[str]]:

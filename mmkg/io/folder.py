@@ -1,20 +1,31 @@
 """Reading DATA: a folder, one file of triples, or a DataFrame."""
 
+from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mmkg.console import a_few
 from mmkg.errors import InputError
 from mmkg.graph.dataset import Dataset
+from mmkg.graph.vocabulary import canonical
+from mmkg.io.fact_list import FactList
 from mmkg.io.items import read_entities, read_relations
 from mmkg.io.options import ReadOptions
 from mmkg.io.picture_files import PictureFinder
 from mmkg.io.rdf import RDF_FORMATS, read_rdf
-from mmkg.io.research import RESEARCH_FILES, is_openke, read_openke, read_research_texts
+from mmkg.io.research import (
+    NUMERIC_LITERALS,
+    RESEARCH_FILES,
+    is_openke,
+    read_numeric_literals,
+    read_openke,
+    read_research_texts,
+)
 from mmkg.io.source import Source
 from mmkg.io.tables import TABLE_FORMATS, frame_table, read_table
 from mmkg.io.text_files import format_of
 from mmkg.io.triples import read_facts
+from mmkg.io.vectors import read_vectors
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -27,24 +38,33 @@ _SPLIT_FILES = {
 
 
 def read_dataset(path: Path, options: ReadOptions, seed: int = 0) -> Dataset:
-    source = Source(options.encoding)
+    return read_source(path, options).to_dataset(seed)
+
+
+def read_source(path: Path, options: ReadOptions, beside: Collection[str] | None = None) -> Source:
+    """`beside` are the ids of a graph that the files add to. They then need not hold facts."""
+    source = Source(options.encoding, takes_newcomers=beside is not None)
+    source.listed_entities.update(beside or ())
     is_folder = path.is_dir()
     pictures = PictureFinder(path if is_folder else path.parent, options, use_folder=is_folder)
-    files = _fact_files(path) if is_folder else {"train": path}
+    files = _fact_files(path, source.takes_newcomers) if is_folder else {"train": path}
     for split, file in files.items():
         if format_of(file) in RDF_FORMATS:
             source.facts[split] = read_rdf(file, source, pictures, held_out=split != "train")
         else:
             table = read_table(file, options, source.reader, of_facts=True)
-            earlier = source.facts.get("train", ())
+            earlier = source.facts.get("train")
             source.facts[split] = read_facts(table, options, source.warnings, earlier)
-    if not files:
+    if not files and is_openke(path):
         read_openke(path, source)
-    _require_facts(source, str(files.get("train", path)))
+    if source.takes_newcomers:
+        source.facts.setdefault("train", FactList.of())
+    else:
+        _require_facts(source, str(files.get("train", path)))
     if is_folder:
         _read_details(path, source, pictures, options, already_read=list(files.values()))
     pictures.finish(source)
-    return source.to_dataset(seed)
+    return source
 
 
 def _read_details(
@@ -68,11 +88,23 @@ def _read_details(
         else:
             read_relations(read_table(file, options, source.reader, of_facts=False), source)
     read_research_texts(folder, source, options)
+    literals = [f for f in _data_files(folder) if f.name.lower().endswith(NUMERIC_LITERALS)]
+    for file in literals:
+        read_numeric_literals(read_table(file, options, source.reader, of_facts=False), source)
+    if vectors := _find(folder, ("vectors",)):
+        known = set(map(canonical, source.entity_ids()))
+        table = read_table(vectors, options, source.reader, of_facts=False)
+        found = read_vectors(table, known, options.decimal)
+        for id_, vector in found.items():
+            source.entities[id_].vector = vector
+        source.warn_of(
+            ("vector", "vectors"), "for ids that are no entities", sorted(found.keys() - known)
+        )
 
     unread = [
         file.name
         for file in _data_files(folder)
-        if file not in (*already_read, entities, relations)
+        if file not in (*already_read, *literals, entities, relations, vectors)
         and not file.name.lower().startswith((*RESEARCH_FILES, "licen", "readme", ".", "~$"))
     ]
     source.warn_of(
@@ -93,7 +125,7 @@ def _require_facts(source: Source, place: str) -> None:
         raise InputError(f"{place} holds no facts. Each row needs a head, a relation and a tail.")
 
 
-def _fact_files(folder: Path) -> dict[str, Path]:
+def _fact_files(folder: Path, optional: bool) -> dict[str, Path]:
     """The file of each split; none for OpenKE's layout."""
     splits = {
         split: file for split, stems in _SPLIT_FILES.items() if (file := _find(folder, stems))
@@ -106,7 +138,7 @@ def _fact_files(folder: Path) -> dict[str, Path]:
         )
     if triples:
         return {"train": triples}
-    if "train" in splits:
+    if "train" in splits or optional:
         return splits
     if is_openke(folder):
         return {}

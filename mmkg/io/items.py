@@ -20,7 +20,7 @@ def read_entities(
     table: Table, source: Source, pictures: PictureFinder, options: ReadOptions
 ) -> None:
     known = set(map(canonical, source.entity_ids()))
-    items = _ItemTable(table, known, source.warnings)
+    items = _ItemTable(table, known, source.warnings, source.takes_newcomers)
     items.read_texts(source.entities)
     source.listed_entities.update(id_ for id_, _ in items.rows)
     for column, (id_, row) in itertools.product(items.roles["image"], items.rows):
@@ -41,7 +41,8 @@ def read_entities(
     what = f"of {items.name} left unused, being neither id, name, description, image nor numbers"
     source.warn_of(("column", "columns"), what, unused)
     factless = sorted({id_ for id_, _ in items.rows if canonical(id_) not in known})
-    source.warn_of(("entity", "entities"), f"listed in {items.name} but in no fact", factless)
+    if not source.takes_newcomers:
+        source.warn_of(("entity", "entities"), f"listed in {items.name} but in no fact", factless)
 
 
 def read_relations(table: Table, source: Source) -> None:
@@ -52,8 +53,11 @@ def read_relations(table: Table, source: Source) -> None:
 class _ItemTable:
     """A table with a row per id. Without a header its columns are id, name, description, image."""
 
-    def __init__(self, table: Table, known_ids: Container[str], warnings: list[str]) -> None:
-        self.table = table
+    def __init__(
+        self, table: Table, known_ids: Container[str], warnings: list[str], all_new: bool = False
+    ) -> None:
+        """With `all_new`, it is no mistake if none of its ids is known."""
+        self.table, self.all_new = table, all_new
         self.warnings = warnings
         self.name = Path(table.source).name
         rows = list(table.rows)
@@ -85,6 +89,10 @@ class _ItemTable:
             for at, cell in enumerate(row.cells[: len(self.header)])
             if canonical(cell) in known_ids
         )
+        if self.all_new and self.roles["id"] and has_header:
+            return self.roles["id"][0]
+        if self.all_new and not matches:
+            raise InputError(f"{source}: add a header row, in which one column is called id.")
         if not matches:
             raise InputError(
                 f"{source}: no column holds any id that the facts use; its first row is "

@@ -10,6 +10,7 @@ from mmkg.errors import InputError
 from mmkg.graph.dataset import Dataset
 from mmkg.graph.facts import distinct
 from mmkg.io.columns import plain
+from mmkg.io.fact_list import FactList
 from mmkg.io.options import ReadOptions
 from mmkg.io.picture_files import PictureFinder
 from mmkg.io.research import read_research_texts
@@ -65,7 +66,7 @@ def read_mars(folder: Path, options: ReadOptions) -> Mars:
     pairs = {
         (q.entities[at], q.relation, q.entities[at + 1]) for q in asked["train"] for at in (0, 2)
     }
-    source.facts = {"train": sorted({*background, *pairs}), "valid": []}
+    source.facts = {"train": FactList.of({*background, *pairs}), "valid": FactList.of()}
     source.listed_entities = candidates
     read_research_texts(graph_folder, source, options)
     # As published, the texts also cover entities that no fact or question has.

@@ -78,12 +78,16 @@ class PictureFinder:
         """Give each entity the files named after it, and report what matched nothing."""
         owners = _owners(source.entity_ids()) if self.folders else {}
         unmatched = []
+        # Pictures that are added with nothing else are each a new entity.
+        is_told = bool(source.entities) or any(source.facts.values())
         for entry in (entry for folder in self.folders for entry in sorted(folder.iterdir())):
             name = canonical(entry.name if entry.is_dir() else entry.stem)
             owner = owners.get(name) or owners.get(name.casefold())
             files = {str(file.resolve()): file for file in _files_in(entry)}
             # What a table says of a file outranks the file's name.
             files = {real: file for real, file in files.items() if real not in self.named}
+            if owner is None and files and source.takes_newcomers and not is_told:
+                source.listed_entities.add(owner := name)
             if owner is not None:
                 source.entities[owner].pictures.update(files)
             else:

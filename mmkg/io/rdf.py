@@ -10,10 +10,10 @@ from urllib.request import url2pathname
 
 from mmkg.console import counted
 from mmkg.errors import InputError, first_line
+from mmkg.io.fact_list import FactList
 from mmkg.io.picture_files import PictureFinder
 from mmkg.io.source import Source
 from mmkg.io.text_files import format_of
-from mmkg.io.triples import Fact
 
 RDF_FORMATS = (".nt", ".ttl")
 # Predicates are known by the last part of their IRI, which RDFS, SKOS, FOAF, Dublin Core and
@@ -31,7 +31,7 @@ _NUMERIC_TYPE = re.compile(
 
 def read_rdf(
     path: Path, source: Source, pictures: PictureFinder, held_out: bool = False
-) -> list[Fact]:
+) -> FactList:
     """The links between resources. Literals and depictions go into `source` as details, except
     those of a held-out file, which may not reach a model."""
     try:
@@ -86,7 +86,7 @@ def read_rdf(
             else "the value is neither a resource, a label, a comment, a picture nor a number"
         )
         source.warnings.append(f"{path.name}: left {counted(unused, 'statement')} unused: {why}.")
-    return facts
+    return FactList.of(facts)
 
 
 class _Literals:

@@ -1,20 +1,25 @@
 """The layouts in which research data sets are published."""
 
 import json
+import math
+from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
 
 from mmkg.errors import InputError, first_line
 from mmkg.graph.vocabulary import canonical
 from mmkg.io.delimited import lines_of
+from mmkg.io.fact_list import FactList
+from mmkg.io.numbers import parse_number
 from mmkg.io.options import ReadOptions
 from mmkg.io.source import Source
-from mmkg.io.tables import read_table
+from mmkg.io.tables import Table, read_table
 
 RESEARCH_FILES = (
     *("entity2text.txt", "entity2textlong.txt", "relation2text.txt", "entity2wikidata.json"),
     *(f"{part}2id.txt" for part in ("entity", "relation", "train", "valid", "test")),
 )
+NUMERIC_LITERALS = ("numericaltriples.txt", "numerical_literals.txt")
 
 
 def is_openke(folder: Path) -> bool:
@@ -51,15 +56,16 @@ def read_openke(folder: Path, source: Source) -> None:
     for split in ("train", "valid", "test"):
         if not (folder / f"{split}2id.txt").exists():
             continue
-        source.facts[split] = []
+        facts = []
         for place, (head, tail, relation) in rows(f"{split}2id.txt", 3):
             try:
-                source.facts[split].append((entities[head], relations[relation], entities[tail]))
+                facts.append((entities[head], relations[relation], entities[tail]))
             except KeyError as error:
                 raise InputError(
                     f"{place}: entity2id.txt or relation2id.txt lacks the number {error}. "
                     "The order is head, tail, relation."
                 ) from error
+        source.facts[split] = FactList.of(facts)
 
 
 def read_research_texts(folder: Path, source: Source, options: ReadOptions) -> None:
@@ -99,6 +105,22 @@ def read_research_texts(folder: Path, source: Source, options: ReadOptions) -> N
         source.entities[id_].description = source.entities[id_].description or description
     for id_, name in texts("relation2text.txt", source.relation_ids).items():
         source.relations[id_].name = source.relations[id_].name or name
+
+
+def read_numeric_literals(table: Table, source: Source) -> None:
+    """Rows of an id, an attribute and a number, as MMKG and LiteralE publish them."""
+    known, values = set(map(canonical, source.entity_ids())), defaultdict(set)
+    for row in table.rows:
+        mark = "," if "," in row.cell(2) and "." not in row.cell(2) else "."
+        number = parse_number(row.cell(2), table.decimal or mark) if len(row.cells) == 3 else None
+        if number is None:
+            raise table.error(row, "the row should hold an id, an attribute and a number.")
+        values[canonical(row.cells[0]), row.cells[1]].add(number)
+    for (id_, attribute), own in values.items():
+        if id_ in known:
+            source.entities[id_].numbers.setdefault(attribute, math.fsum(own) / len(own))
+    strangers = sorted({id_ for id_, _ in values} - known)
+    source.warn_of(("id", "ids"), f"of {Path(table.source).name} in no fact", strangers)
 
 
 def _are_glosses(texts: list[str]) -> bool:

@@ -7,6 +7,7 @@ from dataclasses import InitVar, dataclass, field
 import numpy as np
 import torch
 from torch import Tensor
+from torch_geometric.data import HeteroData
 
 from mmkg.console import a_few, counted
 from mmkg.graph.dataset import Dataset
@@ -14,8 +15,9 @@ from mmkg.graph.facts import distinct, no_facts
 from mmkg.graph.mkg import ENTITY, build_graph
 from mmkg.graph.split import hold_out
 from mmkg.graph.vocabulary import Vocabulary, canonical
+from mmkg.io.fact_list import FactList
 from mmkg.io.text_files import TextReader
-from mmkg.io.triples import Fact
+from mmkg.io.vectors import attach_vectors
 
 
 @dataclass
@@ -24,10 +26,14 @@ class Details:
     description: str = ""
     pictures: set[str] = field(default_factory=set)
     numbers: dict[str, float] = field(default_factory=dict)
+    vector: np.ndarray | None = field(default=None, compare=False)
 
     @property
     def text(self) -> str:
         return ": ".join(part for part in (self.name, self.description) if part)
+
+
+_NO_DETAILS = Details()
 
 
 class DetailsById(defaultdict[str, Details]):
@@ -39,15 +45,21 @@ class DetailsById(defaultdict[str, Details]):
     def __getitem__(self, id_: str) -> Details:
         return super().__getitem__(canonical(id_))
 
+    def peek(self, id_: str) -> Details:
+        """For reading only: it makes no entry."""
+        return self.get(canonical(id_), _NO_DETAILS)
+
 
 @dataclass
 class Source:
     """Readers add to this. Details of an id that is neither listed nor in a fact are not used."""
 
     encoding: InitVar[str | None] = None
-    facts: dict[str, list[Fact]] = field(default_factory=dict)
+    facts: dict[str, FactList] = field(default_factory=dict)
     """By split. Facts that are still to be split stand under `train`."""
     listed_entities: set[str] = field(default_factory=set)
+    takes_newcomers: bool = False
+    """The files add to a graph, so they may describe entities that no fact names."""
     described: set[str] = field(default_factory=set)
     """Subjects of RDF literals: entities, unless they turn out to be relations."""
     entities: DetailsById = field(default_factory=DetailsById)
@@ -58,15 +70,16 @@ class Source:
         self.reader = TextReader(encoding, self.warnings)
 
     def entity_ids(self) -> list[str]:
-        in_facts = {id_ for facts in self.facts.values() for h, _, t in facts for id_ in (h, t)}
+        in_facts = set[str]().union(*(facts.used(0, 2) for facts in self.facts.values()))
         described = self.described and self.described - set(self.relation_ids())
         return _one_spelling_each(in_facts | self.listed_entities | described)
 
     def to_dataset(self, seed: int) -> Dataset:
         """Sorted ids make the result the same for any order of the rows."""
-        entities = _vocabulary(self.entity_ids(), self.entities)
+        ids = self.entity_ids()
+        entities = Vocabulary(ids)
         relations = _vocabulary(self.relation_ids(), self.relations)
-        splits = {name: self._numbered(name, entities, relations) for name in self.facts}
+        splits = {name: self.numbered(name, entities, relations) for name in self.facts}
         if "valid" not in splits:
             missing = [name for name in ("valid", "test") if name not in splits]
             splits["train"], *held_out = hold_out(splits["train"], len(missing), seed)
@@ -77,30 +90,43 @@ class Source:
                     "will serve for validation."
                 )
 
-        graph = build_graph(entities, relations, splits["train"])
-        details = [self.entities[id_] for id_ in entities.ids]
-        graph.number_names = sorted({name for entity in details for name in entity.numbers})
+        graph = self.graph_of(ids, relations, splits["train"])
+        drawn = "valid" not in self.facts, self.facts.keys() == {"train"}
+        return Dataset(
+            graph, splits["valid"], splits.get("test", no_facts()), self.warnings, *drawn
+        )
+
+    def graph_of(
+        self, ids: list[str], relations: Vocabulary, facts: Tensor, columns: list[str] | None = None
+    ) -> HeteroData:
+        """These entities with their details. `columns` are the numbers to take; by default all."""
+        graph = build_graph(_vocabulary(ids, self.entities), relations, facts)
+        details = [self.entities.peek(id_) for id_ in ids]
+        given = sorted({name for entity in details for name in entity.numbers})
+        graph.number_names = names = given if columns is None else columns
         nodes = graph[ENTITY]
         nodes.texts = [entity.text for entity in details]
         nodes.pictures = [tuple(sorted(entity.pictures)) for entity in details]
         nodes.numbers = torch.tensor(
-            [[entity.numbers.get(n, math.nan) for n in graph.number_names] for entity in details],
+            [[entity.numbers.get(name, math.nan) for name in names] for entity in details],
             dtype=torch.float64,
-        )
-        test = splits.get("test", no_facts())
-        return Dataset(graph, splits["valid"], test, self.warnings, "valid" not in self.facts)
+        ).view(len(ids), len(names))
+        vectors = {i: d.vector for i, d in zip(ids, details, strict=True) if d.vector is not None}
+        return attach_vectors(graph, vectors) if vectors else graph
 
     def relation_ids(self) -> list[str]:
         """Relations of the training file come first, so that no other file can renumber them."""
-        trained = {canonical(id_) for id_ in {fact[1] for fact in self.facts["train"]}}
-        ids = _one_spelling_each({fact[1] for facts in self.facts.values() for fact in facts})
+        trained = {canonical(id_) for id_ in self.facts["train"].used(1)}
+        ids = _one_spelling_each(
+            set[str]().union(*(facts.used(1) for facts in self.facts.values()))
+        )
         return sorted(ids, key=lambda id_: canonical(id_) not in trained)
 
-    def _numbered(self, split: str, entities: Vocabulary, relations: Vocabulary) -> Tensor:
+    def numbered(self, split: str, entities: Vocabulary, relations: Vocabulary) -> Tensor:
         rows = self.facts[split]
-        numbers = ((entities[h], relations[r], entities[t]) for h, r, t in rows)
-        all_rows = np.fromiter(numbers, dtype=np.dtype((np.int64, 3)), count=len(rows))
-        facts = distinct(torch.from_numpy(all_rows))
+        as_entity, as_relation = (own.positions(rows.words) for own in (entities, relations))
+        head, relation, tail = torch.from_numpy(rows.codes.T.copy())
+        facts = distinct(torch.stack([as_entity[head], as_relation[relation], as_entity[tail]], 1))
         if repeats := len(rows) - len(facts):
             place = "" if len(self.facts) == 1 else f" in the {split} split"
             self.warnings.append(f"Dropped {counted(repeats, 'repeated fact')}{place}.")
@@ -119,4 +145,4 @@ def _one_spelling_each(ids: set[str]) -> list[str]:
 
 
 def _vocabulary(ids: list[str], details: DetailsById) -> Vocabulary:
-    return Vocabulary(ids, [details[id_].name or id_ for id_ in ids])
+    return Vocabulary(ids, [details.peek(id_).name or id_ for id_ in ids])

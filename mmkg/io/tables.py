@@ -50,6 +50,13 @@ class Row(NamedTuple):
         return self.cells[column] if column < len(self.cells) else ""
 
 
+class PlainText(NamedTuple):
+    """Separated text without any quote, which can be split without looking at its cells."""
+
+    text: str
+    separator: str
+
+
 @dataclass
 class Table:
     source: str
@@ -59,6 +66,7 @@ class Table:
     """Column names, where the format keeps them apart from the rows."""
     decimal: str | None = None
     """The decimal mark of numbers that could be read with either."""
+    plain: PlainText | None = None
 
     def error(self, row: Row, message: str) -> InputError:
         return InputError(f"{self.source}, line {row.line}: {message}")
@@ -79,7 +87,9 @@ def read_table(path: Path, options: ReadOptions, reader: TextReader, of_facts: b
         return _json_lines(path, text)
     separator, rows = delimited_rows(path, text, options.delimiter, of_facts)
     # Where the comma is the decimal mark, it does not separate cells.
-    return Table(str(path), _tidy(rows), decimal="." if separator == "," else None)
+    decimal = "." if separator == "," else None
+    plain = None if '"' in text else PlainText(text, separator)
+    return Table(str(path), _tidy(rows), decimal=decimal, plain=plain)
 
 
 def frame_table(frame: "pd.DataFrame", source: str = "the DataFrame") -> Table:

@@ -1,19 +1,21 @@
 """Finding the facts in a table. Each row becomes a fact, is reported, or stops the reading."""
 
 import itertools
-import sys
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from mmkg.console import a_few, counted
 from mmkg.errors import InputError
+from mmkg.io.bulk import regular_facts
 from mmkg.io.columns import FACT_ROLES, columns_for, plain
+from mmkg.io.fact_list import Fact, FactList
 from mmkg.io.options import ReadOptions
 from mmkg.io.tables import Row, Table
 
-Fact = tuple[str, str, str]
 SAMPLE_ROWS = 1000
 HEADER_SEARCH_ROWS = 50
 _HOW_TO_NAME_COLUMNS = "Say which columns hold the head, the relation and the tail with --columns"
@@ -31,18 +33,45 @@ class _Layout:
 
 
 def read_facts(
-    table: Table, options: ReadOptions, warnings: list[str], earlier: Sequence[Fact] = ()
-) -> list[Fact]:
+    table: Table, options: ReadOptions, warnings: list[str], earlier: FactList | None = None
+) -> FactList:
     """`earlier` facts of the same graph help to tell whether a first row is a header."""
     sample = list(itertools.islice(table.rows, SAMPLE_ROWS))
     if not sample:
-        return []
+        return FactList.of()
     name = Path(table.source).name
     layout = _layout(table, sample, options.fact_columns)
     skipped = [row.line for row in sample[: layout.start] if row.cells != layout.header]
-    facts: list[Fact] = []
-    for row in itertools.chain(sample[layout.start :], table.rows):
-        head, relation, tail = (sys.intern(row.cell(column)) for column in layout.columns)
+    facts = None
+    if table.plain and len(sample) == SAMPLE_ROWS > layout.start:
+        line = sample[layout.start].line
+        facts = regular_facts(table.plain, line, layout.columns, layout.width, layout.header)
+    if facts is None:
+        rows = itertools.chain(sample[layout.start :], table.rows)
+        facts = FactList.of(_row_by_row(table, rows, layout, skipped))
+
+    if layout.header is None:
+        earlier = earlier or FactList.of()
+        if not options.fact_columns:
+            _check_column_order(table, facts, earlier)
+        if table.header is None:
+            first, settled = sample[layout.start], bool(options.fact_columns)
+            _check_first_row(table, first, facts, earlier, settled, warnings)
+        elif not options.fact_columns:
+            warnings.append(f"{name}: took {a_few(table.header)} for head, relation and tail.")
+    if skipped:
+        warnings.append(
+            f"{name}: skipped {counted(len(skipped), 'row')} of titles, "
+            f"comments or repeated headers (line {a_few(skipped)})."
+        )
+    return facts
+
+
+def _row_by_row(
+    table: Table, rows: Iterable[Row], layout: _Layout, skipped: list[int]
+) -> Iterator[Fact]:
+    for row in rows:
+        head, relation, tail = map(row.cell, layout.columns)
         if row.cells == layout.header or _is_comment(row):
             skipped.append(row.line)
         elif not (head and relation and tail):
@@ -65,22 +94,7 @@ def read_facts(
                 "any open quote.",
             )
         else:
-            facts.append((head, relation, tail))
-
-    if layout.header is None:
-        first, all_facts = sample[layout.start], [*facts, *earlier]
-        if not options.fact_columns:
-            _check_column_order(table, all_facts)
-        if table.header is None:
-            _check_first_row(table, first, all_facts, bool(options.fact_columns), warnings)
-        elif not options.fact_columns:
-            warnings.append(f"{name}: took {a_few(table.header)} for head, relation and tail.")
-    if skipped:
-        warnings.append(
-            f"{name}: skipped {counted(len(skipped), 'row')} of titles, "
-            f"comments or repeated headers (line {a_few(skipped)})."
-        )
-    return facts
+            yield head, relation, tail
 
 
 def _layout(table: Table, sample: list[Row], chosen: list[str]) -> _Layout:
@@ -161,8 +175,8 @@ def _role_words(cells: Sequence[str]) -> int:
     return sum(bool(columns_for(role, words)) for role in FACT_ROLES)
 
 
-def _check_column_order(table: Table, facts: list[Fact]) -> None:
-    heads, relations, tails = (len({fact[at] for fact in facts}) for at in range(3))
+def _check_column_order(table: Table, facts: FactList, earlier: FactList) -> None:
+    heads, relations, tails = (len(facts.used(at) | earlier.used(at)) for at in range(3))
     if relations > max(20, 3 * min(heads, tails)):
         raise InputError(
             f"{table.source}: the second column has {relations:,} different values and another has "
@@ -172,15 +186,18 @@ def _check_column_order(table: Table, facts: list[Fact]) -> None:
 
 
 def _check_first_row(
-    table: Table, row: Row, facts: list[Fact], settled: bool, warnings: list[str]
+    table: Table, row: Row, facts: FactList, earlier: FactList, settled: bool, warnings: list[str]
 ) -> None:
     """A first row that shares nothing with the rest may be a header in unknown words."""
-    rest = itertools.chain.from_iterable(itertools.islice(facts, 1, None))
-    if len(facts) < 2 or not set(facts[0]).isdisjoint(rest):
+    total = len(facts) + len(earlier)
+    if total < 2 or not facts or np.isin(facts.codes[1:], facts.codes[0]).any():
         return
-    uses = Counter(relation for _, relation, _ in facts)
-    is_only_lone_relation = len(facts) > 5 and sum(count == 1 for count in uses.values()) == 1
-    if not settled and (is_only_lone_relation or _role_words(facts[0]) >= 2):
+    first = [facts.words[code] for code in facts.codes[0]]
+    if not set(first).isdisjoint(earlier.words):
+        return
+    uses = Counter(relation for _, relation, _ in itertools.chain(facts, earlier))
+    is_only_lone_relation = total > 5 and sum(count == 1 for count in uses.values()) == 1
+    if not settled and (is_only_lone_relation or _role_words(first) >= 2):
         raise table.error(
             row,
             f"{_shown(row)} may be a header or a fact. {_HOW_TO_NAME_COLUMNS}: by name if it is "

@@ -9,7 +9,7 @@ from torch_geometric.data import Data, HeteroData
 from mmkg.graph.mkg import ENTITY, MODALITIES
 from mmkg.models.frozen_features import FrozenFeatures
 from mmkg.nn import GatedFusion
-from mmkg.nn.scorers import small_embedding
+from mmkg.nn.tables import EntityTable
 
 # Whitened features start at about the size that trained embeddings end at.
 FEATURE_SCALE = 0.3
@@ -45,7 +45,7 @@ class EntityEncoder(nn.Module):
         nodes = graph[ENTITY]
         self.structure_dropout, self.modality_dropout = structure_dropout, modality_dropout
         self.embedding = (
-            small_embedding(nodes.num_nodes, channels) if "structure" in modalities else None
+            EntityTable(nodes.num_nodes, channels) if "structure" in modalities else None
         )
         self.features = FrozenFeatures(graph, modalities, feature_rank)
         self.projections = nn.ModuleDict(

@@ -17,7 +17,7 @@ from mmkg.former.towers import NO_WORD
 from mmkg.graph.mkg import ENTITY, PICTURE_TOKENS, count_query_relations
 from mmkg.graph.nodes import keeping
 from mmkg.models.frozen_features import FrozenFeatures
-from mmkg.nn.scorers import small_embedding
+from mmkg.nn.tables import EntityTable
 from mmkg.training.settings import TrainingSettings
 
 PICTURE_RANK = 128
@@ -58,7 +58,7 @@ class FormerLinks(nn.Module):
             {name: nn.Linear(size, width) for name, size in self.features.widths.items()}
         )
         self.has_codes = "structure" in modalities
-        self.codes = small_embedding(nodes.num_nodes, settings.entity_rank + 1, 0.01)
+        self.codes = EntityTable(nodes.num_nodes, settings.entity_rank + 1, 0.01)
         self.decode = nn.Linear(settings.entity_rank, width, bias=False)
         nn.init.orthogonal_(self.decode.weight)
         self._picture_shape = (0, 0)
@@ -113,6 +113,9 @@ class FormerLinks(nn.Module):
     def score_relations(self, x: Tensor, entity: Tensor, answer: Tensor) -> Tensor:
         state = self.former.ask_relation(self._unpacked(x[entity]), self._unpacked(x[answer]))
         return state @ self.former.relations.weight.T
+
+    def vectors(self, x: Tensor) -> Tensor:
+        return x[:, : self.former.width]
 
     def extra_loss(self, graph: Data, x: Tensor) -> Tensor | float:
         return self.former.regulariser()

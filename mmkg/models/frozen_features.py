@@ -9,6 +9,9 @@ from torch_geometric.data import Data, HeteroData
 
 from mmkg.graph.mkg import ENTITY, FEATURES
 from mmkg.nn import Whitening
+from mmkg.store.mapped import mapped_zeros
+
+ROWS_AT_ONCE = 50_000
 
 
 class FrozenFeatures(nn.ModuleDict):
@@ -51,7 +54,13 @@ class FrozenFeatures(nn.ModuleDict):
             mask = graph[self.mask_names[name]]
             x = graph[name].float().reshape(len(mask), -1, len(whitening.mean))
             if not whitening.fitted:
-                whitening.fit(x[mask & graph.has_structure].flatten(0, 1))
-            x = whitening(x).where(mask.view(-1, 1, 1), 0)
-            graph[name] = x if self.as_tokens else x.squeeze(1)
+                rows = (mask & graph.has_structure).nonzero().flatten()
+                whitening.fit(x[rows[:: len(rows) // ROWS_AT_ONCE + 1]].flatten(0, 1))
+            shape = (*x.shape[:2], whitening.out_channels)
+            shrunk = mapped_zeros(*shape) if x.is_cpu else x.new_empty(shape)
+            for part, has, out in zip(
+                *(t.split(ROWS_AT_ONCE) for t in (x, mask, shrunk)), strict=True
+            ):
+                out.copy_(whitening(part).where(has.view(-1, 1, 1), 0))
+            graph[name] = shrunk if self.as_tokens else shrunk.squeeze(1)
         return graph

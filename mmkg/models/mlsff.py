@@ -12,7 +12,7 @@ from mmkg.models.entity_encoder import FEATURE_SCALE
 from mmkg.models.frozen_features import FrozenFeatures
 from mmkg.models.pipeline import Pipeline
 from mmkg.nn import DistMult, IrrelevanceFilter, MultimodalEncoder
-from mmkg.nn.scorers import small_embedding
+from mmkg.nn.tables import EntityTable
 from mmkg.training.protocol import prepared
 from mmkg.training.settings import TrainingSettings
 from mmkg.training.task import LinkTask
@@ -92,7 +92,7 @@ class MLSFFEncoder(nn.Module):
         self.tokens = tokens
         self.cached = cached
         self.structure_dropout = structure_dropout
-        self.embedding = small_embedding(num_entities, channels) if own_embedding else None
+        self.embedding = EntityTable(num_entities, channels) if own_embedding else None
         self.project = nn.Linear(channels, channels)
 
     def prepare(self, graph: Data) -> Data:

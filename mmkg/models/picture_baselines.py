@@ -11,7 +11,7 @@ from mmkg.graph.mkg import ENTITY
 from mmkg.models.entity_encoder import FEATURE_SCALE
 from mmkg.models.frozen_features import FrozenFeatures
 from mmkg.nn import ComplEx, TransE
-from mmkg.nn.scorers import small_embedding
+from mmkg.nn.tables import EntityTable
 
 FEATURE_RANK = 256
 
@@ -35,7 +35,7 @@ class IKRL(nn.Module):
         self.features = FrozenFeatures(graph, ["image"], FEATURE_RANK, as_tokens=True)
         widths = self.features.widths
         self.projections = nn.ModuleDict({n: nn.Linear(w, channels) for n, w in widths.items()})
-        self.embedding = small_embedding(graph[ENTITY].num_nodes, channels)
+        self.embedding = EntityTable(graph[ENTITY].num_nodes, channels)
         self.scorer = TransE(channels, num_relations)
 
     def prepare(self, graph: Data) -> Data:
@@ -84,7 +84,7 @@ class TransAE(nn.Module):
         self.merge = nn.Linear(len(widths) * hidden, channels)
         self.split = nn.Linear(channels, len(widths) * hidden)
         self.decoders = nn.ModuleDict({n: nn.Linear(hidden, w) for n, w in widths.items()})
-        self.embedding = small_embedding(graph[ENTITY].num_nodes, channels)
+        self.embedding = EntityTable(graph[ENTITY].num_nodes, channels)
         self.scorer = TransE(channels, num_relations)
 
     def prepare(self, graph: Data) -> Data:
@@ -134,7 +134,7 @@ class RSME(nn.Module):
         self.channels = channels
         self.features = FrozenFeatures(graph, ["image"], FEATURE_RANK, as_tokens=True)
         self.project = nn.Linear(self.features.widths["x_image"], channels, bias=False)
-        self.embedding = small_embedding(graph[ENTITY].num_nodes, channels)
+        self.embedding = EntityTable(graph[ENTITY].num_nodes, channels)
         self.scorer = ComplEx(channels, num_relations)
         self.register_buffer("gate", torch.zeros(num_relations))
         self.register_buffer("gate_is_set", torch.tensor(False))

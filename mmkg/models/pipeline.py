@@ -34,6 +34,13 @@ class Pipeline(nn.Module):
     ) -> Tensor:
         return self.scorer(x, entity, relation, candidates)
 
+    def softmax_loss(
+        self, x: Tensor, entity: Tensor, relation: Tensor, answer: Tensor, correction: Tensor
+    ) -> Tensor | None:
+        if type(self).score is not Pipeline.score:
+            return None
+        return self.scorer.softmax_loss(x, entity, relation, answer, correction)
+
     def score_relations(self, x: Tensor, entity: Tensor, answer: Tensor) -> Tensor | None:
         return self.scorer.score_relations(x.index_select(0, entity), x.index_select(0, answer))
 

@@ -20,6 +20,18 @@ SMALL_GRAPH = {
     "feature_rank": 256,
     "feature_width": 128,
 }
+LARGE_GRAPH_ENTITIES = 100_000
+# Each question that is ranked reads the whole table, so few are.
+LARGE_GRAPH = {
+    "rank": 64,
+    "feature_rank": 128,
+    "feature_width": 128,
+    "averaging": 0,
+    "validation_facts": 250,
+    "validation_steps": 10_000,
+    "mixer_facts": 500,
+    "evaluated_facts": 500,
+}
 
 
 @dataclass(frozen=True)
@@ -68,8 +80,8 @@ FORMER = {
     "batch_size": 16,
     "n3": 0,
     "relation_weight": 1,
-    "learning_rate": 0.01,
-    "dense_learning_rate": 0.001,
+    "learning_rate": 0.03,
+    "dense_learning_rate": 0.002,
     "warmup_steps": 10,
     "max_epochs": 15,
     "patience": 3,
@@ -104,7 +116,9 @@ def find_recipe(name: str) -> Recipe:
     return RECIPES[name]
 
 
-def sized_settings(num_facts: int, reads_all_edges: bool, has_features: bool) -> dict[str, Any]:
+def sized_settings(
+    num_entities: int, num_facts: int, reads_all_edges: bool, has_features: bool
+) -> dict[str, Any]:
     """The settings that follow from a graph's size and the kind of model."""
     # A pass over all edges is dear, so it serves many facts; but they are hidden from that pass.
     batch_size = max(1, min(num_facts // 8, 4096 if reads_all_edges else 512))
@@ -115,4 +129,5 @@ def sized_settings(num_facts: int, reads_all_edges: bool, has_features: bool) ->
         "n3": 0.03 if has_features else 0.05,
         "max_epochs": max(60, math.ceil(1500 * batch_size / num_facts)),
         "multimodal_steps": min(400, math.ceil(5 * num_facts / batch_size)),
+        **(LARGE_GRAPH if num_entities >= LARGE_GRAPH_ENTITIES else {}),
     }

@@ -15,11 +15,11 @@ def weighted_sums(
     """
     per_edge = rows.size(1) if rows.dim() == 2 else 1
     order = targets.argsort(stable=True)
-    counts = torch.bincount(targets, minlength=num_targets)
+    starts = torch.searchsorted(targets[order], torch.arange(num_targets, device=targets.device))
     return F.embedding_bag(
         rows[order].flatten(),
         table,
-        offsets=(counts.cumsum(0) - counts) * per_edge,
+        offsets=starts * per_edge,
         mode="sum",
         per_sample_weights=weights.index_select(0, order).flatten().to(table.dtype),
     )

@@ -7,12 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from mmkg.nn.distances import summed_distances
-
-INITIAL_SCALE = 1e-3
-
-
-def small_embedding(count: int, width: int, scale: float = INITIAL_SCALE) -> nn.Embedding:
-    return nn.Embedding.from_pretrained(torch.randn(count, width) * scale, freeze=False)
+from mmkg.nn.product_loss import product_cross_entropy
+from mmkg.nn.tables import INITIAL_SCALE, small_embedding
 
 
 class Scorer(nn.Module):
@@ -65,12 +61,27 @@ class Scorer(nn.Module):
         return torch.where(candidates == entity.unsqueeze(1), own, scores)
 
     def penalty(self, x: Tensor, entity: Tensor, relation: Tensor, answer: Tensor) -> Tensor:
-        """N3 of each query's three vectors, averaged. Each distinct vector is measured once."""
-        uses = torch.bincount(torch.cat([entity, answer]), minlength=len(x))
-        of_entities = self.norm_penalty(x) @ uses.to(x.dtype)
-        relations, uses = relation.unique(return_counts=True)
-        of_relations = self.norm_penalty(self.relations(relations)) @ uses.to(x.dtype)
-        return (of_entities + of_relations) / len(entity)
+        """N3 of each query's three vectors, averaged."""
+        of_entities = self._penalty_of(x, torch.cat([entity, answer]))
+        return (of_entities + self._penalty_of(self.relations.weight, relation)) / len(entity)
+
+    def _penalty_of(self, table: Tensor, rows: Tensor) -> Tensor:
+        if len(table) > len(rows):
+            return self.norm_penalty(table.index_select(0, rows)).sum()
+        return self.norm_penalty(table).index_select(0, rows).sum()
+
+    def softmax_loss(
+        self, x: Tensor, entity: Tensor, relation: Tensor, answer: Tensor, correction: Tensor
+    ) -> Tensor | None:
+        """The cross-entropy of `forward` among all rows of `x`, if that is one matrix product."""
+        kind = type(self)
+        if (kind.match, kind.forward) != (Scorer.match, Scorer.forward):
+            return None
+        if not self.SELF_SCORE_REPLACES:
+            return None
+        queries = self.query(x.index_select(0, entity), self.relations(relation))
+        own = self.self_score(relation) * self.SELF_SCORE_GAIN
+        return product_cross_entropy(queries, x, own, entity, answer, correction)
 
     def score_relations(self, entity_x: Tensor, answer_x: Tensor) -> Tensor | None:
         """Scores [Q, num_relations] for the link of each pair; None if that is not one product."""
@@ -202,7 +213,9 @@ class ConvTransE(Scorer):
 
 
 def _as_complex(x: Tensor) -> Tensor:
-    return torch.view_as_complex(x.contiguous().unflatten(1, (-1, 2)))
+    return torch.view_as_complex(
+        x.to(torch.promote_types(x.dtype, torch.float32)).contiguous().unflatten(1, (-1, 2))
+    )
 
 
 def _as_real(z: Tensor) -> Tensor:

@@ -38,6 +38,7 @@ class WeightedGCNConv(nn.Module):
         source, target = edge_index[0], edge_index[1]
         weights = self.relation_weight.index_select(0, edge_type)
         if self.normalize:
-            weights = weights / torch.bincount(target)[target]
+            degree = weights.new_zeros(len(x)).index_add_(0, target, torch.ones_like(weights))
+            weights = weights / degree[target]
         neighbours = weighted_sums(x, source, weights, target, x.size(0))
         return self.linear(neighbours + self.self_weight * x)

@@ -4,6 +4,7 @@ import dataclasses
 
 import torch
 
+from mmkg import processes
 from mmkg.compiled import working_time
 from mmkg.console import progress
 from mmkg.evaluation.ranks import chunk_size
@@ -42,20 +43,43 @@ MOST_RELATION_QUESTIONS = 6000
 def fit_second_stage(
     stages: Stages, settings: RerankSettings, training: TrainingSettings, budget: Budget
 ) -> None:
-    """Gives `stages` its second stage."""
-    index, seed = stages.index, training.seed
+    """Gives `stages` its second stage. Of several processes, only the first fits the mixers."""
+    index = stages.index
     is_sparse = index.degree[index.degree > 0].mean() < SPARSE_DEGREE
     hops = min(settings.hops or (3 if is_sparse else 2), index.longest_body)
+    second = _fit_evidence(stages, settings, hops, training, budget)
+    if processes.rank():
+        return
+    _fit_mixer(stages, second, "entities", 2 * settings.mixer_facts, budget.part(0.85))
+    most = min(settings.mixer_facts, MOST_RELATION_QUESTIONS)
+    _fit_mixer(stages, second, "relations", most, budget)
+
+
+def refit_second_stage(
+    stages: Stages, earlier: SecondStage, training: TrainingSettings, budget: Budget
+) -> None:
+    """All that learns from training facts is fitted afresh, under the `earlier` mixers."""
+    second = _fit_evidence(stages, earlier.settings, earlier.hops, training, budget)
+    second.choices = earlier.choices
+    for asked, mixer in earlier.mixers.items():
+        second.mixers[asked] = mixer.widened(second.mixing_groups(asked))
+
+
+def _fit_evidence(
+    stages: Stages, settings: RerankSettings, hops: int, training: TrainingSettings, budget: Budget
+) -> SecondStage:
+    index, seed = stages.index, training.seed
     rules = count_rules(index, hops, seed, budget.part(0.04).in_time)
     second = SecondStage.untrained(stages.data.graph, stages.modalities, settings, hops, rules)
     if second.lstm:
         fit_path_model(second.lstm, index, hops, seed, budget.part(0.15).share_left)
     if second.features:
+        # Processes that trained the LSTM for different times have drawn different numbers.
+        if processes.count() > 1:
+            torch.manual_seed(seed)
         _fit_features(stages, second.features, settings, training, budget.part(0.45))
     stages.second = second
-    _fit_mixer(stages, second, "entities", 2 * settings.mixer_facts, budget.part(0.85))
-    most = min(settings.mixer_facts, MOST_RELATION_QUESTIONS)
-    _fit_mixer(stages, second, "relations", most, budget)
+    return second
 
 
 def _fit_features(
@@ -76,7 +100,9 @@ def _fit_features(
         own, max_epochs=min(own.max_epochs, training.epochs or own.max_epochs)
     )
     graph = prepared(model.to(stages.device), stages.graph)
-    validation = Validation(stages.data, FEATURE_VALIDATION_FACTS, stages.device)
+    validation = Validation(
+        stages.data, min(FEATURE_VALIDATION_FACTS, training.validation_facts), stages.device
+    )
     Trainer(model, LinkTask(model, graph, validation, own), own).fit(
         started, "Training on features alone"
     )

@@ -1,5 +1,6 @@
 """Weights over scores and counts. None belongs to an entity."""
 
+import copy
 from collections.abc import Sequence
 
 import numpy as np
@@ -86,6 +87,12 @@ class Mixer(nn.Module):
             own = folds == fold
             scores[own] = self.member(fold, x[own], relation[own])
         return scores
+
+    def widened(self, num_relations: int) -> "Mixer":
+        """A copy that gives further relations the shared weights."""
+        other, more = copy.deepcopy(self), num_relations - self.by_relation.size(1)
+        other.by_relation = nn.Parameter(F.pad(self.by_relation.detach(), (0, 0, 0, more)))
+        return other
 
     def drop(self, kind: str) -> None:
         """From now on, no input of this kind has any effect."""

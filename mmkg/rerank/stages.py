@@ -43,6 +43,7 @@ class Stages:
         self.graph: Data = flatten(data.graph, modalities).to(device)
         self.first = Ranker(model, prepared(model, self.graph))
         self._evidence: dict[str, Evidence] = {}
+        self._trained: dict[str, KnownAnswers] = {}
         self._blanked: dict[str, Stages] = {}
 
     def scorer(self, asked: str, cross_validated: bool = False) -> ScoreAll:
@@ -57,7 +58,7 @@ class Stages:
         if asked not in self._evidence:
             second, settings = self.second, self.second.settings
             paths = PathEvidence(self.index, second.hops, second.rules, second.lstm)
-            trained = self.trained[asked]
+            trained = self.trained(asked)
             if asked == "entities":
                 scorers = self.rankers
                 self._evidence[asked] = EntityEvidence(
@@ -67,6 +68,10 @@ class Stages:
                 scorer = self._relation_ranker()
                 self._evidence[asked] = RelationEvidence(scorer, paths, trained, settings.kinds)
         return self._evidence[asked]
+
+    def on(self, data: Dataset, model: nn.Module, second: SecondStage | None) -> "Stages":
+        """Stages like these, of other parts."""
+        return Stages(data, model, self.modalities, self.device, self.learned_relations, second)
 
     def without(self, modality: str) -> "Stages":
         """The same weights, with this modality missing for every entity."""
@@ -96,10 +101,11 @@ class Stages:
     def index(self) -> PathIndex:
         return build_index(self.data.train, self.graph.num_nodes)
 
-    @cached_property
-    def trained(self) -> dict[str, KnownAnswers]:
-        facts = self.data.train
-        return {asked: KnownAnswers(facts, ask=ask) for asked, ask in QUESTIONS.items()}
+    def trained(self, asked: str = "entities") -> KnownAnswers:
+        """The training answers to one kind of question."""
+        if asked not in self._trained:
+            self._trained[asked] = KnownAnswers(self.data.train, ask=QUESTIONS[asked])
+        return self._trained[asked]
 
     @cached_property
     def words(self) -> Words | None:

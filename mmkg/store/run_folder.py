@@ -164,10 +164,9 @@ class RunFolder:
                 "Upgrade mmkg."
             )
 
-    def forget_later_stages(self) -> None:
-        """Their checkpoints build on the first one, and must not outlive it."""
+    def forget_checkpoints(self, stages: tuple[str, ...] = ("", *LATER_STAGES)) -> None:
         with self._writing():
-            for stage in LATER_STAGES:
+            for stage in stages:
                 self._checkpoint(stage).unlink(missing_ok=True)
 
     def _checkpoint(self, stage: str) -> Path:

@@ -1,17 +1,22 @@
 """From some training facts to what a model sees of them."""
 
 import copy
+import math
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch_geometric.data import Data
 
+from mmkg import processes
 from mmkg.graph.answers import KnownAnswers
 from mmkg.graph.facts import as_queries
 from mmkg.graph.nodes import node_tensors
 from mmkg.training.neighbours import NeighbourSampler
 from mmkg.training.settings import TrainingSettings
+
+REPEATS_ARE_RARE = 100
 
 
 @dataclass
@@ -19,6 +24,8 @@ class Batch:
     """`entity` and `candidates` are rows of `graph`; `answer_column` is a place in `candidates`."""
 
     graph: Data
+    kept_rows: int | None
+    """The rows after these are there only as neighbours."""
     entity: Tensor
     relation: Tensor
     answer: Tensor
@@ -27,8 +34,6 @@ class Batch:
     """None for every row of the graph."""
     correction: Tensor
     """For each candidate, -log of its chance to be drawn."""
-    kept_rows: int | None = None
-    """The rows after these are there only as neighbours."""
     labels: Tensor | None = None
     """For the binary loss: [queries, candidates], 1 for every training answer."""
 
@@ -41,60 +46,80 @@ class BatchMaker:
     """
 
     def __init__(self, graph: Data, model: nn.Module, settings: TrainingSettings) -> None:
-        batch_size, negatives = settings.batch_size, settings.negatives
-        self.graph = graph
+        """Rows are chosen on the CPU, so that a GPU never has to report back during a step."""
+        batch_size, negatives = (
+            math.ceil(settings.batch_size / processes.count()),
+            settings.negatives,
+        )
+        self.graph, self.node_data = graph, node_tensors(graph)
+        self.device = graph.n_id.device
         self.reads_edges = getattr(model, "reads_edges", True)
+        edges = Data(
+            num_nodes=graph.num_nodes,
+            edge_index=graph.edge_index.cpu(),
+            edge_type=graph.edge_type.cpu(),
+        )
         hops = getattr(model, "hops", 0) if settings.neighbours else 0
-        self.sampler = NeighbourSampler(graph, settings.neighbours, hops) if hops else None
-        forward = graph.edge_type % 2 == 0
-        head, tail = graph.edge_index[:, forward]
-        self.facts = torch.stack([head, graph.edge_type[forward] // 2, tail], 1)
-        self.pool = graph.has_structure.nonzero().flatten()
-        self.answers = None
-        if settings.loss == "binary":
-            self.answers = KnownAnswers(self.facts.cpu(), self.facts.device)
+        self.sampler = NeighbourSampler(edges, settings.neighbours, hops) if hops else None
+        forward = edges.edge_type % 2 == 0
+        head, tail = edges.edge_index[:, forward]
+        self.facts = torch.stack([head, edges.edge_type[forward] // 2, tail], 1)
+        share = torch.bincount(edges.edge_index[0], minlength=graph.num_nodes) / len(self.facts)
+        self.pool = share.nonzero().flatten()
+        self.answers = KnownAnswers(self.facts) if settings.loss == "binary" else None
         self.negatives = negatives if 0 < negatives < len(self.pool) else 0
 
-        share = torch.bincount(graph.edge_index[0], minlength=graph.num_nodes) / len(self.facts)
         absent = (1 - share.double()).clamp(min=0) ** batch_size
         undrawn = 1 - self.negatives / len(self.pool) if self.negatives else 0
         self.correction = -torch.log1p(-absent * undrawn).float()
-        self.node_data = node_tensors(graph)
 
     def __call__(self, rows: Tensor) -> Batch:
         entity, relation, answer = as_queries(self.facts[rows]).T.contiguous()
-        candidates = self.pool
-        if self.negatives:
-            drawn = self.pool[torch.randperm(len(self.pool))[: self.negatives].to(rows.device)]
-            candidates = torch.cat([answer, drawn]).unique()
-        correction = self.correction[candidates]
+        candidates = torch.cat([answer, self._drawn()]).unique() if self.negatives else self.pool
         column = torch.searchsorted(candidates, answer)
-
         labels = None
         if self.answers:
-            labels = correction.new_zeros(len(entity), self.graph.num_nodes)
-            labels[self.answers.of(entity, relation)] = 1
-            labels = labels[:, candidates]
+            row, right = self.answers.of(entity, relation)
+            place = torch.searchsorted(candidates, right).clamp(max=len(candidates) - 1)
+            listed = candidates[place] == right
+            labels = torch.zeros(len(entity), len(candidates))
+            labels[row[listed], place[listed]] = 1
 
+        some = kept_rows = None
         if self.reads_edges and not self.sampler:
             some = None if len(candidates) == self.graph.num_nodes else candidates
             graph = self._without(rows)
-            return Batch(graph, entity, relation, answer, column, some, correction, None, labels)
+        else:
+            nodes, edges = candidates, {}
+            if self.sampler:
+                nodes, edges["edge_index"], edges["edge_type"] = self.sampler(candidates, rows)
+                kept_rows = len(candidates)
+            nodes, edges = self._sent(nodes), {name: self._sent(x) for name, x in edges.items()}
+            on_nodes = {name: x.index_select(0, nodes) for name, x in self.node_data.items()}
+            graph = Data(num_nodes=len(nodes), **on_nodes, **edges)
+            entity, answer = torch.searchsorted(candidates, entity), column
+        tensors = entity, relation, answer, column, some, self.correction[candidates], labels
+        return Batch(graph, kept_rows, *map(self._sent, tensors))
 
-        nodes, edges = candidates, {}
-        if self.sampler:
-            nodes, edges["edge_index"], edges["edge_type"] = self.sampler(candidates, rows)
-        on_nodes = {name: x.index_select(0, nodes) for name, x in self.node_data.items()}
-        graph = Data(num_nodes=len(nodes), **on_nodes, **edges)
-        entity = torch.searchsorted(candidates, entity)
-        kept_rows = len(candidates) if self.sampler else None
-        return Batch(graph, entity, relation, column, column, None, correction, kept_rows, labels)
+    def _drawn(self) -> Tensor:
+        size = len(self.pool)
+        # Among so many, a repeat is too rare to be worth shuffling them all for.
+        if size > REPEATS_ARE_RARE * self.negatives:
+            return self.pool[torch.randint(size, (self.negatives,))]
+        return self.pool[torch.randperm(size)[: self.negatives]]
+
+    def _sent(self, x: Tensor | None) -> Any:
+        if x is None:
+            return None
+        return (x.pin_memory() if self.device.type == "cuda" else x).to(
+            self.device, non_blocking=True
+        )
 
     def _without(self, rows: Tensor) -> Data:
         """The graph less these facts and their inverses, which would give the answers away."""
-        keep = torch.ones(len(self.facts), dtype=torch.bool, device=rows.device)
+        keep = torch.ones(len(self.facts), dtype=torch.bool)
         keep[rows] = False
-        keep = keep.repeat(2)
+        kept = self._sent(keep.repeat(2).nonzero().flatten())
         graph = copy.copy(self.graph)
-        graph.edge_index, graph.edge_type = graph.edge_index[:, keep], graph.edge_type[keep]
+        graph.edge_index, graph.edge_type = graph.edge_index[:, kept], graph.edge_type[kept]
         return graph

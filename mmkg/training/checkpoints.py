@@ -8,8 +8,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from mmkg import processes
 from mmkg.errors import InputError
-from mmkg.store.run_folder import RunFolder
+from mmkg.store.run_folder import LATER_STAGES, RunFolder
 from mmkg.store.tensors import under
 from mmkg.training.learner import Learner, load_learned
 from mmkg.training.settings import STOPPING_KEYS
@@ -48,7 +49,8 @@ class Checkpoints:
             tensors["random/cuda"] = torch.cuda.get_rng_state(device)
         state = {"data": self.data_digest, "settings": self.settings, "progress": asdict(progress)}
         if not (self.stage or self.resume):
-            self.folder.forget_later_stages()
+            # They built on a first stage that is being replaced.
+            self.folder.forget_checkpoints(LATER_STAGES)
         self.folder.write_checkpoint(state, tensors, self.stage)
 
     def restore_weights(self, model: nn.Module) -> bool:
@@ -73,7 +75,9 @@ class Checkpoints:
         return Progress(**state["progress"])
 
     def _stored(self) -> tuple[dict[str, Any], dict[str, Tensor]] | None:
-        stored = self.folder.read_checkpoint(self.stage) if self.resume else None
+        stored = processes.from_first(
+            lambda: self.folder.read_checkpoint(self.stage) if self.resume else None
+        )
         if stored is None:
             return None
         changed = [

@@ -7,10 +7,16 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor, nn
 
+from mmkg import processes
+from mmkg.nn.tables import Table
 from mmkg.store.tensors import prefixed, under
+from mmkg.training.row_adagrad import RowAdagrad
 from mmkg.training.settings import TrainingSettings
 
 AVERAGE_EVERY = 4
+# A larger model is averaged as much less often, so that a step's cost does not grow with it.
+AVERAGED_PER_STEP = 3_000_000
+LEAST_SPARSE_ROWS = 4096
 Optimizers = dict[str, torch.optim.Optimizer]
 
 
@@ -28,18 +34,23 @@ class Learner:
 
         own = getattr(model, "optimizers", None)
         self.optimizers: Optimizers = own(settings) if own else _usual_optimizers(model, settings)
+        self.trainable: list[Tensor] = [p for p in model.parameters() if p.requires_grad]
+        self.by_rows = {id(m.weight) for m in model.modules() if getattr(m, "sparse", False)}
+        size = sum(parameter.numel() for parameter in self.trainable)
+        self.average_every = max(AVERAGE_EVERY, size // AVERAGED_PER_STEP)
 
     def descend(self, loss: Tensor, step: int) -> None:
         """Take the step with this number, counted from 0."""
         loss.backward()
+        processes.average_gradients(self.trainable, self.by_rows)
         warmth = min(1, (step + 1) / (self.warmup_steps + 1))
         for optimizer in self.optimizers.values():
             optimizer.param_groups[0]["lr"] = warmth * optimizer.defaults["lr"]
             optimizer.step()
             optimizer.zero_grad()
-        if self.averaging and step % AVERAGE_EVERY == 0:
+        if self.averaging and step % self.average_every == 0:
             # Polynomial decay: the average spans about the last 1/averaging of the run so far.
-            weight = min(1.0, self.averaging / (step / AVERAGE_EVERY + self.averaging))
+            weight = min(1.0, self.averaging / (step / self.average_every + self.averaging))
             now = learned_state(self.model)
             for name, mean in learned_state(self.average).items():
                 if mean.is_floating_point():
@@ -48,12 +59,13 @@ class Learner:
                     mean.copy_(now[name])
 
     def keep_as_best(self) -> None:
+        self.best = {}  # Freed first: it may be a large part of all memory.
         self.best = {name: tensor.clone() for name, tensor in learned_state(self.average).items()}
 
     def tensors(self) -> dict[str, Tensor]:
         tensors = {
             **prefixed("model", learned_state(self.model)),
-            **prefixed("average", learned_state(self.average)),
+            **prefixed("average", learned_state(self.average) if self.averaging else {}),
             **prefixed("best", self.best),
         }
         for name, optimizer in self.optimizers.items():
@@ -64,7 +76,8 @@ class Learner:
 
     def restore(self, tensors: Mapping[str, Tensor]) -> None:
         load_learned(self.model, under("model", tensors))
-        load_learned(self.average, under("average", tensors))
+        if self.averaging:
+            load_learned(self.average, under("average", tensors))
         self.best = under("best", tensors)
         for name, optimizer in self.optimizers.items():
             state: dict[int | str, dict[str, Tensor | int]] = defaultdict(dict)
@@ -98,10 +111,12 @@ def _usual_optimizers(model: nn.Module, settings: TrainingSettings) -> Optimizer
     if tables and settings.table_optimizer == "adam":
         optimizers["table adam"] = torch.optim.Adam(tables, settings.learning_rate)
     elif tables:
-        fused = on_cpu and not any(module.sparse for module in embeddings)
-        optimizers["adagrad"] = torch.optim.Adagrad(
-            tables, settings.learning_rate, fused=fused or None
-        )
+        by_rows = on_cpu and all(table.dtype == torch.float32 for table in tables)
+        for module in embeddings:
+            if isinstance(module, Table):
+                module.sparse = by_rows and len(module.weight) >= LEAST_SPARSE_ROWS
+        kind = RowAdagrad if by_rows else torch.optim.Adagrad
+        optimizers["adagrad"] = kind(tables, settings.learning_rate, fused=by_rows or None)
     if dense:
         optimizers["adam"] = torch.optim.Adam(
             dense, settings.dense_learning_rate, fused=on_cpu or None

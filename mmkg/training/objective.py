@@ -20,13 +20,7 @@ def batch_loss(model: Any, batch: Batch, settings: TrainingSettings) -> Tensor:
     x = model.embed(batch.graph)
     extra = model.extra_loss(batch.graph, x) if hasattr(model, "extra_loss") else 0
     x = x if batch.kept_rows is None else x[: batch.kept_rows]
-    asked = x, batch.entity, batch.relation, batch.candidates
-    views = (
-        model.training_scores(*asked)
-        if hasattr(model, "training_scores")
-        else [model.score(*asked)]
-    )
-    loss = torch.stack([_misfit(scores, batch) for scores in views]).mean() + extra
+    loss = _answer_loss(model, x, batch) + extra
 
     if settings.relation_weight and hasattr(model, "score_relations"):
         relation_scores = model.score_relations(x, batch.entity, batch.answer)
@@ -39,7 +33,21 @@ def batch_loss(model: Any, batch: Batch, settings: TrainingSettings) -> Tensor:
     return loss
 
 
+def _answer_loss(model: Any, x: Tensor, batch: Batch) -> Tensor:
+    asked = x, batch.entity, batch.relation
+    if hasattr(model, "training_scores"):
+        views = model.training_scores(*asked, batch.candidates)
+        return torch.stack([_misfit(scores, batch) for scores in views]).mean()
+    is_plain = batch.labels is None and batch.candidates is None
+    if is_plain and hasattr(model, "softmax_loss") and not torch.is_autocast_enabled(x.device.type):
+        loss = model.softmax_loss(*asked, batch.answer_column, batch.correction)
+        if loss is not None:
+            return loss
+    return _misfit(model.score(*asked, batch.candidates), batch)
+
+
 def _misfit(scores: Tensor, batch: Batch) -> Tensor:
+    scores = scores.to(batch.correction.dtype)
     if batch.labels is None:
         return sampled_cross_entropy(scores, batch.answer_column, batch.correction)
     smoothed = (1 - LABEL_SMOOTHING) * batch.labels + LABEL_SMOOTHING / scores.size(1)

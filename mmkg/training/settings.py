@@ -7,6 +7,7 @@ from mmkg.settings import Settings, setting
 # These say only when to stop or save, so a resumed run may change them.
 STOPPING_KEYS = (
     *("epochs", "time_limit", "max_epochs", "max_steps", "patience", "checkpoint_seconds"),
+    "evaluated_facts",
 )
 
 
@@ -31,4 +32,5 @@ class TrainingSettings(Settings):
     averaging: float = 8
     validation_facts: int = setting(5000, least=1)
     validation_steps: int = setting(1000, least=1)
+    evaluated_facts: int | None = setting(None, least=1)
     checkpoint_seconds: float = 20

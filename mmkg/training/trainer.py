@@ -8,12 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from mmkg import processes
 from mmkg.compiled import working_time
 from mmkg.console import progress as progress_bar
-from mmkg.device import quick_products
+from mmkg.device import mixed_precision, quick_products
 from mmkg.errors import InputError
 from mmkg.training.checkpoints import Checkpoints, Progress
-from mmkg.training.learner import Learner, load_learned
+from mmkg.training.learner import Learner, learned_state, load_learned
 from mmkg.training.settings import TrainingSettings
 from mmkg.training.task import Task
 
@@ -22,6 +23,7 @@ LEAST_STEPS_BETWEEN_VALIDATIONS = 50
 # After the last step come a checkpoint, a validation and the calibration.
 CLOSING_VALIDATIONS = 5
 PROBE_FACTS = 250
+MOST_SHARE_SAVING = 0.05
 DIVERGED = (
     "Training diverged. Lower learning_rate or dense_learning_rate, and check any features of "
     "your own for NaN."
@@ -47,6 +49,7 @@ class Trainer:
         self.settings = settings
         self.checkpoints = checkpoints
         self.learner = Learner(model, settings)
+        self._unread_loss: Tensor | float = 0.0
         self.epoch_steps = math.ceil(task.size / settings.batch_size)
         self.last_step = self.epoch_steps * (settings.epochs or settings.max_epochs)
         if settings.max_steps and not settings.epochs:
@@ -68,21 +71,25 @@ class Trainer:
         state, model = self.progress, self.learner.model
         self._origin = started - state.seconds
         deadline = self._deadline()
-        saved = working_time()
+        next_save = working_time() + self.settings.checkpoint_seconds
+        processes.adopt_firsts(learned_state(model).values())
+        if processes.rank():
+            torch.manual_seed(hash((self.settings.seed, state.step, processes.rank())) % 2**32)
         # The bar counts steps, or seconds where the clock decides.
         limit = None if self.settings.epochs else self.settings.time_limit
         layout = "{l_bar}{bar}| {elapsed}, at most {remaining} left{postfix}"
         done = state.seconds if limit else state.step
         with progress_bar(label, limit or self.last_step, initial=done, bar_format=layout) as bar:
             for rows in self._batch_rows():
-                if self._has_converged() or (state.step and self._seconds() > deadline):
+                if self._has_converged() or (
+                    state.step and processes.anyone(self._seconds() > deadline)
+                ):
                     break
                 self._step(rows)
                 if state.step % self.validate_every == 0:
                     bar.set_postfix_str(self._validate(), refresh=False)
-                if working_time() - saved >= self.settings.checkpoint_seconds:
-                    self._save()
-                    saved = working_time()
+                if processes.anyone(working_time() >= next_save):
+                    next_save = self._save()
                 bar.update(min(self._seconds(), limit) - bar.n if limit else 1)
             # Saved first: a longer run would not have had the extra validation.
             self._save()
@@ -94,13 +101,22 @@ class Trainer:
 
     def _step(self, rows: Tensor) -> None:
         state, model = self.progress, self.learner.model.train()
+        own = processes.own_share(rows) if len(rows) >= processes.count() else rows
         with quick_products():
-            loss = self.task.loss(model, rows)
-            state.recent_loss += loss.item()
-            if not math.isfinite(state.recent_loss):
-                raise InputError(DIVERGED)
+            with mixed_precision(self.device):
+                loss = self.task.loss(model, own)
+            self._unread_loss = self._unread_loss + loss.detach()
+            # Reading a number from a GPU would make it wait, so that is left for later.
+            if loss.is_cpu:
+                self._read_loss()
             self.learner.descend(loss, state.step)
         state.step += 1
+
+    def _read_loss(self) -> None:
+        self.progress.recent_loss += float(self._unread_loss)
+        self._unread_loss = 0.0
+        if not math.isfinite(self.progress.recent_loss):
+            raise InputError(DIVERGED)
 
     def _batch_rows(self) -> Iterator[Tensor]:
         first_epoch, skip = divmod(self.progress.step, self.epoch_steps)
@@ -108,11 +124,13 @@ class Trainer:
             generator = np.random.default_rng([self.settings.seed, epoch])
             order = torch.from_numpy(generator.permutation(self.task.size))
             left = self.last_step - epoch * self.epoch_steps
-            yield from order.to(self.device).tensor_split(self.epoch_steps)[skip:left]
+            yield from order.tensor_split(self.epoch_steps)[skip:left]
             skip = 0
 
     def _validate(self) -> str:
         state, history = self.progress, self.progress.history
+        self._read_loss()
+        processes.adopt_firsts(self.learner.average.buffers())
         mrr = self._valid_mrr() if self.task.validation_size else None
         if mrr is None or all(mrr >= entry["valid_mrr"] for entry in history):
             self.learner.keep_as_best()
@@ -154,7 +172,11 @@ class Trainer:
     def _seconds(self) -> float:
         return working_time() - self._origin
 
-    def _save(self) -> None:
-        self.progress.seconds = self._seconds()
-        if self.checkpoints:
+    def _save(self) -> float:
+        """Gives the time of the next checkpoint."""
+        self._read_loss()
+        self.progress.seconds, began = self._seconds(), working_time()
+        if self.checkpoints and not processes.rank():
             self.checkpoints.save(self.progress, self.learner, self.device)
+        pause, took = self.settings.checkpoint_seconds, working_time() - began
+        return working_time() + (pause and max(pause, took / MOST_SHARE_SAVING))

@@ -1,0 +1,51 @@
+"""From a run and a folder of new things to a run that knows them too."""
+
+import contextlib
+import os
+from pathlib import Path
+from typing import Any
+
+from mmkg.api.run import Run
+from mmkg.api.storage import load_links, save
+from mmkg.console import counted, note
+from mmkg.errors import InputError
+from mmkg.io.additions import read_additions
+from mmkg.io.options import ReadOptions
+from mmkg.store.run_folder import RunFolder
+
+
+def add(
+    run: Run | str | os.PathLike[str],
+    folder: str | os.PathLike[str],
+    out: str | os.PathLike[str] | None = None,
+    *,
+    overwrite: bool = False,
+    device: str | None = None,
+    **options: Any,
+) -> Run:
+    """A new run with the entities and facts of `folder` as well. `run` stays as it is.
+
+    `folder` is laid out like any DATA, but needs no facts. `options` are those of `load_dataset`.
+    """
+    run = run if isinstance(run, Run) else load_links(run, device)
+    path, target = Path(os.path.expanduser(folder)), None if out is None else RunFolder(Path(out))
+    if not os.path.exists(path):
+        raise InputError(f"{path} is neither a file nor a folder.")
+    with target.claimed(False, overwrite) if target else contextlib.nullcontext():
+        try:
+            additions = read_additions(path, ReadOptions(**options), run.data.graph)
+        except OSError as error:
+            raise InputError(
+                f"{error.filename or path} cannot be read: {error.strerror}."
+            ) from error
+        for warning in additions.warnings:
+            note(f"Warning: {warning}")
+        grown = run.grown(additions.newcomers, additions.facts)
+        entities = counted(len(additions.newcomers.entities), "entity", "entities")
+        note(
+            f"Added {entities} and {counted(len(grown.data.train) - len(run.data.train), 'fact')}."
+        )
+        if target:
+            save(grown, target)
+            target.forget_checkpoints()
+    return grown

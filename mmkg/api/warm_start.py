@@ -1,0 +1,93 @@
+"""Going on from an earlier run, on a graph that has grown."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, replace
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from mmkg.api.run import Run
+from mmkg.console import counted, note
+from mmkg.encoders.attach import EncoderSettings
+from mmkg.errors import InputError
+from mmkg.graph.dataset import Dataset
+from mmkg.graph.facts import among, distinct
+from mmkg.graph.mkg import with_facts
+from mmkg.models.architectures import ModelSettings
+from mmkg.nn.tables import EntityTable
+
+# The ends of the names of all weights that have a row for each query relation.
+BY_RELATION = (
+    *("relations.weight", "self_score.weight", "relation_weight", ".comp"),
+    *("relation_head.2.weight", "relation_head.2.bias", "gate"),
+)
+# An optimiser's first steps are at full size, which would undo what was learned.
+RATE_SHARE = 0.2
+
+
+def inherited_settings(earlier: Run, changes: Mapping[str, Any]) -> dict[str, Any]:
+    before = earlier.record["settings"]
+    fixed = asdict(EncoderSettings().updated(before)) | asdict(ModelSettings().updated(before))
+    rates = {key: RATE_SHARE * before[key] for key in ("learning_rate", "dense_learning_rate")}
+    if earlier.record.get("started_from"):
+        rates = {key: before[key] for key in rates}
+    return fixed | rates | dict(changes)
+
+
+def without_leaks(data: Dataset, earlier: Run) -> Dataset:
+    """What the earlier run learned from cannot be held out now. Where we drew the split, what it
+    held out stays held out."""
+    old = {split: _renumbered(own, earlier, data) for split, own in earlier.data.splits.items()}
+    supplied = torch.cat(list(data.splits.values()))
+    used, held_out = old["train"], {}
+    for split in ("valid", "test"):
+        own = data.splits[split]
+        if data.valid_from_train and (split == "valid" or data.test_was_drawn):
+            kept = old[split][among(old[split], supplied if data.test_was_drawn else data.train)]
+            own = torch.cat([own[~among(own, old["test"])] if split == "valid" else own, kept])
+        held_out[split] = distinct(own[~among(own, used)])
+        # The earlier validation facts chose its checkpoint, so they are no test.
+        used = torch.cat([used, old["valid"], held_out[split]])
+    kept = torch.cat(list(held_out.values()))
+    train = supplied[~among(supplied, kept)]
+    if moved := int((~among(torch.cat([data.valid, data.test]), kept)).sum()):
+        note(f"The earlier run has used {counted(moved, 'held-out fact')}, now training facts.")
+    return replace(data, graph=with_facts(data.graph, train), **held_out)
+
+
+def take_over(model: nn.Module, data: Dataset, earlier: Run) -> None:
+    """Entities and relations are matched by id. New ones keep their fresh weights."""
+    graph, old = data.graph, earlier.data.graph
+    if "number" in earlier.record["modalities"] and graph.number_names != old.number_names:
+        raise InputError(f"The earlier run's numeric columns were {', '.join(old.number_names)}.")
+    relations = old.relations.positions(graph.relations.ids)
+    sources = {
+        "entity": old.entities.positions(graph.entities.ids),
+        "relation": torch.stack([2 * relations, 2 * relations + 1], 1).flatten(),
+    }
+    by_entity = {f"{n}.weight" for n, m in model.named_modules() if isinstance(m, EntityTable)}
+    before, state = earlier.model.state_dict(), model.state_dict()
+    for name, fresh in state.items():
+        kind = "entity" if name in by_entity else "relation" if name.endswith(BY_RELATION) else None
+        same = slice(1 if kind else 0, None)
+        if name not in before or before[name].shape[same] != fresh.shape[same]:
+            raise InputError(
+                f"The earlier run's weights do not fit this model ({name}). With --from, keep the "
+                "settings that shape it, such as rank, and the kind of features."
+            )
+        if kind:
+            source = sources[kind][: len(fresh)]
+            known = (source >= 0) & (source < len(before[name]))
+            fresh[known] = before[name][source[known]].to(fresh.device)
+        else:
+            state[name] = before[name]
+    model.load_state_dict(state)
+
+
+def _renumbered(facts: Tensor, earlier: Run, data: Dataset) -> Tensor:
+    old, new = earlier.data.graph, data.graph
+    entities = new.entities.positions(old.entities.ids)
+    relations = new.relations.positions(old.relations.ids)
+    found = torch.stack([entities[facts[:, 0]], relations[facts[:, 1]], entities[facts[:, 2]]], 1)
+    return found[(found >= 0).all(1)]

@@ -1,0 +1,163 @@
+"""The likeliest missing facts of a whole graph."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from mmkg.console import note, progress
+from mmkg.evaluation.calibration import Calibration
+from mmkg.evaluation.ranks import checked, chunk_size
+from mmkg.graph.answers import KnownAnswers
+from mmkg.inference.explain import reasons
+from mmkg.inference.sense import Sense, fit_chance
+from mmkg.inference.wording import fact_table, path_facts, path_text
+from mmkg.rerank.stages import Stages
+
+ANSWERS_PER_QUESTION = 20
+NO_PATH = "no path; like entities have such facts"
+
+
+@dataclass(frozen=True)
+class Scope:
+    """Masks over entities and relations, and limits."""
+
+    askers: Tensor
+    answers: Tensor
+    relations: Tensor
+    k: int
+    least_probability: float
+    most_questions: int
+    hides_held_out: bool
+
+
+def complete(stages: Stages, calibration: Calibration, scope: Scope) -> pd.DataFrame:
+    """P(fact) = P(its question has a missing answer) P(the answer is this one | it has).
+
+    Questions are asked in the order of the first factor, until it alone is too small for the list.
+    """
+    data, num_relations = stages.data, stages.first.num_relations
+    size, train = stages.graph.num_nodes, data.train
+    features = stages.rankers.get("features")
+    sense = Sense(train, size, num_relations, features and features.x.cpu())
+    known = train
+    if scope.hides_held_out:
+        known = data.of_trained_relations(torch.cat(list(data.splits.values())))
+        sense.also_count(known)
+    weights = fit_chance(
+        train, data.of_trained_relations(data.held_out("valid")), size, num_relations
+    )
+    questions, chances, allowed = _likeliest_questions(sense, weights, scope)
+
+    hidden, score = KnownAnswers(known), stages.scorer("entities")
+    loops = train[train[:, 0] == train[:, 2], 1]
+    best, floor, step = _Best(scope.k), scope.least_probability, chunk_size(size)
+    with progress("Asking", len(questions), unit=" questions") as bar:
+        for asked, chance in zip(questions.split(step), chances.split(step), strict=True):
+            if not len(asked) or chance[0] < floor:
+                break
+            entity, relation = asked.T.contiguous()
+            scores = checked(score(entity.to(stages.device), relation.to(stages.device))).cpu()
+            open_ = allowed(relation ^ 1) & scope.answers
+            open_[hidden.of(entity, relation)] = False
+            open_[torch.arange(len(entity)), entity] &= torch.isin(relation // 2, loops)
+            top, answers = scores.masked_fill(~open_, -torch.inf).topk(
+                min(size, max(ANSWERS_PER_QUESTION, -(-scope.k // len(questions))))
+            )
+            trained = stages.trained().of(entity, relation)
+            found = calibration.probabilities(scores, trained, answers) * chance.unsqueeze(1)
+            row, column = (top.isfinite() & (found >= floor)).nonzero().T
+            best.add(entity[row], relation[row], answers[row, column], found[row, column])
+            floor = max(floor, best.floor)
+            bar.update(len(asked))
+        else:
+            if len(questions) == scope.most_questions and chances[-1] >= floor:
+                note(f"Only the {len(questions):,} likeliest questions were asked (--questions).")
+        bar.total = bar.n
+    return _with_reasons(stages, best.table)
+
+
+class _Allowed:
+    """For each query relation, one bit for each entity."""
+
+    def __init__(self, size: int, num_relations: int) -> None:
+        self.bits = np.zeros((size, -(-num_relations // 8)), np.uint8)
+
+    def __call__(self, relation: Tensor) -> Tensor:
+        byte, bit = np.divmod(relation.numpy(), 8)
+        return torch.from_numpy(self.bits.T[byte] & (128 >> bit).astype(np.uint8)[:, None] > 0)
+
+
+def _likeliest_questions(
+    sense: Sense, weights: Tensor, scope: Scope
+) -> tuple[Tensor, Tensor, _Allowed]:
+    allowed = _Allowed(*sense.shape)
+    wanted = scope.relations.repeat_interleave(2)[: sense.shape[1]]
+    questions, chances = torch.zeros(0, 2, dtype=torch.long), torch.zeros(0)
+    for rows in sense.passes(torch.arange(sense.shape[0])):
+        sensible = sense.allows(rows)
+        allowed.bits[rows.numpy()] = np.packbits(sensible.numpy(), axis=1)
+        row, relation = (sensible & wanted & scope.askers[rows, None]).nonzero().T
+        questions = torch.cat([questions, torch.stack([rows[row], relation], 1)])
+        chances = torch.cat([chances, (sense.inputs(rows)[row, relation] @ weights).sigmoid()])
+        chances, kept = chances.topk(min(len(chances), scope.most_questions))
+        questions = questions[kept]
+    return questions, chances, allowed
+
+
+class _Best:
+    """The `k` likeliest facts so far. A fact that is found from both ends counts once."""
+
+    def __init__(self, k: int) -> None:
+        self.k = k
+        self.table = self._rows(*torch.zeros(3, 0, dtype=torch.long), torch.zeros(0))
+
+    @property
+    def floor(self) -> float:
+        return self.table["probability"].iloc[-1] if len(self.table) == self.k else 0.0
+
+    def add(self, entity: Tensor, relation: Tensor, answer: Tensor, probability: Tensor) -> None:
+        table = pd.concat([self.table, self._rows(entity, relation, answer, probability)])
+        table = table.sort_values("probability", ascending=False, kind="stable")
+        self.table = table.drop_duplicates(["head", "relation", "tail"]).head(self.k)
+
+    @staticmethod
+    def _rows(
+        entity: Tensor, relation: Tensor, answer: Tensor, probability: Tensor
+    ) -> pd.DataFrame:
+        backwards = relation % 2 == 1
+        columns = {
+            "head": answer.where(backwards, entity),
+            "relation": relation // 2,
+            "tail": entity.where(backwards, answer),
+            "backwards": backwards,
+            "probability": probability.double(),
+        }
+        return pd.DataFrame({name: column.numpy() for name, column in columns.items()})
+
+
+def _with_reasons(stages: Stages, best: pd.DataFrame) -> pd.DataFrame:
+    graph, best = stages.data.graph, best.reset_index(drop=True)
+    asker = best["tail"].where(best["backwards"], best["head"])
+    answer = best["head"] + best["tail"] - asker
+    texts, paths = [NO_PATH] * len(best), [list[list[str]]() for _ in range(len(best))]
+    groups = best.groupby([asker, 2 * best["relation"] + best["backwards"]]).indices
+    with progress("Finding reasons", len(best), unit=" facts") as bar:
+        for (entity, relation), rows in groups.items():
+            question = torch.tensor([entity]), torch.tensor([relation])
+            found = reasons(stages, "entities", *question, answer[rows].tolist())
+            for row, own in zip(rows, found, strict=True):
+                if own:
+                    index, edges = stages.index, own[0].edges
+                    edges = index.inverse[edges[::-1]] if relation % 2 else edges
+                    texts[row], paths[row] = (
+                        path_text(graph, index, edges),
+                        path_facts(graph, index, edges),
+                    )
+            bar.update(len(rows))
+    facts = torch.from_numpy(best[["head", "relation", "tail"]].to_numpy(np.int64, copy=True))
+    return fact_table(graph, facts, probability=best["probability"]).assign(
+        reason=texts, path=paths
+    )

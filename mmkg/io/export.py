@@ -1,0 +1,81 @@
+"""Writing suggested facts, so that a user's text stays text in whatever opens them."""
+
+import os
+import re
+from pathlib import Path
+from typing import Any, BinaryIO
+from urllib.parse import quote
+
+import pandas as pd
+
+from mmkg.errors import InputError
+from mmkg.store.atomic import replacing
+
+MOST_SHEET_ROWS = 1_048_575
+_FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")
+_IRI = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*://[^\x00-\x20<>\"{}|^`\\]+|urn:[\w.-]+:[\w.:%/-]+")
+
+
+def writable(path: str | os.PathLike[str], overwrite: bool, suffixes: tuple[str, ...]) -> Path:
+    """Checked before the work, so that none is done in vain."""
+    file = Path(os.path.expanduser(path))
+    if file.suffix.lower() not in suffixes:
+        raise InputError(f"{file}: the file's name must end in {' or '.join(suffixes)}.")
+    if not file.parent.is_dir():
+        raise InputError(f"{file} cannot be written: there is no folder {file.parent}.")
+    if file.exists() and not overwrite:
+        raise InputError(f"{file} exists. Choose another name, or replace it (--overwrite).")
+    return file
+
+
+def write_facts(facts: pd.DataFrame, path: Path) -> None:
+    try:
+        with replacing(path) as file:
+            WRITERS[path.suffix.lower()](facts, file)
+    except OSError as error:
+        raise InputError(f"{path} cannot be written: {error.strerror}.") from error
+
+
+def _csv(facts: pd.DataFrame, file: BinaryIO) -> None:
+    def defused(cell: Any) -> Any:
+        return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+
+    # Without the byte-order mark, Excel would take the file for a legacy encoding.
+    facts.map(defused).to_csv(file, index=False, encoding="utf-8-sig", lineterminator="\r\n")
+
+
+def _workbook(facts: pd.DataFrame, file: BinaryIO) -> None:
+    import openpyxl
+    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, WriteOnlyCell
+
+    if len(facts) > MOST_SHEET_ROWS:
+        raise InputError(f"A sheet holds {MOST_SHEET_ROWS:,} facts. Write a .csv file.")
+    book = openpyxl.Workbook(write_only=True)
+    sheet = book.create_sheet("facts")
+
+    def typed(value: Any) -> Any:
+        if not isinstance(value, str):
+            return value
+        cell = WriteOnlyCell(sheet, ILLEGAL_CHARACTERS_RE.sub("\ufffd", value))
+        cell.data_type, cell.quotePrefix = "s", bool(_FORMULA.match(value))
+        return cell
+
+    for row in (facts.columns, *facts.itertuples(index=False)):
+        sheet.append(list(map(typed, row)))
+    book.save(file)
+
+
+def _n_triples(facts: pd.DataFrame, file: BinaryIO) -> None:
+    def term(id_: str, may_be_blank: bool = True) -> str:
+        if may_be_blank and re.fullmatch(r"_:[A-Za-z0-9]+", id_):
+            return id_
+        bare = id_[1:-1] if id_.startswith("<") and id_.endswith(">") else id_
+        return f"<{bare}>" if _IRI.fullmatch(bare) else f"<urn:mmkg:{quote(id_, safe='')}>"
+
+    measure = "probability" if "probability" in facts else "suspicion"
+    for head, relation, tail, value in facts[["head", "relation", "tail", measure]].to_numpy():
+        line = f"{term(head)} {term(relation, False)} {term(tail)} . # {measure} {value:.4f}\n"
+        file.write(line.encode())
+
+
+WRITERS = {".csv": _csv, ".xlsx": _workbook, ".nt": _n_triples}
