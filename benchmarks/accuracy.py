@@ -24,11 +24,11 @@ def load(case: Case) -> Any:
 
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(os.environ["MMKG_DATA"]) / case.data
-        if case.valid_from_train:
-            folder = shutil.copytree(
-                folder, Path(scratch, case.data), ignore=shutil.ignore_patterns("valid*")
-            )
-        data = mmkg.load_dataset(folder)
+        files = [*folder.iterdir(), *((folder / case.split).iterdir() if case.split else ())]
+        for name, file in {file.name: file for file in files}.items():
+            if not (case.valid_from_train and name.startswith("valid")):
+                Path(scratch, name).symlink_to(file.resolve())
+        data = mmkg.load_dataset(scratch)
     if case.shuffle_pictures:
         nodes = data.graph["entity"]
         owners = [entity for entity, own in enumerate(nodes.pictures) if own]
@@ -40,8 +40,11 @@ def load(case: Case) -> Any:
 
 def train(case: Case, out: str) -> dict[str, Any]:
     import mmkg
+    from mmkg.evaluation.reliability import reliability
 
-    run = mmkg.train(load(case), out, resume=True, **case.options).record
+    trained = mmkg.train(load(case), out, resume=True, **case.options)
+    run, score = trained.record, trained.stages.scorer("entities")
+    calibration = reliability(score, trained.calibration("entities"), trained.data, 6000)
     return {
         "data": case.data,
         "options": case.options,
@@ -50,6 +53,7 @@ def train(case: Case, out: str) -> dict[str, Any]:
         "training_seconds": round(run["training_seconds"], 1),
         "second_stage": run["second_stage"] and run["second_stage"]["choices"],
         **run["metrics"],
+        "calibration": calibration,
     }
 
 

@@ -16,6 +16,8 @@ class Case:
     shuffle_pictures: bool = False
     valid_from_train: bool = False
     """Leave the published validation file unread."""
+    split: str | None = None
+    """A folder within the data set whose train, valid and test files replace the usual ones."""
     first_stage_of: str | None = None
     """A case that differs in the second stage only. Its checkpoint is used, if it is there."""
 
@@ -24,7 +26,8 @@ class Case:
 
 
 CASES = {
-    "fb15k-237": Case("FB15k-237", {"time_limit": 900}),
+    "fb15k-237": Case("FB15k-237", {"modalities": "structure,text", "time_limit": 600}),
+    "fb15k-237-numbers": Case("FB15k-237", {"time_limit": 600}),
     "fb15k-237-structure": Case("FB15k-237", {"modalities": "structure", "time_limit": 600}),
     "fb15k-237-mlsff": Case("FB15k-237", {"model": "mlsff", "epochs": 5}),
     "wn18": Case("WN18", {"time_limit": 300}),
@@ -35,6 +38,8 @@ CASES = {
     "kanji": Case("kanji"),
     "kanji-structure": Case("kanji", {"modalities": "structure"}),
     "kanji-shuffled-pictures": Case("kanji", shuffle_pictures=True),
+    "kanji-unseen": Case("kanji", {"time_limit": 420}, split="unseen"),
+    "kanji-unseen-shuffled-pictures": Case("kanji", {"time_limit": 420}, True, split="unseen"),
 }
 CASES["fb15k-237-no-direct"] = CASES["fb15k-237"].changed("fb15k-237", without="direct")
 

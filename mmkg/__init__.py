@@ -11,10 +11,10 @@ if TYPE_CHECKING:
     from mmkg.api.analogy_run import AnalogyRun
     from mmkg.api.analogy_train import train_analogies
     from mmkg.api.data import encode, inspect, load_dataset
-    from mmkg.api.demo import demo
     from mmkg.api.run import Run
     from mmkg.api.storage import load
     from mmkg.api.train import train
+    from mmkg.demo_run import demo
     from mmkg.graph.dataset import Dataset
     from mmkg.io.interchange import to_networkx, to_pykeen
     from mmkg.io.vectors import attach_vectors
@@ -51,7 +51,7 @@ _HOMES = {
     "Run": "api.run",
     "add": "api.add",
     "attach_vectors": "io.vectors",
-    "demo": "api.demo",
+    "demo": "demo_run",
     "encode": "api.data",
     "inspect": "api.data",
     "load": "api.storage",

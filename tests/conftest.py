@@ -1,9 +1,13 @@
+import sys
+
 import pytest
 import torch
 from hypothesis import HealthCheck, settings
 
 import mmkg
-from tests.graphs import citizen_facts, dataset_of, grouped_facts, write_rows
+from mmkg.cli.app import main
+from tests.graphs import citizen_facts, dataset_of, grouped_facts, write_gallery, write_rows
+from tests.towers import save_tiny_bert, save_tiny_vit
 
 settings.register_profile(
     "quick",
@@ -48,3 +52,44 @@ def shop(tmp_path_factory):
 def citizens():
     """A run whose first stage is too weak to know the graph's rule. Tests must not change it."""
     return mmkg.train(dataset_of(citizen_facts()), epochs=3, rank=4, shortlist=32)
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys):
+    def run(*arguments, code=0):
+        capsys.readouterr()
+        monkeypatch.setattr(sys, "argv", ["mmkg", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        printed = capsys.readouterr()
+        assert stop.value.code == code, printed.err
+        return printed.out if code == 0 else printed.err
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    """Settings that name a tiny BERT and a tiny ViT."""
+    folder = tmp_path_factory.mktemp("towers")
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        return {
+            "text_encoder": save_tiny_bert(folder / "bert"),
+            "image_encoder": save_tiny_vit(folder / "vit"),
+        }
+
+
+@pytest.fixture(scope="session")
+def gallery(tmp_path_factory):
+    """A folder of items whose pictures show their colour, and whose texts tell their maker."""
+    return write_gallery(tmp_path_factory.mktemp("gallery"))
+
+
+@pytest.fixture(scope="session")
+def gallery_run(gallery, tiny, tmp_path_factory):
+    """Tests must not change it."""
+    out = tmp_path_factory.mktemp("gallery-run")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("MMKG_CACHE", str(tmp_path_factory.mktemp("cache")))
+        return mmkg.train(gallery, out, epochs=15, rank=16, feature_width=32, **tiny)

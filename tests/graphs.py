@@ -89,3 +89,25 @@ def drawing(colour="red", shape="ellipse", size=(96, 64), offset=0):
     picture = Image.new("RGB", size, "white")
     getattr(ImageDraw.Draw(picture), shape)((4 + offset, 4, 44 + offset, 44), fill=colour)
     return picture
+
+
+COLOURS = ("red", "green", "blue", "black")
+MAKERS = ("oak", "tin", "clay")
+
+
+def write_gallery(folder, items=72):
+    facts, entities = [], [("id", "name", "description")]
+    (folder / "images").mkdir(parents=True)
+    for n in range(items):
+        colour, maker = COLOURS[n % 4], MAKERS[n % 3]
+        facts += [
+            (f"item{n}", "colour", colour),
+            (f"item{n}", "maker", maker),
+            (f"item{n}", "shelf", f"{colour} shelf"),
+        ]
+        entities.append((f"item{n}", f"{maker} thing {n}", ""))
+        drawing(colour, offset=n % 40).save(folder / f"images/item{n}.png")
+    entities += [(name, name, "") for name in sorted({tail for _, _, tail in facts})]
+    write_rows(folder / "triples.tsv", facts)
+    write_rows(folder / "entities.tsv", entities)
+    return folder

@@ -152,7 +152,7 @@ def _fit(
         spent += links.record["training_seconds"]
     names = _names(data, plan, device) if links else torch.zeros(0)
     started, limit = working_time(), plan.training.time_limit
-    solver = Solver(analogies, graph, model, links and links.stages, names)
+    solver = Solver(analogies, graph, model, links.stages if links else None, names)
     if links:
         torch.manual_seed(seed)
         solver.fit_mixer(Budget(None if limit is None else 0.8 * (limit - spent)))

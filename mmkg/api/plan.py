@@ -11,6 +11,7 @@ from mmkg.encoders.attach import EncoderSettings
 from mmkg.errors import InputError, did_you_mean
 from mmkg.graph.mkg import MODALITIES, available_modalities, facts_of
 from mmkg.models.architectures import ModelSettings
+from mmkg.models.former_links import FormerLinks
 from mmkg.models.recipes import CUSTOM, Recipe, find_recipe, sized_settings
 from mmkg.rerank.settings import RerankSettings
 from mmkg.settings import refuse_unknown
@@ -49,6 +50,8 @@ class Plan:
             refuse_unknown(
                 changes, EncoderSettings, ModelSettings, TrainingSettings, RerankSettings
             )
+            if recipe.build is not FormerLinks and (idle := {*changes} & {"adapter", "backbone"}):
+                raise InputError(f"The model {name} has no {min(idle)}. Only mkgformer has.")
             reads_edges = ModelSettings().updated({**recipe.settings, **changes}).graph_layers > 0
         else:
             name, recipe = CUSTOM, Recipe()

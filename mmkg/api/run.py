@@ -129,7 +129,8 @@ class Run:
         """
         if min(k, questions) < 1 or not 0 <= least_probability <= 1:
             raise InputError("k and questions must be at least 1, and a probability from 0 to 1.")
-        file, graph = out and writable(out, overwrite, tuple(WRITERS)), self.data.graph
+        file = None if out is None else writable(out, overwrite, tuple(WRITERS))
+        graph = self.data.graph
         scope = Scope(
             chosen(graph.entities, entities, "entity"),
             chosen(graph.entities, candidates, "entity"),
@@ -155,7 +156,8 @@ class Run:
 
         if k is not None and k < 1:
             raise InputError(f"k must be at least 1, not {k}.")
-        file, graph = out and writable(out, overwrite, tuple(WRITERS)), self.data.graph
+        file = None if out is None else writable(out, overwrite, tuple(WRITERS))
+        graph = self.data.graph
         facts, about = self.data.train, chosen(graph.entities, entities, "entity")
         wanted = chosen(graph.relations, relations, "relation")[facts[:, 1]]
         wanted &= about[facts[:, [0, 2]]].any(1)

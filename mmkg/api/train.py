@@ -87,7 +87,7 @@ def train(
         if folder and is_writer and resume and folder.is_finished():
             _refuse_too_little_time(folder, plan)
         begin = partial(take_over, earlier=earlier) if earlier else None
-        checkpoints = folder and checkpoints_for(folder, dataset, plan, resume)
+        checkpoints = checkpoints_for(folder, dataset, plan, resume) if folder else None
         with seeded(plan.training.seed, place):
             run = fit(dataset, plan, given, place, checkpoints, begin)
         run.record["started_from"] = earlier is not None
@@ -97,7 +97,9 @@ def train(
             for split in ("valid", "test")
         }
         if final:
-            stored = folder and partial(checkpoints_for, folder, resume=resume, stage="final")
+            stored = (
+                partial(checkpoints_for, folder, resume=resume, stage="final") if folder else None
+            )
             with seeded(plan.training.seed, place):
                 run = fit_finally(run, whole.within(FINAL_SHARE), stored, begin)
         if folder and is_writer:

@@ -11,6 +11,7 @@ from mmkg.api.run import Run
 from mmkg.console import counted, note
 from mmkg.encoders.attach import EncoderSettings
 from mmkg.errors import InputError
+from mmkg.former import FormerSettings
 from mmkg.graph.dataset import Dataset
 from mmkg.graph.facts import among, distinct
 from mmkg.graph.mkg import with_facts
@@ -29,6 +30,8 @@ RATE_SHARE = 0.2
 def inherited_settings(earlier: Run, changes: Mapping[str, Any]) -> dict[str, Any]:
     before = earlier.record["settings"]
     fixed = asdict(EncoderSettings().updated(before)) | asdict(ModelSettings().updated(before))
+    if earlier.record["model"] != "mkgformer":
+        fixed = {key: value for key, value in fixed.items() if key not in FormerSettings.keys()}  # noqa: SIM118
     rates = {key: RATE_SHARE * before[key] for key in ("learning_rate", "dense_learning_rate")}
     if earlier.record.get("started_from"):
         rates = {key: before[key] for key in rates}
@@ -53,7 +56,9 @@ def without_leaks(data: Dataset, earlier: Run) -> Dataset:
     train = supplied[~among(supplied, kept)]
     if moved := int((~among(torch.cat([data.valid, data.test]), kept)).sum()):
         note(f"The earlier run has used {counted(moved, 'held-out fact')}, now training facts.")
-    return replace(data, graph=with_facts(data.graph, train), **held_out)
+    return replace(
+        data, graph=with_facts(data.graph, train), valid=held_out["valid"], test=held_out["test"]
+    )
 
 
 def take_over(model: nn.Module, data: Dataset, earlier: Run) -> None:

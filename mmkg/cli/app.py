@@ -8,8 +8,8 @@ from typing import Annotated, Any, Literal
 import typer
 
 import mmkg
-from mmkg.cli import options, render
-from mmkg.console import note
+from mmkg.cli import analogy, completing, options, render, render_analogies
+from mmkg.console import note, speaks
 
 app = typer.Typer(
     help="Find the missing facts in a knowledge graph from its structure, texts and pictures.",
@@ -18,10 +18,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 MODELS = (
-    "default, mlsff, mlsff-paper, or a baseline: complex, distmult, transe, rotate, rgcn, ikrl, "
-    "transae or rsme."
+    "default, mlsff, mlsff-paper, mkgformer, or a baseline: complex, distmult, transe, rotate, "
+    "rgcn, ikrl, transae or rsme."
 )
-READING = ("columns", "separator", "encoding", "sheet", "decimal", "images", "allow_folders")
 
 
 def main() -> None:
@@ -32,10 +31,6 @@ def main() -> None:
     except mmkg.InputError as error:
         note(f"Error: {error}")
         sys.exit(2)
-
-
-def _given(context: typer.Context, *names: str) -> dict[str, Any]:
-    return {name: context.params[name] for name in names if context.params[name] not in (None, ())}
 
 
 @app.command()
@@ -61,7 +56,7 @@ def inspect(
     allow_folders: options.AllowFolders = None,
 ) -> None:
     """Count what the data holds, and audit it for leaks and gaps."""
-    about = mmkg.inspect(data, **_given(context, *READING))
+    about = mmkg.inspect(data, **options.given(context, *options.READING))
     (render.as_json if as_json else render.inspection)(about)
 
 
@@ -69,28 +64,23 @@ def inspect(
 def train(
     context: typer.Context,
     data: options.Data,
-    out: Annotated[Path, typer.Option(help="The folder to write the run to.")],
-    model: Annotated[
-        str,
-        typer.Option(help=MODELS),
-    ] = "default",
-    modalities: Annotated[
-        str | None, typer.Option(help="Any of structure,text,image,number. By default all present.")
+    out: options.Out,
+    model: Annotated[str | None, typer.Option(help=MODELS)] = None,
+    modalities: options.Modalities = None,
+    start_from: Annotated[
+        Path | None, typer.Option("--from", metavar="RUN", help="Go on from this run's model.")
     ] = None,
-    seed: Annotated[int | None, typer.Option(help="Seeds the training; 0 by default.")] = None,
-    epochs: Annotated[
-        int | None, typer.Option(help="Train this long. By default, while validation improves.")
-    ] = None,
-    time_limit: Annotated[
-        float | None, typer.Option(metavar="SECONDS", help="Limits training, not encoding.")
-    ] = None,
-    resume: Annotated[bool, typer.Option("--resume", help="Go on from the checkpoint.")] = False,
+    final: Annotated[
+        bool, typer.Option("--final", help="Fit once more at the end, on all supplied facts.")
+    ] = False,
+    adapter: options.Adapter = None,
+    seed: options.Seed = None,
+    epochs: options.Epochs = None,
+    time_limit: options.TimeLimit = None,
+    resume: options.Resume = False,
     overwrite: options.Overwrite = False,
     device: options.Device = None,
-    changes: Annotated[
-        list[str] | None,
-        typer.Option("--set", metavar="KEY=VALUE", help="Change a setting. May be repeated."),
-    ] = None,
+    changes: options.Changes = None,
     columns: options.Columns = None,
     separator: options.Separator = None,
     encoding: options.Encoding = None,
@@ -100,25 +90,9 @@ def train(
     allow_folders: options.AllowFolders = None,
 ) -> None:
     """Train a model, and measure it on held-out facts."""
-    settings = {}
-    # `--set a=1 b=2` leaves b=2 as a bare argument.
-    for change in (*(changes or ()), *context.args):
-        key, equals, value = change.partition("=")
-        if not (equals and changes):
-            raise mmkg.InputError(f"{change!r} is out of place. Settings go as --set KEY=VALUE.")
-        settings[key.strip().replace("-", "_")] = value
-    run = mmkg.train(
-        data,
-        out,
-        model=model,
-        modalities=modalities,
-        resume=resume,
-        overwrite=overwrite,
-        device=device,
-        set=settings,
-        **_given(context, "seed", "epochs", "time_limit", *READING),
-    )
-    render.trained(run)
+    run = mmkg.train(data, out, **options.for_training(context))
+    if speaks():
+        render.trained(run)
 
 
 @app.command()
@@ -132,6 +106,8 @@ def evaluate(
     figures = mmkg.load(run, device=device).evaluate(split)
     if as_json:
         render.as_json(figures)
+    elif "novel" in figures:
+        render_analogies.metrics(split, figures)
     else:
         render.metrics({split: figures})
 
@@ -142,6 +118,11 @@ def predict(
     head: Annotated[str | None, typer.Option(help="An id or a name.")] = None,
     relation: Annotated[str | None, typer.Option(help="An id or a name.")] = None,
     tail: Annotated[str | None, typer.Option(help="An id or a name.")] = None,
+    text: Annotated[str | None, typer.Option(help="Describes a new thing: 'name: words'.")] = None,
+    image: Annotated[Path | None, typer.Option(help="A picture of the new thing.")] = None,
+    new_is: Annotated[
+        Literal["head", "tail"], typer.Option(help="The new thing's place in the fact.")
+    ] = "head",
     k: Annotated[int, typer.Option("-k", help="How many suggestions.")] = 10,
     exclude_known: Annotated[
         Literal["all", "train", "none"], typer.Option(help="Which supplied facts to hide.")
@@ -151,14 +132,16 @@ def predict(
     device: options.Device = None,
 ) -> None:
     """Give two of a fact's head, relation and tail, and get suggestions for the third."""
-    hidden = exclude_known if exclude_known == "train" else exclude_known == "all"
-    found = mmkg.load(run, device=device).predict(head, relation, tail, k, hidden, explain)
+    from mmkg.api.storage import load_links
+
+    hidden: Any = exclude_known if exclude_known == "train" else exclude_known == "all"
+    found = load_links(run, device).predict(
+        head, relation, tail, k, hidden, explain, text=text, image=image, new_is=new_is
+    )
     if as_json:
         render.as_json(found.to_dict("records"))
     else:
-        render.suggestions(
-            found, "head" if head is None else "tail" if tail is None else "relation"
-        )
+        render.suggestions(found, found.attrs["asked"])
 
 
 @app.command()
@@ -169,8 +152,14 @@ def rules(
     as_json: options.Json = False,
 ) -> None:
     """List the rules that the run counted on its training facts, surest first."""
-    found = mmkg.load(run, device="cpu").rules(relation, k)
+    from mmkg.api.storage import load_links
+
+    found = load_links(run, "cpu").rules(relation, k)
     if as_json:
         render.as_json(found.to_dict("records"))
     else:
         render.rules(found)
+
+
+app.add_typer(completing.app)
+app.add_typer(analogy.app, name="analogy")

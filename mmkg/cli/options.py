@@ -5,6 +5,8 @@ from typing import Annotated, Any
 
 import typer
 
+from mmkg.errors import InputError
+
 
 def _reading(text: str, *names: str) -> Any:
     return typer.Option(*names, help=text, rich_help_panel="When a file is ambiguous")
@@ -16,7 +18,7 @@ Data = Annotated[
 RunPath = Annotated[Path, typer.Argument(metavar="RUN", help="A folder written by `mmkg train`.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON value and nothing else.")]
 Device = Annotated[str | None, typer.Option(help="cpu or cuda. By default a GPU if there is one.")]
-Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace a run that is in the way.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what is in the way.")]
 
 Columns = Annotated[str | None, _reading("Head, relation and tail columns: 'a,b,c' or '1,3,2'.")]
 Separator = Annotated[str | None, _reading("What separates cells in the files of facts.")]
@@ -27,3 +29,43 @@ Images = Annotated[Path | None, _reading("The pictures' folder, if it is not DAT
 AllowFolders = Annotated[
     list[Path] | None, _reading("Let picture paths lead into this folder too.", "--allow-folder")
 ]
+READING = ("columns", "separator", "encoding", "sheet", "decimal", "images", "allow_folders")
+
+Out = Annotated[Path, typer.Option(help="The folder to write the run to.")]
+Modalities = Annotated[
+    str | None,
+    typer.Option(help="Any of structure,text,image,number,vector. By default all present."),
+]
+Adapter = Annotated[
+    str | None,
+    typer.Option(help="For a former: lora (default), rslora, dora, qlora, lora-fa, full or none."),
+]
+Seed = Annotated[int | None, typer.Option(help="Seeds the training; 0 by default.")]
+Epochs = Annotated[
+    int | None, typer.Option(help="Train this long. By default, while validation improves.")
+]
+TimeLimit = Annotated[
+    float | None, typer.Option(metavar="SECONDS", help="Limits training, not encoding.")
+]
+Resume = Annotated[bool, typer.Option("--resume", help="Go on from the checkpoint.")]
+Changes = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Change a setting. May be repeated."),
+]
+
+
+def given(context: typer.Context, *names: str) -> dict[str, Any]:
+    return {name: context.params[name] for name in names if context.params[name] not in (None, ())}
+
+
+def for_training(context: typer.Context) -> dict[str, Any]:
+    """The keywords of `mmkg.train` and `mmkg.train_analogies`."""
+    settings, changes = {}, context.params["changes"]
+    # `--set a=1 b=2` leaves b=2 as a bare argument.
+    for change in (*(changes or ()), *context.args):
+        key, equals, value = change.partition("=")
+        if not (equals and changes):
+            raise InputError(f"{change!r} is out of place. Settings go as --set KEY=VALUE.")
+        settings[key.strip().replace("-", "_")] = value
+    names = [name for name in context.params if name not in ("data", "out", "changes")]
+    return {"set": settings, **given(context, *names)}

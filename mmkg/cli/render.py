@@ -1,27 +1,29 @@
-"""Results on standard output. Users' text is never read as markup."""
+"""The results of link prediction on standard output."""
 
 import json
 import shlex
-import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rich import box
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
-
-from mmkg.console import counted, printable
+from mmkg.cli.terminal import named, say, table
+from mmkg.console import counted
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from mmkg.api.demo import Demo
     from mmkg.api.run import Run
+    from mmkg.demo_run import Demo
 
 FIGURES = {"mrr": "MRR", "hits@1": "Hits@1", "hits@3": "Hits@3", "hits@10": "Hits@10"}
-MODALITY_WORDS = {"text": "texts", "image": "pictures", "number": "numbers"}
-UNLIMITED_WIDTH = 10_000
+MODALITY_WORDS = {"text": "texts", "image": "pictures", "number": "numbers", "vector": "vectors"}
+ROWS_SHOWN = 10
+PARTS = {
+    "unseen_asks": "unseen entity asks",
+    "unseen_answers": "unseen entity answers",
+    "added": "added entities",
+    "relations": "relations",
+}
 
 
 def as_json(value: Any) -> None:
@@ -37,14 +39,19 @@ def inspection(about: Mapping[str, Any]) -> None:
         "relations": about["relations"],
         **{f"{split} facts": count for split, count in about["facts"].items()},
     }
-    _table(["", "count"], ([name, f"{count:,}"] for name, count in counts.items()), numeric=1)
+    table(["", "count"], ([name, f"{count:,}"] for name, count in counts.items()), numeric=1)
     for warning in about["warnings"]:
-        _say(f"Warning: {warning}")
+        say(f"Warning: {warning}")
 
 
-def metrics(rows: Mapping[str, Mapping[str, Any]], relations: bool = True) -> None:
-    apart = {f"{name}, relations": row["relations"] for name, row in rows.items() if relations}
-    _table(
+def metrics(rows: Mapping[str, Mapping[str, Any]], parts: bool = True) -> None:
+    apart = {
+        f"{name}, {words}": row[part]
+        for part, words in PARTS.items()
+        for name, row in rows.items()
+        if parts and part in row
+    }
+    table(
         ["", *FIGURES.values(), "mean rank", "queries"],
         (
             [
@@ -59,9 +66,9 @@ def metrics(rows: Mapping[str, Mapping[str, Any]], relations: bool = True) -> No
     )
     for name, row in rows.items():
         if count := int(row["facts_also_in_train"]):
-            _say(f"{name}: left out {counted(count, 'fact')} that training has too.")
+            say(f"{name}: left out {counted(count, 'fact')} that training has too.")
         if count := int(row["facts_with_unseen_entity"]):
-            _say(f"{name}: includes {counted(count, 'fact')} with an entity unseen in training.")
+            say(f"{name}: includes {counted(count, 'fact')} with an entity unseen in training.")
 
 
 def trained(run: "Run") -> None:
@@ -69,67 +76,93 @@ def trained(run: "Run") -> None:
     if figures:
         metrics(figures)
     if "valid" in figures:
-        _say("The validation facts chose the checkpoint and calibrated the probabilities.")
+        say("The validation facts chose the checkpoint and calibrated the probabilities.")
         if run.stages.second and "entities" in run.stages.second.mixers:
-            _say("They also fitted the mixer, so their own figure is cross-validated.")
+            say("They also fitted the mixer, so their own figure is cross-validated.")
         elif run.stages.second and run.stages.second.settings.mixer != "none":
-            _say(
+            say(
                 "Paths made their ranks worse, so heads and tails are ranked, and explained, "
                 "without paths. --set mixer=prior keeps them."
             )
-    if reason := run.data.why_no_figure("test"):
-        _say(reason)
+    if most := run.record["settings"]["evaluated_facts"]:
+        say(
+            f"The figures are on at most {most:,} facts of a split. `mmkg evaluate` ranks them all."
+        )
+    if run.record.get("final"):
+        say("The figures are those of the first fit. The run is a last fit on all supplied facts.")
+    elif reason := run.data.why_no_figure("test"):
+        say(reason)
     _next_step(run)
+
+
+def added(run: "Run") -> None:
+    say(f"The run is in {run.path}. See what it suggests for an entity:")
+    newest = run.data.graph.entities.ids[-1]
+    say(
+        "  "
+        + shlex.join(["mmkg", "complete", str(run.path), f"--entity={newest}", "--out", "new.csv"])
+    )
+
+
+def written(found: "pd.DataFrame", out: Path) -> None:
+    measure = "probability" if "probability" in found else "suspicion"
+    rows = (
+        [row["head_name"], row["relation_name"], row["tail_name"], f"{row[measure]:.3f}"]
+        for _, row in found.head(ROWS_SHOWN).iterrows()
+    )
+    if len(found):
+        table(["head", "relation", "tail", measure], rows, numeric=1)
+    say(f"Wrote {counted(len(found), 'fact')} to {out}.")
 
 
 def suggestions(found: "pd.DataFrame", asked: str) -> None:
     if found.empty:
-        _say(f"Nothing to suggest: every possible {asked} is a known answer.")
+        say(f"Nothing to suggest: every possible {asked} is a known answer.")
         return
     first = found.iloc[0]
     question = (
         "?" if role == asked else first[f"{role}_name"] for role in ("head", "relation", "tail")
     )
-    _say(f"({', '.join(question)})")
+    say(f"({', '.join(question)})")
     rows = (
         [
-            _named(row[asked], row[f"{asked}_name"]),
+            named(row[asked], row[f"{asked}_name"]),
             f"{row['probability']:.3f}",
             f"{row['score']:.2f}",
         ]
         for _, row in found.iterrows()
     )
-    _table([asked, "probability", "score"], rows, numeric=2)
+    table([asked, "probability", "score"], rows, numeric=2)
     if "paths" in found:
         _reasons(found, asked)
 
 
 def _reasons(found: "pd.DataFrame", asked: str) -> None:
-    _say("Why: what the score loses without a path's facts, and the log-share without a modality.")
+    say("Why: what the score loses without a path's facts, and the log-share without a modality.")
     for _, row in found.iterrows():
-        _say("")
-        _say(_named(row[asked], row[f"{asked}_name"]))
+        say("")
+        say(named(row[asked], row[f"{asked}_name"]))
         for weight, path in zip(row["path_weights"], row["path_names"], strict=True):
-            _say(f"  {weight:+6.2f}  {path}")
+            say(f"  {weight:+6.2f}  {path}")
         if not row["paths"]:
-            _say("          no path raised this score")
+            say("          no path raised this score")
         for modality, weight in row["modality_weights"].items():
-            _say(f"  {weight:+6.2f}  {MODALITY_WORDS[modality]}")
+            say(f"  {weight:+6.2f}  {MODALITY_WORDS[modality]}")
 
 
 def rules(found: "pd.DataFrame") -> None:
     if found.empty:
-        _say("No rule was found: no kind of path joins the ends of two such facts.")
+        say("No rule was found: no kind of path joins the ends of two such facts.")
         return
     rows = (
         [row.body_name, row.relation_name, f"{row.support:,}", f"{row.confidence:.3f}"]
         for row in found.itertuples()
     )
-    _table(["path", "suggests", "support", "confidence"], rows, numeric=2)
+    table(["path", "suggests", "support", "confidence"], rows, numeric=2)
 
 
 def demo(result: "Demo") -> None:
-    _say("Questions about facts that the model never saw, drawn at random (✓ is right):")
+    say("Questions about facts that the model never saw, drawn at random (✓ is right):")
     rows = []
     for found in result.questions:
         first = found.iloc[0]
@@ -140,11 +173,12 @@ def demo(result: "Demo") -> None:
         is_emoji = ":" not in first["head"]
         subject = f"{first['head']} {first['head_name']}" if is_emoji else first["head_name"]
         rows.append([subject, first["relation_name"], ", ".join(answers)])
-    _table(["entity", "relation", "best three suggestions"], rows, numeric=0)
-    _say("On all test facts, heads and tails:")
+    table(["entity", "relation", "best three suggestions"], rows, numeric=0)
+    say("On all test facts, heads and tails:")
     runs = {"structure only": result.structure_only, "+ texts and pictures": result.run}
-    metrics({name: run.record["metrics"]["test"] for name, run in runs.items()}, relations=False)
+    metrics({name: run.record["metrics"]["test"] for name, run in runs.items()}, parts=False)
     _next_step(result.run, ["--relation", "tag", "--tail", "tag:sad", "--explain"])
+    say(f"The report, with pictures of its suggestions, is {result.report}")
 
 
 def _next_step(run: "Run", question: list[str] | None = None) -> None:
@@ -156,30 +190,5 @@ def _next_step(run: "Run", question: list[str] | None = None) -> None:
         "--relation",
         graph.relations.ids[relation],
     ]
-    _say(f"The run is in {run.path}. Ask it:")
-    _say("  " + shlex.join(["mmkg", "predict", str(run.path), *question]))
-
-
-def _named(id_: str, name: str) -> str:
-    return name if name == id_ else f"{name} ({id_})"
-
-
-def _shown(text: str) -> str:
-    """Escapes what the terminal's encoding lacks, such as emoji in a Windows pipe."""
-    encoding = sys.stdout.encoding or "utf-8"
-    return printable(text).encode(encoding, "backslashreplace").decode(encoding)
-
-
-def _say(text: str) -> None:
-    print(_shown(text))
-
-
-def _table(header: Sequence[str], rows: Iterable[Sequence[str]], numeric: int) -> None:
-    """The last `numeric` columns are set flush right. Only a terminal gets wrapped lines."""
-    table = Table(box=box.SIMPLE_HEAD)
-    for at, title in enumerate(header):
-        is_numeric = at >= len(header) - numeric
-        table.add_column(title, justify="right" if is_numeric else "left", overflow="fold")
-    for row in rows:
-        table.add_row(*(Text(_shown(cell)) for cell in row))
-    Console(width=None if sys.stdout.isatty() else UNLIMITED_WIDTH).print(table)
+    say(f"The run is in {run.path}. Ask it:")
+    say("  " + shlex.join(["mmkg", "predict", str(run.path), *question]))

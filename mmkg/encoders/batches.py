@@ -31,7 +31,8 @@ def encode_texts(encoder: TextEncoder, texts: Iterable[str]) -> dict[str, Featur
     # Texts of like length share a batch, so that little of it is padding.
     lacking = _lacked_by_any(text_of.keys() - found.keys())
     lengths = dict(zip(lacking, encoder.lengths([text_of[key] for key in lacking]), strict=True))
-    missing, fresh = processes.own_share(sorted(lacking, key=lengths.__getitem__)), {}
+    missing = processes.own_share(sorted(lacking, key=lengths.__getitem__))
+    fresh: dict[str, Features] = {}
     for keys in _batches(missing, TEXT_BATCH, "text"):
         fresh |= _store(cache, keys, encoder([text_of[key] for key in keys]))
     for share in processes.from_all(fresh):
@@ -59,7 +60,8 @@ def encode_pictures(
 
     # A batch is filled with readable pictures only. Batches are then the same after an
     # interruption as without one, and so is the rounding of every feature.
-    pictures, fresh, damaged = {}, {}, []
+    pictures, damaged = {}, []
+    fresh: dict[str, Features] = {}
     decoded = _ahead(_first_readable, missing.values())
     for number, (key,) in enumerate(_batches(list(missing), 1, "picture"), 1):
         picture, errors = next(decoded)
@@ -81,7 +83,7 @@ def _lacked_by_any(keys: set[str]) -> list[str]:
 
 
 def _first_readable(paths: list[str]) -> tuple[Image | None, list[str]]:
-    errors = []
+    errors: list[str] = []
     for path in paths:
         try:
             return read_picture(path), errors

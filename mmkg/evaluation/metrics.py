@@ -19,6 +19,15 @@ def summarise(ranks: Tensor, at: tuple[int, ...] = (1, 3, 10)) -> dict[str, floa
     return {"mrr": mrr, "mr": ranks.mean().item(), **hits, "queries": len(ranks)}
 
 
+def popularity(data: Dataset) -> ScoreAll:
+    """The baseline that ranks an entity by how often it answers the relation in training."""
+    _, relation, answer = as_queries(data.train).T
+    shape = 2 * len(data.graph.relations), len(data.graph.entities)
+    cells, ones = torch.stack([relation, answer]), torch.ones(len(answer))
+    counts = torch.sparse_coo_tensor(cells, ones, shape, check_invariants=False).coalesce()
+    return lambda _, asked: counts.index_select(0, asked).to_dense()
+
+
 def asked_facts(data: Dataset, split: str, most: int | None = None) -> Tensor:
     """The held-out facts of a split, or a fixed sample of `most` of them."""
     if reason := data.why_no_figure(split):

@@ -30,7 +30,7 @@ def adapt(towers: nn.Module, settings: FormerSettings) -> Any:
         use_rslora=kind == "rslora",
         use_dora=kind == "dora",
     )
-    adapted = get_peft_model(towers, config)  # type: ignore[arg-type]
+    adapted = get_peft_model(towers, config)
     for name, parameter in adapted.named_parameters():
         if kind == "lora-fa" and "lora_A" in name:
             parameter.requires_grad_(False)

@@ -95,7 +95,7 @@ def _blocks(model: Any, layers: Sequence[Any]) -> list[Block]:
         sizes = width, heads or layer.attn.num_heads, hidden, layout != "bert"
         eps = layer.get_submodule(_LAYOUTS[layout][3]).eps
         probe = torch.randn(1, 4, width, generator=torch.Generator().manual_seed(0))
-        wanted = layer(probe)
+        wanted = layer(probe)[0] if layout == "flava" else layer(probe)
         block, errors = Block(Shape(*sizes, eps=eps)), {}
         block.load_state_dict(weights)
         for activation in ACTIVATIONS:
@@ -112,7 +112,7 @@ def _renamed(layer: nn.Module) -> tuple[str, dict[str, Tensor]]:
     state = {name.replace("in_proj_", "in_proj."): x for name, x in layer.state_dict().items()}
     for layout, names in _LAYOUTS.items():
         if all(f"{name}.{kind}" in state for name in names for kind in ("weight", "bias")):
-            weights = {}
+            weights: dict[str, Tensor] = {}
             for kind in ("weight", "bias"):
                 found = [state[f"{name}.{kind}"] for name in names]
                 if len(found) < len(_PARTS):

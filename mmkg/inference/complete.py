@@ -41,7 +41,7 @@ def complete(stages: Stages, calibration: Calibration, scope: Scope) -> pd.DataF
     data, num_relations = stages.data, stages.first.num_relations
     size, train = stages.graph.num_nodes, data.train
     features = stages.rankers.get("features")
-    sense = Sense(train, size, num_relations, features and features.x.cpu())
+    sense = Sense(train, size, num_relations, features.x.cpu() if features else None)
     known = train
     if scope.hides_held_out:
         known = data.of_trained_relations(torch.cat(list(data.splits.values())))
@@ -112,7 +112,8 @@ class _Best:
 
     def __init__(self, k: int) -> None:
         self.k = k
-        self.table = self._rows(*torch.zeros(3, 0, dtype=torch.long), torch.zeros(0))
+        none = torch.zeros(0, dtype=torch.long)
+        self.table = self._rows(none, none, none, none)
 
     @property
     def floor(self) -> float:

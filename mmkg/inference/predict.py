@@ -82,6 +82,7 @@ class Predictor:
             score=scores[0, best].tolist(),
             probability=probabilities[0, best].tolist(),
         )
+        found.attrs["asked"] = next(role for role in ROLES if role not in given)
         if not explain:
             return found
         return found.assign(**self._explanations(asked, query, best.tolist(), head is None))

@@ -31,7 +31,8 @@ class Sense:
     ) -> None:
         self.shape, self.features = (size, num_relations), features
         self.answers = _counts(facts, self.shape)
-        together, at_least = torch.zeros(num_relations, num_relations), 0
+        together = torch.zeros(num_relations, num_relations)
+        at_least = torch.zeros(COUNTED_ANSWERS + 1, num_relations)
         for rows in self.passes(torch.arange(size)):
             counts = _dense(self.answers, rows)
             has = counts.sign()
@@ -40,7 +41,7 @@ class Sense:
         self.holders = together.diagonal().clamp(min=1)
         self.given_other = together / self.holders.unsqueeze(1)
         # Row n: of the entities with n answers or more, the share that have more than n.
-        going_on = torch.as_tensor(at_least)[1:] / torch.as_tensor(at_least)[:-1].clamp(min=1)
+        going_on = at_least[1:] / at_least[:-1].clamp(min=1)
         self.continuation = F.pad(going_on, (0, 0, 1, 0), value=1)
         self.sizes = torch.bincount(as_queries(facts)[:, 1], minlength=num_relations).float()
         self.placed = self.answers.indices()[0].unique()

@@ -110,12 +110,12 @@ def _fresh_scores(stages: Stages, judged: Tensor, hidden: Tensor) -> Tensor:
         flat = prepared(model, flatten(rest.graph, stages.modalities).to(device))
         task = LinkTask(model, flat, Validation(rest, 1, device), settings)
         Trainer(model, task, settings).fit(started, f"Training without fold {own + 1} of {FOLDS}")
-        x = Ranker(model, flat).x
+        ranker = Ranker(model, flat)
         for rows in (fold[hidden] == own).nonzero().flatten().split(128):
             head, relation, tail = judged[rows].to(device).T.contiguous()
             with torch.no_grad():
                 sides = (head, 2 * relation, tail), (tail, 2 * relation + 1, head)
-                both = [model.score(x, *side).diagonal() for side in sides]
+                both = [ranker.model.score(ranker.x, *side).diagonal() for side in sides]
             scores[rows] = torch.stack(both, 1).cpu()
     return scores
 

@@ -12,14 +12,14 @@ class RowAdagrad(torch.optim.Adagrad):
     """The same updates and state as torch's. A sparse gradient takes one pass over its rows."""
 
     @torch.no_grad()
-    def step(self, closure: Any = None) -> None:
+    def step(self, closure: Any = None) -> Any:
         for group in self.param_groups:
             for table in group["params"]:
                 if table.grad is not None and table.grad.is_sparse:
                     grad, table.grad = table.grad.coalesce(), None
                     arrays = table, self.state[table]["sum"], grad.indices()[0], grad.values()
                     _update(*(x.detach().numpy() for x in arrays), group["lr"], group["eps"])
-        super().step()
+        return super().step(closure)
 
 
 @vectorised

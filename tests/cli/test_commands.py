@@ -3,25 +3,8 @@ import shlex
 import subprocess
 import sys
 
-import pytest
-
 import mmkg
-from mmkg.cli.app import main
 from tests.graphs import SHOP, drawing, grouped_facts, write_rows
-
-
-@pytest.fixture
-def cli(monkeypatch, capsys):
-    def run(*arguments, code=0):
-        capsys.readouterr()
-        monkeypatch.setattr(sys, "argv", ["mmkg", *map(str, arguments)])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        printed = capsys.readouterr()
-        assert stop.value.code == code, printed.err
-        return printed.out if code == 0 else printed.err
-
-    return run
 
 
 def test_inspect_prints_counts(cli, grouped_file):

@@ -3,7 +3,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
-import transformers
 
 import mmkg
 from mmkg.encoders.cache import FeatureCache
@@ -11,19 +10,7 @@ from mmkg.encoders.image import ImageEncoder
 from mmkg.encoders.numbers import encode_numbers
 from mmkg.encoders.text import TextEncoder
 from tests.graphs import SHOP, drawing, grouped_facts, write_rows
-
-
-def save_tiny_vit(folder):
-    config = transformers.ViTConfig(
-        hidden_size=16,
-        num_hidden_layers=2,
-        num_attention_heads=2,
-        intermediate_size=16,
-        image_size=64,
-    )
-    transformers.ViTModel(config).save_pretrained(folder)
-    transformers.ViTImageProcessor(size={"height": 64, "width": 64}).save_pretrained(folder)
-    return str(folder)
+from tests.towers import save_tiny_vit
 
 
 @pytest.fixture
@@ -142,5 +129,5 @@ def test_a_damaged_cache_is_named():
 
 def test_numbers_become_quantiles_with_a_flag():
     numbers = torch.tensor([[1.0], [2.0], [3.0], [1e30], [math.nan]], dtype=torch.float64)
-    features = encode_numbers(numbers, torch.ones(5, dtype=torch.bool))
+    features = encode_numbers(numbers, numbers)
     assert features.tolist() == [[-0.75, 1], [-0.25, 1], [0.25, 1], [0.75, 1], [0, 0]]

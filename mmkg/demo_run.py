@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass
+from pathlib import Path
 
 import pandas as pd
 import torch
@@ -11,6 +12,7 @@ from mmkg.api.run import Run
 from mmkg.api.train import train
 from mmkg.console import note
 from mmkg.datasets.named import fetch
+from mmkg.report.page import write_report
 from mmkg.store.cache_home import cache_home
 
 QUESTIONS = 12
@@ -22,6 +24,7 @@ class Demo:
     structure_only: Run
     questions: list[pd.DataFrame]
     """The best suggestions for test questions drawn at random. `held_out` marks the right ones."""
+    report: Path
 
 
 def demo(out: str | os.PathLike[str] | None = None, *, overwrite: bool = False) -> Demo:
@@ -34,7 +37,7 @@ def demo(out: str | os.PathLike[str] | None = None, *, overwrite: bool = False) 
         out, overwrite = cache_home() / "demo-run", True
     run = train(data, out, overwrite=overwrite)
     note("Now the same without texts and pictures, to compare.")
-    return Demo(run, train(data, modalities="structure"), _sample_questions(run))
+    return Demo(run, train(data, modalities="structure"), _sample_questions(run), write_report(run))
 
 
 def _sample_questions(run: Run) -> list[pd.DataFrame]:

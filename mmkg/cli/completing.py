@@ -1,0 +1,83 @@
+"""The commands that take a trained run further: add, complete and report."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+import mmkg
+from mmkg.cli import options, render
+from mmkg.cli.terminal import say
+
+app = typer.Typer()
+
+
+def _names(name: str, text: str) -> Any:
+    return typer.Option(name, help=f"{text} An id or a name; may be repeated.")
+
+
+@app.command()
+def add(
+    context: typer.Context,
+    run: options.RunPath,
+    folder: Annotated[Path, typer.Argument(help="New entities, pictures and facts, as in DATA.")],
+    out: options.Out,
+    overwrite: options.Overwrite = False,
+    device: options.Device = None,
+    columns: options.Columns = None,
+    separator: options.Separator = None,
+    encoding: options.Encoding = None,
+    sheet: options.Sheet = None,
+    decimal: options.Decimal = None,
+    images: options.Images = None,
+    allow_folders: options.AllowFolders = None,
+) -> None:
+    """Take new entities and facts into a run, without training it again."""
+    reading = options.given(context, *options.READING)
+    render.added(mmkg.add(run, folder, out, overwrite=overwrite, device=device, **reading))
+
+
+@app.command()
+def complete(
+    context: typer.Context,
+    run: options.RunPath,
+    out: Annotated[Path, typer.Option(help="A .csv, .xlsx or .nt file.")],
+    k: Annotated[int, typer.Option("-k", help="How many facts.")] = 1000,
+    suspect: Annotated[
+        bool, typer.Option("--suspect", help="List the known facts that look most wrong instead.")
+    ] = False,
+    relations: Annotated[list[str] | None, _names("--relation", "Only this relation.")] = None,
+    entities: Annotated[list[str] | None, _names("--entity", "Only facts about this.")] = None,
+    candidates: Annotated[list[str] | None, _names("--candidate", "Only this as answer.")] = None,
+    least_probability: Annotated[float | None, typer.Option(help="From 0 to 1.")] = None,
+    exclude_known: Annotated[
+        Literal["all", "train"] | None, typer.Option(help="Which supplied facts to hide: all.")
+    ] = None,
+    questions: Annotated[int | None, typer.Option(help="The most to ask: 40,000.")] = None,
+    overwrite: options.Overwrite = False,
+    device: options.Device = None,
+) -> None:
+    """Write the likeliest missing facts of the whole graph, with probabilities and reasons."""
+    from mmkg.api.storage import load_links
+
+    limits = options.given(context, "candidates", "least_probability", "exclude_known", "questions")
+    if suspect and limits:
+        raise mmkg.InputError("--suspect can be limited by -k, --relation and --entity only.")
+    if exclude_known == "all":
+        del limits["exclude_known"]
+    loaded = load_links(run, device)
+    ask: Any = loaded.suspect if suspect else loaded.complete
+    found = ask(k, out, relations=relations, entities=entities, overwrite=overwrite, **limits)
+    render.written(found, out)
+
+
+@app.command()
+def report(
+    run: options.RunPath,
+    out: Annotated[Path | None, typer.Option(help="By default RUN/report.html.")] = None,
+    overwrite: options.Overwrite = False,
+    device: options.Device = None,
+) -> None:
+    """Write one page, which works offline, with the run's figures and suggestions."""
+    page = mmkg.write_report(mmkg.load(run, device=device), out, overwrite=overwrite)
+    say(f"The report is {page}")

@@ -1,0 +1,55 @@
+"""The results of analogy runs on standard output."""
+
+import shlex
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from mmkg.cli.terminal import named, say, table
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from mmkg.api.analogy_run import AnalogyRun
+
+FIGURES = {"mrr": "MRR", **{f"hits@{k}": f"Hits@{k}" for k in (1, 3, 5, 10)}}
+CONTROLS = {"look_up": "look-up table", "shuffled_examples": "shuffled examples"}
+READ_AS = {"entity": "an entity", "text": "a text", "picture": "a picture"}
+
+
+def metrics(split: str, figures: Mapping[str, Any]) -> None:
+    rankers = {split: figures} | {name: figures[k] for k, name in CONTROLS.items() if k in figures}
+    rows = (
+        [name, part, *(f"{row[key]:.3f}" for key in FIGURES), f"{row['queries']:,}"]
+        for name, own in rankers.items()
+        for part, row in {"all": own, "seen": own["seen"], "novel": own["novel"]}.items()
+        if row["queries"]
+    )
+    table(["", "pairs", *FIGURES.values(), "queries"], rows, numeric=6)
+    say("A pair of C and its answer is seen if training shows it. Novel pairs measure reasoning.")
+
+
+def trained(run: "AnalogyRun") -> None:
+    if figures := run.record["metrics"]["test"]:
+        metrics("test", figures)
+    else:
+        say("There is no accuracy figure: too few facts could be held out.")
+    ids = run.data.graph.entities.ids
+    given = [ids[at] for at in run.solver.analogies.questions["train"].given[0].tolist()]
+    options_end = ["--"] * any(id_.startswith("-") for id_ in given)
+    say(f"The run is in {run.path}. Ask it:")
+    say("  " + shlex.join(["mmkg", "analogy", "solve", str(run.path), *options_end, *given]))
+
+
+def answers(found: "pd.DataFrame", given: Sequence[str]) -> None:
+    forms = found.attrs["read_as"]
+    a, b, c = (f"{text} ({READ_AS[form]})" for text, form in zip(given, forms, strict=True))
+    say(f"{a} is to {b} as {c} is to ?")
+    first = found.iloc[0]
+    if first["relation"] is not None:
+        relation = f"{'the inverse of ' if first['backwards'] else ''}{first['relation_name']}"
+        say(f"The relation seems to be: {relation} ({first['relation_probability']:.0%})")
+    rows = (
+        [named(row.answer, row.answer_name), "known fact" * row.known, f"{row.score:.2f}"]
+        for row in found.itertuples()
+    )
+    table(["answer", "", "score"], rows, numeric=1)

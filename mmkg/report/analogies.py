@@ -1,0 +1,87 @@
+"""The content of an analogy run's page."""
+
+import torch
+
+from mmkg.analogy.metrics import HITS, ranks_of
+from mmkg.analogy.questions import FORMS, PICTURE, Questions
+from mmkg.analogy.things import pose
+from mmkg.api.analogy_run import AnalogyRun
+from mmkg.evaluation.metrics import summarise
+from mmkg.graph.audit import audit
+from mmkg.graph.facts import degrees
+from mmkg.report.content import Card, Content, Step, by_degree, grouped, learning_curves
+
+CARDS = 100
+
+
+def analogy_content(run: AnalogyRun) -> Content:
+    analogies, data = run.solver.analogies, run.data
+    content = Content("Analogies", charts=learning_curves(run.record["history"]))
+    content.warnings = [*data.warnings, *(audit(data)["warnings"] if analogies.is_drawn else ())]
+    asked, stored = analogies.questions["test"], run.record["metrics"]["test"]
+    if not stored:
+        content.notes.append("There is no accuracy figure: too few facts could be held out.")
+        return content
+
+    others = analogies.other_answers("train", "valid", "test")
+    counts = torch.bincount(analogies.pairs[:, 2], minlength=len(data.graph.entities)).float()
+    popular = counts[analogies.candidates]
+    ranks = ranks_of(run.solver.scorer(cross_validated=False), asked, analogies, others)
+    baseline = ranks_of(lambda some: popular.repeat(len(some), 1), asked, analogies, others)
+    rows = {
+        "this run": stored,
+        "this run, seen pairs": stored["seen"],
+        "this run, novel pairs": stored["novel"],
+        "with shuffled examples": stored["shuffled_examples"],
+        "look-up table": stored["look_up"],
+        "popularity baseline": summarise(baseline, HITS),
+    }
+    content.figures = {label: row for label, row in rows.items() if row["queries"]}
+    content.notes.append(
+        f"On {len(asked):,} test questions, among {len(analogies.candidates):,} candidates. A pair "
+        "of C and its answer is seen if training shows it, so the novel pairs measure reasoning. "
+        "The baseline ranks by how often an entity is an answer in training."
+    )
+    form = pose(run.solver.graph, asked)[2].form.cpu()
+    degree = degrees(data.train, len(counts))[asked.given[:, 2]]
+    content.bars = [
+        grouped(
+            "Accuracy by modality", "By the form in which C is given.", form, FORMS, ranks, baseline
+        ),
+        by_degree(degree, ranks, baseline),
+    ]
+    if analogies.is_drawn:
+        names, relation = data.graph.relations.names, asked.relation // 2
+        by_relation = grouped(
+            "Accuracy by relation", "Most queries first.", relation, names, ranks, baseline, True
+        )
+        content.bars.insert(0, by_relation)
+    content.gallery_title = "Test analogies"
+    content.gallery_note = "Drawn at random: C with the run's best answer, and then the example."
+    content.cards = _cards(run, asked.sample(CARDS))
+    return content
+
+
+def _cards(run: AnalogyRun, asked: Questions) -> list[Card]:
+    analogies, graph, cards = run.solver.analogies, run.data.graph, []
+    posed = pose(run.solver.graph, asked)
+    scores, chances = run.solver(posed)
+    others = analogies.other_answers("train", "valid", "test")
+    row, column = others.of(asked.given[:, 2], asked.relation)
+    is_other = column != asked.answer[row]
+    scores[row[is_other], column[is_other]] = -torch.inf
+    for at, best in enumerate(analogies.candidates[scores.argmax(1)].tolist()):
+        a, b, c = (
+            (int(asked.given[at, place]), bool(things.form[at] == PICTURE))
+            for place, things in enumerate(posed)
+        )
+        name, backwards = "is to", False
+        if chances is not None:
+            relation, backwards = int(chances[at].argmax()) // 2, bool(chances[at].argmax() % 2)
+            name = graph.relations.names[relation]
+        wanted = int(asked.answer[at])
+        remark = "as" if best == wanted else f"(the answer is {graph.entities.names[wanted]}) as"
+        chain = [Step(c[0], picture_only=c[1]), Step(best, name, backwards)]
+        example = [Step(a[0], picture_only=a[1]), Step(b[0], name, backwards, b[1])]
+        cards.append(Card(chain, "right" if best == wanted else "missed", remark, example))
+    return cards

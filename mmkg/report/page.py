@@ -1,0 +1,72 @@
+"""One self-contained page."""
+
+import base64
+import hashlib
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import jinja2
+
+from mmkg.api.run import Run
+from mmkg.errors import InputError
+from mmkg.graph.mkg import ENTITY
+from mmkg.io.export import writable
+from mmkg.report import charts
+from mmkg.report.links import link_content
+from mmkg.store.atomic import write_atomically
+
+if TYPE_CHECKING:
+    from mmkg.api.analogy_run import AnalogyRun
+
+COLUMNS = {"mrr": "MRR", "hits@1": "Hits@1", "hits@3": "Hits@3", "hits@10": "Hits@10"}
+
+
+def write_report(
+    run: "Run | AnalogyRun", out: str | os.PathLike[str] | None = None, *, overwrite: bool = False
+) -> Path:
+    """Write the page to `out`; by default over `report.html` in the run's folder."""
+    if out is None:
+        if run.path is None:
+            raise InputError("This run has no folder. Say where the report goes.")
+        out, overwrite = run.path / "report.html", True
+    file = writable(out, overwrite, (".html", ".htm"))
+    try:
+        write_atomically(file, _rendered(run).encode(errors="replace"))
+    except OSError as error:
+        raise InputError(f"{file} cannot be written: {error.strerror}.") from error
+    return file
+
+
+def _rendered(run: "Run | AnalogyRun") -> str:
+    if isinstance(run, Run):
+        content = link_content(run)
+    else:
+        from mmkg.report.analogies import analogy_content
+
+        content = analogy_content(run)
+    loader = jinja2.PackageLoader("mmkg.report")
+    templates = jinja2.Environment(
+        loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
+    )
+    script = loader.get_source(templates, "search.js")[0]
+    graph = run.data.graph
+    shown = {step.entity for card in content.cards for step in (*card.chain, *card.reason)}
+    files = {entity: graph[ENTITY].thumbnails[entity] for entity in sorted(shown)}
+    return templates.get_template("page.html").render(
+        content=content,
+        record=run.record,
+        name=run.path.resolve().name if run.path else "",
+        entities=graph.entities,
+        relations=len(graph.relations),
+        facts={split: len(facts) for split, facts in run.data.splits.items()},
+        thumbnails={entity: _base64(file) for entity, file in files.items() if file},
+        columns=COLUMNS,
+        frame=charts,
+        script=script,
+        script_digest=_base64(hashlib.sha256(script.encode()).digest()),
+    )
+
+
+def _base64(content: bytes) -> str:
+    return base64.b64encode(content).decode()
