@@ -1,0 +1,112 @@
+"""Each tuned path beside a plain reference."""
+
+import copy
+
+import pytest
+import torch
+import torch.nn.functional as F
+from hypothesis import given
+from hypothesis import strategies as st
+
+import mmkg
+from mmkg.api.plan import Plan
+from mmkg.graph.mkg import flatten
+from mmkg.models.recipes import RECIPES
+from mmkg.nn import ComplEx, product_loss
+from mmkg.store import mapped
+from mmkg.training import learner
+from mmkg.training.batches import BatchMaker
+from mmkg.training.objective import batch_loss
+from mmkg.training.protocol import prepared
+from mmkg.training.row_adagrad import RowAdagrad
+from tests.graphs import all_scores
+
+
+@given(st.integers(1, 9), st.integers(2, 7), st.integers(0, 99))
+def test_the_blocked_loss_and_its_gradients_are_the_plain_ones(monkeypatch, queries, size, seed):
+    monkeypatch.setattr(product_loss, "SCORES_PER_BLOCK", 1)
+    monkeypatch.setattr(product_loss, "LEAST_ROWS", 4)
+    torch.manual_seed(seed)
+    scorer, x = ComplEx(4, 3).double(), torch.randn(size, 4).double().requires_grad_()
+    for weights in scorer.parameters():
+        weights.data.normal_()
+    entity, answer = torch.randint(size, (2, queries))
+    relation, correction = torch.randint(3, (queries,)), torch.rand(size).double()
+    shift = correction.repeat(queries, 1).scatter_(1, answer[:, None], 0)
+    wanted = F.cross_entropy(scorer(x, entity, relation) + shift, answer)
+    found = scorer.softmax_loss(x, entity, relation, answer, correction)
+    torch.testing.assert_close(found, wanted)
+    inputs = [x, *scorer.parameters()]
+    torch.testing.assert_close(*(torch.autograd.grad(2 * own, inputs) for own in (found, wanted)))
+
+
+def test_updating_by_rows_is_adagrad():
+    dense = torch.nn.Embedding(20, 5)
+    sparse = copy.deepcopy(dense)
+    sparse.sparse = True
+    pairs = (
+        (dense, torch.optim.Adagrad(dense.parameters(), 0.3)),
+        (sparse, RowAdagrad(sparse.parameters(), 0.3)),
+    )
+    for rows in torch.randint(12, (6, 8)):
+        for table, optimizer in pairs:
+            table(rows).sin().sum().backward()
+            optimizer.step()
+            optimizer.zero_grad()
+    torch.testing.assert_close(sparse.weight, dense.weight)
+
+
+def test_a_run_is_the_same_by_rows_and_on_mapped_features(gallery, tiny, monkeypatch):
+    options = {"epochs": 1, "rank": 8, "rerank": False, **tiny}
+    plain = mmkg.train(gallery, **options)
+    monkeypatch.setattr(learner, "LEAST_SPARSE_ROWS", 50)
+    monkeypatch.setattr(mapped, "MOST_BYTES_IN_MEMORY", 1)
+    monkeypatch.setattr("mmkg.encoders.attach.ENTITIES_AT_ONCE", 30)
+    tuned = mmkg.train(gallery, **options)
+    assert tuned.model.encoder.embedding.sparse
+    assert not tuned.data.graph["entity"].x_image.untyped_storage().resizable()
+    torch.testing.assert_close(all_scores(tuned), all_scores(plain), atol=2e-2, rtol=1e-2)
+
+
+def step(gallery, tiny, name, device, **changes):
+    data = mmkg.load_dataset(gallery)
+    plan = Plan.make(data.graph, name, None, tiny | changes)
+    mmkg.encode(data.graph, **vars(plan.encoders))
+    model = RECIPES[name].build(data.graph, plan.modalities, plan.model)
+    batches = BatchMaker(
+        prepared(model, flatten(data.graph, plan.modalities)), model, plan.training
+    )
+    batches.device = torch.device(device)
+    batches.node_data = {name: x.to(device) for name, x in batches.node_data.items()}
+    return batch_loss(model.to(device), batches(torch.arange(8)), plan.training)
+
+
+@pytest.mark.parametrize("name", ["default", "distmult", "mlsff"])
+def test_a_step_never_reads_from_the_device(gallery, tiny, name):
+    """A tensor on the meta device has no values, so any step that waited for one would raise."""
+    loss = step(gallery, tiny, name, "meta")
+    loss.backward()
+    assert loss.is_meta
+
+
+@pytest.mark.parametrize("name", sorted(RECIPES.keys() - {"mlsff-paper"}))
+def test_every_model_takes_a_step_in_mixed_precision(gallery, tiny, name):
+    losses = []
+    for enabled in (False, True):
+        torch.manual_seed(0)
+        with torch.autocast("cpu", torch.bfloat16, enabled=enabled):
+            losses.append(step(gallery, tiny, name, "cpu"))
+        losses[-1].backward()
+    assert losses[1].item() == pytest.approx(losses[0].item(), rel=0.1)
+
+
+def test_what_cannot_fit_is_refused_at_once(grouped):
+    with pytest.raises(mmkg.InputError, match=r"GB of memory.*a lower rank"):
+        mmkg.train(grouped, rank=10**10)
+
+
+def test_a_large_graph_is_measured_on_a_sample(grouped, monkeypatch):
+    monkeypatch.setattr("mmkg.models.recipes.LARGE_GRAPH_ENTITIES", 100)
+    monkeypatch.setitem(mmkg.models.recipes.LARGE_GRAPH, "evaluated_facts", 5)
+    run = mmkg.train(grouped, model="complex", epochs=1)
+    assert (run.record["metrics"]["test"]["queries"], run.evaluate()["queries"]) == (10, 72)
