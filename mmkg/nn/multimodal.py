@@ -32,7 +32,7 @@ class IrrelevanceFilter(nn.Module):
         seen = (text @ picture.mT / text.size(2) ** 0.5).softmax(2) @ picture
         if self.fusion == "gate":
             gate = self.agreement(self.of_picture(seen) * self.of_text(text)).sigmoid()
-            mixed = torch.lerp(text, seen, gate)
+            mixed = torch.lerp(text, seen.to(text.dtype), gate.to(text.dtype))
         else:
             mixed = text + seen if self.fusion == "sum" else text * seen
         return mixed.where(has_picture, text)

@@ -55,7 +55,7 @@ class Scorer(nn.Module):
         if candidates is None:
             scores = self.match(queries, x)
             put = scores.scatter_ if self.SELF_SCORE_REPLACES else scores.scatter_add_
-            return put(1, entity.unsqueeze(1), own)
+            return put(1, entity.unsqueeze(1), own.to(scores.dtype))
         scores = self.match(queries, x.index_select(0, candidates))
         own = own if self.SELF_SCORE_REPLACES else own + scores
         return torch.where(candidates == entity.unsqueeze(1), own, scores)

@@ -39,7 +39,9 @@ def _answer_loss(model: Any, x: Tensor, batch: Batch) -> Tensor:
         views = model.training_scores(*asked, batch.candidates)
         return torch.stack([_misfit(scores, batch) for scores in views]).mean()
     is_plain = batch.labels is None and batch.candidates is None
-    if is_plain and hasattr(model, "softmax_loss") and not torch.is_autocast_enabled(x.device.type):
+    # The blocked loss is made for a CPU's cache, and for float32.
+    suits = x.is_cpu and not torch.is_autocast_enabled("cpu")
+    if is_plain and suits and hasattr(model, "softmax_loss"):
         loss = model.softmax_loss(*asked, batch.answer_column, batch.correction)
         if loss is not None:
             return loss

@@ -6,7 +6,7 @@ from tests.graphs import citizen_facts, dataset_of, grouped_facts, named, write_
 
 def test_a_final_fit_learns_all_facts_and_keeps_the_first_figures(tmp_path, cli):
     facts, options = citizen_facts(100, 20, 5), {"epochs": 3, "rank": 4}
-    write_rows(tmp_path / "data/train.tsv", facts[:-20])
+    write_rows(tmp_path / "data/train.tsv", [*facts[:-20], ("Ada", "born in", "city7")])
     write_rows(tmp_path / "data/test.tsv", [*facts[-20:], ("person0", "a new relation", "city0")])
     first = mmkg.train(tmp_path / "data", **options)
     mmkg.train(tmp_path / "data", tmp_path / "run", final=True, **options)
@@ -15,7 +15,7 @@ def test_a_final_fit_learns_all_facts_and_keeps_the_first_figures(tmp_path, cli)
     assert named(run.data, run.data.train) == named(first.data)
     assert run.predict("person0", "a new relation", k=1, exclude_known=False)["tail"][0] == "city0"
     assert "--final" in cli("evaluate", tmp_path / "run", code=2)
-    assert len(run.complete(3)) == 3
+    assert run.complete(1, relations="nationality").loc[0, "tail"] == "country2"
     assert "first fit" in mmkg.write_report(run).read_text("utf-8")
 
 

@@ -39,8 +39,7 @@ def test_only_sensible_and_unknown_facts_are_suggested(citizens):
     }
     assert born.isdisjoint(everything["head"])
     # The held-out facts count as well: with them, everybody has a birthplace and a nationality.
-    found = citizens.complete(30)
-    assert set(found["relation"]) <= {"knows"}
+    assert citizens.complete(30, relations=["born in", "nationality"]).empty
     for head, relation, tail in facts_in(everything):
         assert (head.rstrip("0123456789"), tail.rstrip("0123456789")) == KINDS[relation]
 
