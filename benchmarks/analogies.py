@@ -21,7 +21,7 @@ BACKBONES = {"mkgformer": "MKGformer", "flava": "FLAVA layout", "vilbert": "ViLB
 ADAPTERS = ("lora", "dora", "qlora", "lora-fa")
 SWEEP = (4, 8, 16, 32)
 PAPER = Case("MARS", {"model": "r-mkg"})
-CELL = PAPER.changed(pretraining_steps=8, max_steps=40, validation_facts=1)
+CELL = PAPER.changed(pretraining_steps=8, max_steps=40, validation_facts=1, evaluated_facts=1)
 KANJI = Case("kanji", {"time_limit": 480, "held_out_questions": 1000})
 
 CASES = {
@@ -73,6 +73,8 @@ def train(name: str, out: str) -> dict[str, Any]:
         "training_seconds": round(run.record["training_seconds"], 1),
         **run.record["metrics"],
     }
+    if "cell" in name:
+        figures |= {"valid": None, "test": run.evaluate(controls=False)}
     if case.data == "kanji":
         figures["test_as_pictures"] = run.evaluate(given="picture")
         figures["answer_seconds"] = answer_times(mmkg.load(out))

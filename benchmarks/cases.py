@@ -26,8 +26,8 @@ class Case:
 
 
 CASES = {
-    "fb15k-237": Case("FB15k-237", {"modalities": "structure,text", "time_limit": 600}),
-    "fb15k-237-numbers": Case("FB15k-237", {"time_limit": 600}),
+    "fb15k-237": Case("FB15k-237", {"modalities": "structure,text", "time_limit": 900}),
+    "fb15k-237-numbers": Case("FB15k-237", {"time_limit": 900}),
     "fb15k-237-structure": Case("FB15k-237", {"modalities": "structure", "time_limit": 600}),
     "fb15k-237-mlsff": Case("FB15k-237", {"model": "mlsff", "epochs": 5}),
     "wn18": Case("WN18", {"time_limit": 300}),

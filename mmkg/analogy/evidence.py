@@ -1,80 +1,71 @@
 """All that the library knows for or against each candidate as the answer to an analogy."""
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
-from mmkg.analogy.likeness import Likeness, RelationGuesser
+from mmkg.analogy.likeness import Likeness, RelationGuesser, mean_cosine
 from mmkg.analogy.mart import FormerScorer
+from mmkg.analogy.mixer import Columns, mixed
 from mmkg.analogy.pairs import PairEvidence
 from mmkg.analogy.questions import Analogies
+from mmkg.analogy.resemblance import Resemblance
 from mmkg.analogy.things import Posed, Things
 from mmkg.graph.nodes import some_nodes
 from mmkg.rerank.evidence import log_shares
-from mmkg.rerank.questions import Questions as LinkQuestions
 from mmkg.rerank.stages import Stages
 
-Columns = dict[str, Tensor]
 RELATIONS_TRIED = 3
 LEAST_CHANCE = 0.05
 LEAST_LOG_SHARE = -16.0
-CROWD = 10
 
 
 class Evidence:
     def __init__(
         self, analogies: Analogies, former: FormerScorer, links: Stages, names: Tensor
     ) -> None:
-        self.former, self.links = former, links
-        self.candidates = analogies.candidates
+        self.former, self.links, self.is_drawn = former, links, analogies.is_drawn
         self.likeness = Likeness(former.model, links.graph, links.first.x, names)
         self.guess = RelationGuesser(analogies, links.first.num_relations)
         self.pairs = PairEvidence(analogies)
-        self.crowding = {
-            space: self._crowding(x)
-            for space, x in self.likeness.of_entities.items()
-            if space in ("text", "name")
-        }
+        self.resemblance = Resemblance(analogies, self.likeness, self.pairs, links.words)
 
     @torch.no_grad()
-    def __call__(self, posed: Posed, cross_validated: bool = False) -> tuple[Columns, Tensor]:
-        """Columns [Q, candidates] with like names for any input, and the relations' chances."""
-        a, b, c = posed
-        vectors = [self.likeness.vectors(things) for things in posed]
-        cosines = [self.likeness.cosines(own) for own in vectors]
-        like_a, like_b = (_mean_cosine(vectors[at], cosines[at]) for at in (0, 1))
-        chances = self.guess(a, b, like_a, like_b)
-        entities = torch.arange(like_a.size(1))
-        is_given = {
-            n: x.entity.cpu()[:, None] == entities for n, x in zip("abc", posed, strict=True)
-        }
+    def resemblances(self, posed: Posed) -> Columns:
+        return self.resemblance(posed, *self._compared(posed))
+
+    @torch.no_grad()
+    def __call__(
+        self, posed: Posed, weights: Tensor, cross_validated: bool
+    ) -> tuple[Columns, Tensor]:
+        """Columns [Q, candidates] with like names for any input, and the relations' chances.
+
+        `weights` [forms, columns] make one column of the resemblances.
+        """
+        (a, b, c), (vectors, cosines) = posed, self._compared(posed)
+        chances = self.guess(a, b, *(mean_cosine(vectors[at], cosines[at]) for at in (0, 1)))
+        entities = [things.entity.cpu() for things in posed]
+        is_a, is_b, is_c = (own[:, None] == torch.arange(self.pairs.size) for own in entities)
         columns = {
             **self._link_columns(c, chances, cross_validated),
-            **self.pairs(c.entity.cpu(), chances),
-            **{f"given/is {name}": flags for name, flags in is_given.items()},
-            "given/repeats the example": is_given["b"]
-            & (is_given["a"] & is_given["c"]).any(1, keepdim=True),
+            **self.pairs(entities[2], chances),
+            # Drawn training pairs are links themselves, so only held-out ones can weigh these.
+            **(self.pairs.links(entities[2]) if self.is_drawn else {}),
+            "given/is a": is_a,
+            "given/is b": is_b,
+            "given/is c": is_c,
+            "given/repeats the example": is_b & (is_a & is_c).any(1, keepdim=True),
         }
-        for space in vectors[0]:
-            to_a, to_b, to_c = (own[space] for own in cosines)
-            columns |= {
-                f"{space}/like a": to_a,
-                f"{space}/like b": to_b,
-                f"{space}/like c": to_c,
-                f"{space}/very like c": to_c.relu().square(),
-            }
-            if space in self.crowding:
-                columns[f"{space}/crowding"] = self.crowding[space].expand_as(to_c)
-        columns = {name: self._of_candidates(x).float() for name, x in columns.items()}
-        columns |= self._word_columns(c)
-        # Of course C is like itself. Whether it answers is left to its own flag.
-        others = 1 - columns["given/is c"]
-        columns = {
-            name: x * others if name.startswith((*vectors[0], "words")) else x
-            for name, x in columns.items()
+        columns = {name: self.resemblance.of_candidates(x).float() for name, x in columns.items()}
+        scores = {
+            "resemblance": mixed(self.resemblance(posed, vectors, cosines), weights[c.form.cpu()]),
+            "former": self.former(posed),
         }
-        columns["former/log share"] = self.former(posed).log_softmax(1).clamp(min=LEAST_LOG_SHARE)
-        return columns, chances
+        shares = {name: x.log_softmax(1).clamp(min=LEAST_LOG_SHARE) for name, x in scores.items()}
+        return columns | shares, chances
+
+    def _compared(self, posed: Posed) -> tuple[list[Columns], list[Columns]]:
+        vectors = [self.likeness.vectors(things) for things in posed]
+        return vectors, [self.likeness.cosines(own) for own in vectors]
 
     def _link_columns(self, c: Things, chances: Tensor, cross_validated: bool) -> Columns:
         """What the link predictor says of (C, relation, ?), averaged over the likely relations."""
@@ -99,28 +90,3 @@ class Evidence:
             for name, ranker in links.rankers.items():
                 add(name, own, ranker.for_strangers(nodes, relation[own].to(links.device)))
         return {f"links/{name}": x.log().clamp(min=LEAST_LOG_SHARE) for name, x in shares.items()}
-
-    def _word_columns(self, c: Things) -> Columns:
-        if not self.links.words:
-            return {}
-        entity = c.entity.cpu()
-        everyone = self.candidates.expand(len(entity), -1)
-        found = self.links.words(LinkQuestions.of(entity.clamp(min=0), entity, everyone))
-        return {name: torch.from_numpy(x) * (entity >= 0)[:, None] for name, x in found.items()}
-
-    def _of_candidates(self, x: Tensor) -> Tensor:
-        return x if x.size(1) == len(self.candidates) else x[:, self.candidates]
-
-    def _crowding(self, x: Tensor) -> Tensor:
-        """Some entities are near everything, so being near C says less of them."""
-        order = torch.randperm(len(self.candidates), generator=torch.Generator().manual_seed(0))
-        others = x[self.candidates[order[:4096]]]
-        nearest = (
-            (part @ others.T).topk(min(CROWD + 1, len(others))).values for part in x.split(4096)
-        )
-        return torch.cat([F.pad(own[:, 1:], (0, 1)).mean(1) for own in nearest])
-
-
-def _mean_cosine(vectors: Columns, cosines: Columns) -> Tensor:
-    spaces = torch.stack([x.any(1) for x in vectors.values()]).sum(0).clamp(min=1)
-    return torch.stack(list(cosines.values())).sum(0) / spaces.unsqueeze(1)

@@ -69,3 +69,9 @@ class RelationGuesser:
         chances = DOUBT * F.normalize(tally, p=1)
         chances[self.links.of(a.entity.cpu(), b.entity.cpu())] += 1
         return F.normalize(chances, p=1)
+
+
+def mean_cosine(vectors: dict[str, Tensor], cosines: dict[str, Tensor]) -> Tensor:
+    """Over the spaces in which each thing has a vector."""
+    spaces = torch.stack([x.any(1) for x in vectors.values()]).sum(0).clamp(min=1)
+    return torch.stack(list(cosines.values())).sum(0) / spaces.unsqueeze(1)

@@ -1,7 +1,7 @@
-"""A few weights over the evidence, fitted on validation questions. None belongs to an entity."""
+"""A few weights over the evidence, by softmax regression. None belongs to an entity."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -10,21 +10,21 @@ from torch import Tensor
 from mmkg.evaluation.calibration import minimised
 from mmkg.rerank.mixer import FOLDS
 
-# Where the weights start, and stay for lack of validation questions.
-PRIOR = {
-    "former/log share": 0.2,
-    "links/embedding": 0.4,
-    "links/features": 0.3,
-    "pairs/paired by this relation": 3.0,
-    "text/like c": 2.0,
-    "name/like c": 2.0,
-    "given/is a": -3.0,
-    "given/is b": -3.0,
-    "given/is c": -3.0,
-    "given/repeats the example": 8.0,
-}
-PRECISION = 3.0
+Columns = dict[str, Tensor]
 RIVALS = 96
+
+
+@dataclass(frozen=True)
+class Prior:
+    """Where the weights start, and stay for lack of questions. They are drawn towards it with this
+    `precision`, in units of each input's spread but at least `least_spread`."""
+
+    weights: Mapping[str, float]
+    precision: float
+    least_spread: float
+
+    def of(self, names: Iterable[str]) -> Tensor:
+        return torch.tensor([self.weights.get(name, 0.0) for name in names])
 
 
 @dataclass(frozen=True)
@@ -42,9 +42,10 @@ class Examples:
         answer: Tensor,
         others: tuple[Tensor, Tensor],
         asker: Tensor,
+        prior: Prior,
     ) -> "Examples":
         """Each answer, its strongest rivals and a sample of the rest. `others` are no rivals."""
-        strength = mixed(columns, prior_of(list(columns)).expand(len(answer), -1))
+        strength = mixed(columns, prior.of(columns).expand(len(answer), -1))
         strength[others] = -torch.inf
         strength.scatter_(1, answer.unsqueeze(1), -torch.inf)
         strong = strength.topk(min(RIVALS, strength.size(1)))
@@ -61,10 +62,6 @@ class Examples:
         return cls(x, torch.cat(correction, 1), asker)
 
 
-def prior_of(names: Sequence[str]) -> Tensor:
-    return torch.tensor([PRIOR.get(name, 0.0) for name in names])
-
-
 def mixed(columns: Mapping[str, Tensor], weights: Tensor) -> Tensor:
     """Scores [Q, candidates], by each question's own weights [Q, inputs]."""
     scores = torch.zeros(next(iter(columns.values())).shape)
@@ -78,35 +75,32 @@ def fold_of(asker: Tensor) -> Tensor:
     return (asker * 2654435761 >> 7) % FOLDS
 
 
-def fit_weights(parts: Sequence[Examples], names: Sequence[str]) -> Tensor:
-    """[folds + 1, inputs]: the weights without each fold, then those from all questions."""
+def fit_weights(
+    parts: Sequence[Examples], names: Sequence[str], prior: Prior, without_folds: bool
+) -> Tensor:
+    """Rows of weights: `without_folds`, one without each fold; and last, one from all questions."""
+    folds = range(0 if without_folds else FOLDS, FOLDS + 1)
     if not parts:
-        return prior_of(names).repeat(FOLDS + 1, 1)
+        return prior.of(names).repeat(len(folds), 1)
     x, correction, asker = map(
         torch.cat, zip(*(vars(part).values() for part in parts), strict=True)
     )
     # MARS repeats a pair with many examples. Together they are one piece of evidence.
     share = 1 / torch.bincount(asker)[asker]
-    folds = fold_of(asker)
-    return torch.stack(
-        [
-            _fitted(x, correction, share * (folds != fold), prior_of(names))
-            for fold in range(FOLDS + 1)
-        ]
-    )
+    shares = (share * (fold_of(asker) != fold) for fold in folds)
+    return torch.stack([_fitted(x, correction, own, prior.of(names), prior) for own in shares])
 
 
-def _fitted(x: Tensor, correction: Tensor, share: Tensor, prior: Tensor) -> Tensor:
-    """Softmax regression, drawn towards the prior in units of each input's spread."""
-    scale = 1 / x.flatten(0, 1).std(0).nan_to_num().clamp(min=0.1)
+def _fitted(x: Tensor, correction: Tensor, share: Tensor, start: Tensor, prior: Prior) -> Tensor:
+    scale = 1 / x.flatten(0, 1).std(0).nan_to_num().clamp(min=prior.least_spread)
 
     def loss(change: Tensor) -> Tensor:
-        scores = x @ (prior + scale * change) + correction
+        scores = x @ (start + scale * change) + correction
         scores = (scores - scores.detach().amax(1, keepdim=True)).clamp(min=-60)
         misfit = -(share * scores.log_softmax(1)[:, 0]).sum()
-        return (misfit + PRECISION * change.square().sum()) / share.sum().clamp(min=1)
+        return (misfit + prior.precision * change.square().sum()) / share.sum().clamp(min=1)
 
-    return prior + scale * minimised(loss, torch.zeros_like(prior))
+    return start + scale * minimised(loss, torch.zeros_like(start))
 
 
 def _only_where(values: Tensor, wanted: Tensor | float) -> Tensor:

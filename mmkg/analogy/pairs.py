@@ -1,11 +1,14 @@
 """What the training pairs and the graph's links say of C and each entity."""
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from mmkg.analogy.questions import Analogies
 from mmkg.graph.answers import KnownAnswers
 from mmkg.graph.facts import as_queries
+
+SHARPNESS = 12.0
 
 
 class PairEvidence:
@@ -19,7 +22,11 @@ class PairEvidence:
             KnownAnswers(torch.stack([end, nothing, rows], 1), ask=lambda facts: facts)
             for end in (first, second)
         )
-        self.as_first, self.as_second = (torch.bincount(e, minlength=size) for e in (first, second))
+        self.partners = _matrix(first, second, size, size).bool().float()
+        self.answered = self.partners.T.coalesce()
+        self.as_first, self.as_second = (
+            torch.bincount(end, minlength=size) for end in self.partners.indices()
+        )
         relations = 2 * len(analogies.data.graph.relations)
         self.answers_by_relation = _matrix(second, pairs[:, 1], size, relations)
         source, _, target = as_queries(analogies.background).T
@@ -28,32 +35,46 @@ class PairEvidence:
 
     def __call__(self, c: Tensor, chances: Tensor) -> dict[str, Tensor]:
         """Columns [Q, entities]. `c` is -1 for a text or a picture, which has no pairs or links."""
-        shape = len(c), self.size
-        paired, fitting, reverse = (torch.zeros(shape) for _ in range(3))
+        fitting, reverse = torch.zeros(2, len(c), self.size)
         row, pair = self.leaving.of(c, torch.zeros_like(c))
         _, relation, partner = self.pairs[pair].T
-        paired[row, partner] = 1
         fitting.index_put_((row, partner), chances[row, relation], accumulate=True)
         row, pair = self.reaching.of(c, torch.zeros_like(c))
         reverse[row, self.pairs[pair, 0]] = 1
-
-        linked = self.neighbours @ (torch.arange(self.size).unsqueeze(1) == c).float()
-        shared = self.neighbours @ (linked / self.degree.clamp(min=1).sqrt().unsqueeze(1))
-        padded = torch.nn.functional.pad(
-            chances, (0, self.answers_by_relation.size(1) - chances.size(1))
-        )
+        padded = F.pad(chances, (0, self.answers_by_relation.size(1) - chances.size(1)))
         return {
-            "pairs/paired": paired,
+            "pairs/paired": self._rows(self.partners, c),
             "pairs/paired by this relation": fitting,
             "pairs/paired the other way": reverse,
-            "pairs/answers": self.as_second.log1p().expand(shape),
-            "pairs/is in any": (self.as_first + self.as_second > 0).expand(shape),
+            "pairs/is in any": (self.as_first + self.as_second > 0).expand_as(reverse),
             "pairs/answers of this relation": (self.answers_by_relation @ padded.T).T.log1p(),
-            "graph/linked": linked.T,
-            "graph/shared neighbours": (5 * shared.T).log1p(),
-            "graph/facts": self.degree.log1p().expand(shape),
-            "graph/no fact": (self.degree == 0).expand(shape),
         }
+
+    def of_others(self, c: Tensor, like_c: Tensor) -> dict[str, Tensor]:
+        """From the pairs that do not start at C: how often each entity answers, whether it occurs
+        at all, and whether it answers for entities like C."""
+        answers = self.as_second - self._rows(self.partners, c)
+        near = (SHARPNESS * like_c).softmax(1) * (c[:, None] != torch.arange(self.size))
+        return {
+            "others/answers": answers.log1p(),
+            "others/is in any": answers + self.as_first > 0,
+            "others/answers the like of c": (50 * (self.answered @ near.T).T).log1p(),
+        }
+
+    def links(self, c: Tensor) -> dict[str, Tensor]:
+        """From the background graph."""
+        linked = self._rows(self.neighbours, c)
+        shared = self.neighbours @ (linked / self.degree.clamp(min=1).sqrt()).T
+        return {
+            "graph/linked": linked,
+            "graph/shared neighbours": (5 * shared.T).log1p(),
+            "graph/facts": self.degree.log1p().expand_as(linked),
+            "graph/no fact": (self.degree == 0).expand_as(linked),
+        }
+
+    @staticmethod
+    def _rows(matrix: Tensor, c: Tensor) -> Tensor:
+        return matrix.index_select(0, c.clamp(min=0)).to_dense() * (c >= 0).unsqueeze(1)
 
 
 def _matrix(rows: Tensor, columns: Tensor, *shape: int) -> Tensor:

@@ -44,7 +44,12 @@ class AnalogyRun:
         return solve(self.solver, self.encoders, (a, b, c), k)
 
     def evaluate(
-        self, split: str = "test", given: str | None = None, controls: bool = True
+        self,
+        split: str = "test",
+        sample: int | None = None,
+        *,
+        given: str | None = None,
+        controls: bool = True,
     ) -> Figures:
         """MRR, mean rank and hits, overall and under "seen" and "novel", computed afresh.
 
@@ -56,7 +61,10 @@ class AnalogyRun:
             raise InputError(f"There is no held-out split {split!r}. Choose 'valid' or 'test'.")
         if given not in (None, *FORMS):
             raise InputError(f"given takes {' or '.join(FORMS)}, not {given!r}.")
+        if sample is not None and sample < 1:
+            raise InputError(f"A sample has at least 1 question, not {sample}.")
         asked = analogies.questions[split]
+        asked = asked.sample(sample) if sample and sample < len(asked) else asked
         if not len(asked):
             raise InputError(f"This run has no {split} question, and so no figure.")
         if given:
@@ -74,7 +82,7 @@ class AnalogyRun:
             **prefixed("questions", solver.analogies.tensors()),
             **prefixed("former", self.model.state_dict()),
             **prefixed("links", weights_of(solver.links) if solver.links else {}),
-            "mixer": solver.weights,
+            **prefixed("weights", solver.weights),
             "names": solver.names,
         }
 
@@ -96,7 +104,7 @@ class AnalogyRun:
         analogies = Analogies.unpack(data, under("questions", tensors))
         graph = flatten(data.graph, modalities).to(device)
         solver = Solver(analogies, graph, model.to(device), links, tensors["names"])
-        solver.inputs, solver.weights = record["mixer_inputs"], tensors["mixer"]
+        solver.inputs, solver.weights = record["mixer_inputs"], under("weights", tensors)
         return cls(solver, record, path)
 
     def _repr_html_(self) -> str:

@@ -69,7 +69,9 @@ def train_analogies(
         with seeded(plan.training.seed, place):
             run = _fit(replace(analogies, data=dataset), plan, place, folder, resume)
         run.record["metrics"] = {
-            split: run.evaluate(split, controls=split == "test") if len(questions) else None
+            split: run.evaluate(split, plan.training.evaluated_facts, controls=split == "test")
+            if len(questions)
+            else None
             for split, questions in analogies.questions.items()
             if split != "train"
         }
@@ -155,7 +157,7 @@ def _fit(
     solver = Solver(analogies, graph, model, links.stages if links else None, names)
     if links:
         torch.manual_seed(seed)
-        solver.fit_mixer(Budget(None if limit is None else 0.8 * (limit - spent)))
+        solver.fit(Budget(None if limit is None else 0.8 * (limit - spent)))
     record = {
         "mmkg": __version__,
         "task": "analogies",
