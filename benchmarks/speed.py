@@ -50,7 +50,7 @@ def beside(work: str, tolerance: float = 1e-4) -> dict[str, Any]:
 def time_to_target() -> dict[str, Any]:
     ours = side("time_to_target", "ours")
     limit = PATIENCE * ours["work_seconds"]
-    tried = {name: side("time_to_target", "peers", name, limit) for name in ("complex", "distmult")}
+    tried = {name: side("time_to_target", "peers", name, limit) for name in ("adagrad", "adam")}
     times = [own["work_seconds"] for own in tried.values() if own["reached"]]
     ratio = round(min(times, default=limit) / ours["work_seconds"], 1)
     return {"mmkg": ours, "peer": tried, "ratio": ratio, "ratio_is_a_lower_bound": not times}

@@ -14,23 +14,23 @@ from mmkg.evaluation.metrics import asked_facts
 from mmkg.graph.facts import as_queries
 
 SAMPLED_PAIRS = 500
-RECIPES = {"complex": ("Adagrad", 0.1, 512), "distmult": ("Adam", 0.01, 512)}
+RECIPES = {"adagrad": ("Adagrad", 0.3, 512), "adam": ("Adam", 0.02, 1024)}
 
 
-def _model(data: Any, name: str = "complex", scale: float | None = None) -> tuple[Any, Any]:
+def _model(data: Any, scale: float | None = None) -> tuple[Any, Any]:
     """With reciprocal relations; from the shared weights, or from noise of this `scale`."""
-    from pykeen.models import ComplEx, DistMult
+    from pykeen.models import ComplEx
 
     triples = mmkg.to_pykeen(data, create_inverse_triples=True)["train"]
-    common = {"triples_factory": triples, "loss": "crossentropy", "random_seed": 0}
-    if name == "complex":
-        model = ComplEx(
-            embedding_dim=inputs.RANK, regularizer=None, regularizer_kwargs={}, **common
-        )
-    else:
-        model = DistMult(
-            embedding_dim=2 * inputs.RANK, regularizer=None, entity_constrainer=None, **common
-        )
+    # Its DistMult is no quicker: that scores all tails by broadcasting, not by a matrix product.
+    model = ComplEx(
+        triples_factory=triples,
+        embedding_dim=inputs.RANK,
+        loss="crossentropy",
+        regularizer=None,
+        regularizer_kwargs={},
+        random_seed=0,
+    )
     _fill(model, data, scale)
     return model, triples
 
@@ -55,7 +55,12 @@ def _train(
             self.done += 1
             after(self.done)
 
-    loop = LCWATrainingLoop(model, triples, optimizer, automatic_memory_optimization=False)
+    loop = LCWATrainingLoop(
+        model=model,
+        triples_factory=triples,
+        optimizer=optimizer,
+        automatic_memory_optimization=False,
+    )
     with contextlib.suppress(inputs.Reached):
         loop.train(triples, 1000, size, use_tqdm=False, callbacks=Watch(), pin_memory=False)
 
@@ -122,7 +127,7 @@ def training() -> dict[str, Any]:
 
 def time_to_target(name: str, limit: str) -> dict[str, Any]:
     data, curve = inputs.dataset(), []
-    (model, triples), (kind, rate, size) = _model(data, name, scale=0.01), RECIPES[name]
+    (model, triples), (kind, rate, size) = _model(data, scale=0.01), RECIPES[name]
     began = time.perf_counter()
 
     def after(_: int) -> None:

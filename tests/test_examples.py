@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 import mmkg
+from mmkg.analogy.settings import AnalogySettings
 from mmkg.cli.app import app
 from mmkg.encoders.attach import EncoderSettings
 from mmkg.models.architectures import ModelSettings
@@ -41,6 +42,11 @@ def test_own_folder(monkeypatch, capsys):
     assert "Bedroom" in capsys.readouterr().out
 
 
+def test_analogies(monkeypatch, capsys):
+    run_example(monkeypatch, "analogies.py", "Walnut table", "walnut", "a chair of brass")
+    assert re.search(r"0 +Brass +material", capsys.readouterr().out, re.IGNORECASE)
+
+
 def test_custom_pipeline(monkeypatch, capsys):
     run_example(monkeypatch, "custom_pipeline.py")
     assert float(re.search(r"'mrr': ([\d.]+)", capsys.readouterr().out).group(1)) > 0.3
@@ -54,15 +60,25 @@ def test_python_in_the_docs(block, capsys):
     assert "explain=True" not in BLOCKS[block] or "->" in printed.splitlines()[0]
 
 
-def test_commands_in_the_readme(capsys):
-    shell = "".join(re.findall(r"```sh\n(.*?)```", PAGES[0].read_text("utf-8"), re.S))
+def run_commands(page):
+    shell = "".join(re.findall(r"```sh\n(.*?)```", page.read_text("utf-8"), re.S))
     for command in re.findall(r"^mmkg (.*)$", shell, re.M):
-        app(shlex.split(command), standalone_mode=False)
+        app(shlex.split(command, comments=True), standalone_mode=False)
+
+
+def test_commands_in_the_guide(capsys):
+    run_commands(ROOT / "docs/guide.md")
+    assert "Bedroom" in capsys.readouterr().out
+    assert "Oak wardrobe" in Path("shop2/report.html").read_text("utf-8")
+
+
+def test_commands_in_the_readme(capsys):
+    run_commands(PAGES[0])
     assert "Bedroom" in capsys.readouterr().out
     assert mmkg.load("run").record["modalities"] == ["structure", "text", "number"]
 
 
 def test_every_setting_is_documented():
     page = (ROOT / "docs/settings.md").read_text("utf-8")
-    kinds = (EncoderSettings, ModelSettings, TrainingSettings, RerankSettings)
+    kinds = (AnalogySettings, EncoderSettings, ModelSettings, TrainingSettings, RerankSettings)
     assert [f.name for k in kinds for f in dataclasses.fields(k) if f"`{f.name}`" not in page] == []

@@ -41,11 +41,13 @@ def test_added_facts_are_walked_at_once_and_old_weights_stay(citizens, tmp_path)
     facts = [("Ada", "born in", "Newtown"), ("Newtown", "lies in", "country3")]
     before = all_scores(citizens)
     run = mmkg.add(
-        citizens, write_rows(tmp_path / "new/triples.csv", facts, ",").parent, tmp_path / "run"
+        citizens,
+        write_rows(tmp_path / "new/triples.csv", [*facts, ("Bob", "born in", "city3")], ",").parent,
+        tmp_path / "run",
     )
     best = mmkg.load(tmp_path / "run").predict("Ada", "nationality", explain=True).iloc[0]
     assert (best["tail"], best["paths"][0]) == ("country3", list(map(list, facts)))
-    assert "Ada" in set(run.predict(relation="nationality", tail="country3", k=5)["head"])
+    assert "Bob" in set(run.predict(relation="nationality", tail="country3", k=5)["head"])
     old, new = citizens.embeddings(), run.embeddings()
     assert new.loc[old.index].equals(old)
     assert new.loc["Ada"].abs().max() > 0.05
