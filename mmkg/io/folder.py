@@ -30,6 +30,7 @@ from mmkg.io.vectors import read_vectors
 if TYPE_CHECKING:
     import pandas as pd
 
+_NOT_DATA = ("licen", "readme", ".", "~$")
 _SPLIT_FILES = {
     "train": ("train",),
     "valid": ("valid", "dev", "val", "validation"),
@@ -88,7 +89,8 @@ def _read_details(
         else:
             read_relations(read_table(file, options, source.reader, of_facts=False), source)
     read_research_texts(folder, source, options)
-    literals = [f for f in _data_files(folder) if f.name.lower().endswith(NUMERIC_LITERALS)]
+    files = [f for f in _data_files(folder) if not f.name.lower().startswith(_NOT_DATA)]
+    literals = [file for file in files if file.name.lower().endswith(NUMERIC_LITERALS)]
     for file in literals:
         read_numeric_literals(read_table(file, options, source.reader, of_facts=False), source)
     if vectors := _find(folder, ("vectors",)):
@@ -103,9 +105,9 @@ def _read_details(
 
     unread = [
         file.name
-        for file in _data_files(folder)
+        for file in files
         if file not in (*already_read, *literals, entities, relations, vectors)
-        and not file.name.lower().startswith((*RESEARCH_FILES, "licen", "readme", ".", "~$"))
+        and not file.name.lower().startswith(RESEARCH_FILES)
     ]
     source.warn_of(
         ("file", "files"), "not read, for lack of a name such as train, test or entities", unread

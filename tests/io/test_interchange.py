@@ -97,6 +97,7 @@ def test_numeric_literals_as_mmkg_publishes_them(tmp_path):
         tmp_path / "FB15K_NumericalTriples.txt",
         [("jug", "<size>", "2.5"), ("tin", "<size>", "1e3")],
     )
+    (tmp_path / "LICENSE_NumericalTriples.txt").write_text("BSD")
     graph = mmkg.load_dataset(tmp_path).graph
     assert graph["entity"].numbers[[graph.entities["jug"], graph.entities["tin"]], 0].tolist() == [
         2.5,
