@@ -22,7 +22,7 @@ ADAPTERS = ("lora", "dora", "qlora", "lora-fa")
 SWEEP = (4, 8, 16, 32)
 PAPER = Case("MARS", {"model": "r-mkg"})
 CELL = PAPER.changed(pretraining_steps=8, max_steps=40, validation_facts=1, evaluated_facts=1)
-KANJI = Case("kanji", {"time_limit": 480, "held_out_questions": 1000})
+KANJI = Case("kanji", {"time_limit": 480, "held_out_questions": 1000, "evaluated_facts": 1})
 
 CASES = {
     "mars-r-mkg": PAPER,
@@ -76,8 +76,10 @@ def train(name: str, out: str) -> dict[str, Any]:
     if "cell" in name:
         figures |= {"valid": None, "test": run.evaluate(controls=False)}
     if case.data == "kanji":
-        figures["test_as_pictures"] = run.evaluate(given="picture")
-        figures["answer_seconds"] = answer_times(mmkg.load(out))
+        is_real = not case.shuffle_pictures
+        figures |= {"valid": None, "test": run.evaluate(controls=False) if is_real else None}
+        figures["test_as_pictures"] = run.evaluate(given="picture", controls=is_real)
+        figures["answer_seconds"] = answer_times(mmkg.load(out)) if is_real else None
     return figures
 
 

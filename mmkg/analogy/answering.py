@@ -15,9 +15,11 @@ from mmkg.errors import InputError
 from mmkg.evaluation.ranks import checked
 from mmkg.inference.names import find
 from mmkg.inference.strangers import stranger
+from mmkg.io.pictures import FORMATS
 from mmkg.io.tables import PADDING
 
 Given = str | os.PathLike[str]
+SURE = 0.5
 
 
 def solve(
@@ -28,18 +30,20 @@ def solve(
     graph, candidates = solver.analogies.data.graph, solver.analogies.candidates
     a, b, c = posed = tuple(_understood(solver, encoders, own) for own in given)
     scores, chances = solver((a, b, c))
-    scores, known = checked(scores)[0], torch.zeros_like(candidates, dtype=torch.bool)
+    scores = checked(scores)[0]
     inferred: dict[str, object] = dict.fromkeys(
         ("relation", "relation_name", "backwards", "relation_probability")
     )
+    known = None
     if chances is not None and solver.links:
         chance, best = chances.max(1)
         relation, backwards = divmod(int(best), 2)
         values = graph.relations.ids[relation], graph.relations.names[relation], bool(backwards)
         inferred = dict(zip(inferred, (*values, float(chance)), strict=True))
-        # The weights are fitted to find what the graph lacks. What it states needs no finding.
         known = torch.isin(candidates, solver.links.trained().of(c.entity.cpu(), best)[1])
-        scores = torch.where(known, scores.max() + 1 + scores.sigmoid(), scores)
+        # Drawn questions fit the weights to what the graph lacks. What it states needs no finding.
+        if solver.analogies.is_drawn and chance > SURE:
+            scores = torch.where(known, scores.max() + 1 + scores.sigmoid(), scores)
     order = scores.argsort(descending=True, stable=True)[:k]
     answers = candidates[order].tolist()
     found = pd.DataFrame(
@@ -47,7 +51,7 @@ def solve(
             "answer": [graph.entities.ids[at] for at in answers],
             "answer_name": [graph.entities.names[at] for at in answers],
             "score": scores[order].tolist(),
-            "known": known[order].tolist(),
+            "known": None if known is None else known[order].tolist(),
             **inferred,
         }
     )
@@ -58,18 +62,18 @@ def solve(
 def _understood(solver: Solver, encoders: Encoders, given: Given) -> Things:
     """An entity's id; else a picture file; else an entity's name; else a text."""
     graph, entities = solver.graph, solver.analogies.data.graph.entities
-    typed = str(given).strip(PADDING)
-    is_id = not isinstance(given, os.PathLike) and typed in entities
-    # So that a mistyped file name is an error, and not a strange word.
-    named_like_one = Path(typed).suffix.lower() in Image.registered_extensions()
-    if isinstance(given, os.PathLike) or (not is_id and named_like_one and os.path.exists(typed)):
-        node, form = stranger(graph, encoders, image=given), PICTURE
-    elif (entity := find(entities, typed, "entity")) is not None:
+    if not isinstance(given, str | int | os.PathLike):
+        raise InputError(f"A, B and C are texts or paths, not {type(given).__name__} objects.")
+    typed, is_path = str(given).strip(PADDING), isinstance(given, os.PathLike)
+    # By its ending alone, so that a mistyped file name is an error and not a strange word.
+    looks_like_one = Image.registered_extensions().get(Path(typed).suffix.lower()) in FORMATS
+    is_file = looks_like_one and typed not in entities and os.path.exists(typed)
+    if not (is_path or is_file) and (entity := find(entities, typed, "entity")) is not None:
         return Things.of(graph, torch.tensor([entity]), torch.tensor([ENTITY]))
-    elif named_like_one or os.path.isfile(typed):
-        node, form = stranger(graph, encoders, image=typed), PICTURE
-    elif not typed:
+    if not typed:
         raise InputError("A, B or C is empty. Give an entity, a text or a picture file for each.")
+    if is_path or looks_like_one:
+        node, form = stranger(graph, encoders, image=given if is_path else typed), PICTURE
     else:
         node, form = stranger(graph, encoders, text=typed), TEXT
     return Things(node, torch.full_like(node.n_id, form))

@@ -1,5 +1,6 @@
 """MarT's two stages (Zhang et al., 2023): the background graph, then analogy prompts."""
 
+import math
 from dataclasses import replace
 
 import torch
@@ -28,6 +29,7 @@ LABEL_SMOOTHING = 0.1
 # MarT shows a fact's ends as text and text, picture and text, or two pictures, at .4, .3 and .3.
 PICTURE_SHARE = 0.45
 PROMPTS_PER_FACT = 4
+USUAL_STEPS = 100
 
 
 def pretrain(
@@ -35,7 +37,7 @@ def pretrain(
     analogies: Analogies,
     modalities: list[str],
     settings: TrainingSettings,
-    steps: int,
+    steps: int | None,
     checkpoints: Checkpoints | None,
 ) -> Progress:
     """Masked entities and masked relations of the background graph."""
@@ -43,10 +45,13 @@ def pretrain(
     facts = analogies.background if len(analogies.background) else analogies.data.train
     data = Dataset(with_facts(analogies.data.graph, facts), no_facts(), no_facts())
     batch_size = max(1, settings.batch_size // PROMPTS_PER_FACT)
-    own = replace(settings, epochs=None, max_epochs=2, max_steps=steps or 1, batch_size=batch_size)
+    steps = min(USUAL_STEPS, 2 * math.ceil(len(facts) / batch_size)) if steps is None else steps
+    own = replace(
+        settings, epochs=None, max_epochs=steps or 1, max_steps=steps or 1, batch_size=batch_size
+    )
     if not steps:
-        # The first stage's checkpoint is what marks a folder as resumable.
-        own = replace(own, learning_rate=0, dense_learning_rate=0)
+        # Still one step, at no rate: the first stage's checkpoint marks a folder as resumable.
+        own = replace(own, warmup_steps=2**62)
     model.picture_share = PICTURE_SHARE
     graph = prepared(model, flatten(data.graph, modalities).to(device))
     task = LinkTask(model, graph, Validation(data, 1, device), own)

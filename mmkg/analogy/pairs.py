@@ -14,6 +14,7 @@ SHARPNESS = 12.0
 class PairEvidence:
     def __init__(self, analogies: Analogies) -> None:
         self.size = size = len(analogies.data.graph.entities)
+        self.is_drawn = analogies.is_drawn
         self.pairs = pairs = analogies.pairs.unique(dim=0)
         # The row of a pair stands in the place of an answer.
         first, _, second = pairs.T
@@ -50,14 +51,16 @@ class PairEvidence:
             "pairs/answers of this relation": (self.answers_by_relation @ padded.T).T.log1p(),
         }
 
-    def of_others(self, c: Tensor, like_c: Tensor) -> dict[str, Tensor]:
-        """From the pairs that do not start at C: how often each entity answers, whether it occurs
-        at all, and whether it answers for entities like C."""
-        answers = self.as_second - self._rows(self.partners, c)
-        near = (SHARPNESS * like_c).softmax(1) * (c[:, None] != torch.arange(self.size))
+    def of_others(self, is_own: Tensor, like_c: Tensor) -> dict[str, Tensor]:
+        """From the pairs that do not start at C, which `is_own` [Q, entities] marks: how often each
+        entity answers, whether it occurs at all, and whether it answers for entities like C."""
+        answers = self.as_second - (self.answered @ is_own.T.float()).T
+        near = (SHARPNESS * like_c * ~is_own).softmax(1) * ~is_own
+        # A drawn pair is there both ways round, so its answer always occurs.
+        occurs = {} if self.is_drawn else {"others/is in any": answers + self.as_first > 0}
         return {
             "others/answers": answers.log1p(),
-            "others/is in any": answers + self.as_first > 0,
+            **occurs,
             "others/answers the like of c": (50 * (self.answered @ near.T).T).log1p(),
         }
 

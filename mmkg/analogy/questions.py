@@ -123,8 +123,8 @@ class Analogies:
 
 
 def _with_examples(queries: Tensor, pairs: Tensor) -> Questions:
-    """An example shows neither the asker nor the answer in its place, and not the fact reversed.
-    A query without one is dropped."""
+    """An example is about another asker, and is not the fact reversed. Else its choice is blind to
+    the answer, or it would give hints. A query without one is dropped."""
     generator = torch.Generator().manual_seed(0)
     pairs = pairs[pairs[:, 1].argsort(stable=True)]
     sizes = torch.bincount(pairs[:, 1])
@@ -134,7 +134,7 @@ def _with_examples(queries: Tensor, pairs: Tensor) -> Questions:
     for _ in range(EXAMPLE_DRAWS):
         draw = torch.randint(2**31, relation.shape, generator=generator)
         a, _, b = pairs[starts[relation] + draw % sizes[relation]].unbind(1)
-        fits = (example[:, 0] < 0) & (a != asker) & (a != answer) & (b != answer)
+        fits = (example[:, 0] < 0) & (a != asker) & ((a != answer) | (b != asker))
         example[fits] = torch.stack([a, b], 1)[fits]
     forms = MODES[torch.randint(len(MODES), relation.shape, generator=generator)]
     given = torch.cat([example, asker.unsqueeze(1)], 1)

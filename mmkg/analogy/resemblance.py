@@ -53,7 +53,11 @@ class Resemblance:
         like_c = torch.zeros(is_c.shape)
         if self.spaces:
             like_c = mean_cosine(own, {space: cosines[2][space] for space in own}) * ~is_c
-        columns |= self.pairs.of_others(c, like_c)
+        # A text or a picture that the graph has too must not bring its owner's pairs along.
+        is_own = is_c.clone()
+        for space in self.spaces:
+            is_own |= (cosines[2][space] > TWIN) & (c < 0).unsqueeze(1)
+        columns |= self.pairs.of_others(is_own, like_c)
         like_c, is_c = self.of_candidates(like_c), self.of_candidates(is_c)
         columns = {name: self.of_candidates(x) for name, x in columns.items()}
         if self.spaces:

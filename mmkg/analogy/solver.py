@@ -31,7 +31,7 @@ _LINKS = {"links/embedding": 0.3, "links/features": 0.3, "former": 0.2, "resembl
 # A mixer for each form of C, and one for an entity that starts no training pair. Each has its
 # prior, and the most validation questions that it is fitted on.
 GROUPS = {
-    TEXT: (Prior(_LINKS | {"given/is a": -3, "given/is b": -3}, 10, 0.5), 384),
+    TEXT: (Prior(_LINKS, 10, 0.5), 384),
     UNPAIRED: (Prior(_GIVEN | {"resemblance": 1, "links/features": 0.1}, 10, 0.5), 1024),
     PICTURE: (Prior(_LINKS, 10, 0.5), 640),
     ENTITY: (Prior(_GIVEN | _LINKS | {"pairs/paired": 3}, 10, 0.5), 1024),

@@ -53,7 +53,8 @@ class AnalogyRun:
     ) -> Figures:
         """MRR, mean rank and hits, overall and under "seen" and "novel", computed afresh.
 
-        `given` poses every input as an "entity", a "text" or a "picture", where it has one.
+        `given` poses every input as an "entity", a "text" or a "picture", and leaves out the
+        questions that lack one.
         `controls` adds the same figures for the "look_up" baseline and with "shuffled_examples".
         """
         analogies = self.solver.analogies
@@ -64,11 +65,15 @@ class AnalogyRun:
         if sample is not None and sample < 1:
             raise InputError(f"A sample has at least 1 question, not {sample}.")
         asked = analogies.questions[split]
-        asked = asked.sample(sample) if sample and sample < len(asked) else asked
         if not len(asked):
             raise InputError(f"This run has no {split} question, and so no figure.")
         if given:
             asked = replace(asked, forms=torch.full_like(asked.forms, FORMS.index(given)))
+            if given != "entity":
+                has = self.solver.graph.get("has_text" if given == "text" else "has_image")
+                if has is None or not len(asked := asked[has.cpu()[asked.given].all(1)]):
+                    raise InputError(f"No {split} question has a {given} for all of A, B and C.")
+        asked = asked.sample(sample) if sample and sample < len(asked) else asked
         score = self.solver.scorer(cross_validated=split == "valid")
         found = Figures(figures(score, asked, analogies))
         if controls:

@@ -27,6 +27,7 @@ from mmkg.console import note
 from mmkg.device import choose_device, seeded
 from mmkg.encoders.attach import Encoders
 from mmkg.encoders.batches import encode_texts
+from mmkg.errors import InputError
 from mmkg.graph.dataset import Dataset
 from mmkg.graph.mkg import ENTITY, available_modalities, flatten
 from mmkg.io.inspection import short_form
@@ -63,6 +64,16 @@ def train_analogies(
     with folder.claimed(resume, overwrite) if folder else contextlib.nullcontext():
         analogies = _read(data, options, AnalogySettings().updated(changes))
         plan = AnalogyPlan.make(analogies.data.graph, model, modalities, changes)
+        if (
+            folder
+            and resume
+            and folder.is_finished()
+            and folder.read()[0].get("links")
+            and model != "default"
+        ):
+            raise InputError(
+                f"{folder.path} holds the default model, of which {model} is a part only."
+            )
         _describe(analogies)
         dataset = encoded(analogies.data, plan.modalities, plan.encoders, place)
         plan = AnalogyPlan.make(dataset.graph, model, modalities, changes)

@@ -103,11 +103,12 @@ def evaluate(
     device: options.Device = None,
 ) -> None:
     """Rank the heads and tails of held-out facts among all entities, and their relations."""
-    figures = mmkg.load(run, device=device).evaluate(split)
+    loaded = mmkg.load(run, device=device)
+    figures = loaded.evaluate(split)
     if as_json:
         render.as_json(figures)
     elif "novel" in figures:
-        render_analogies.metrics(split, figures)
+        render_analogies.metrics(split, figures, loaded.record["modalities"])
     else:
         render.metrics({split: figures})
 

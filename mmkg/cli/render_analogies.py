@@ -16,7 +16,7 @@ CONTROLS = {"look_up": "look-up table", "shuffled_examples": "shuffled examples"
 READ_AS = {"entity": "an entity", "text": "a text", "picture": "a picture"}
 
 
-def metrics(split: str, figures: Mapping[str, Any]) -> None:
+def metrics(split: str, figures: Mapping[str, Any], modalities: Sequence[str]) -> None:
     rankers = {split: figures} | {name: figures[k] for k, name in CONTROLS.items() if k in figures}
     rows = (
         [name, part, *(f"{row[key]:.3f}" for key in FIGURES), f"{row['queries']:,}"]
@@ -25,12 +25,13 @@ def metrics(split: str, figures: Mapping[str, Any]) -> None:
         if row["queries"]
     )
     table(["", "pairs", *FIGURES.values(), "queries"], rows, numeric=6)
+    say(f"The figures are from: {', '.join(modalities)}.")
     say("A pair of C and its answer is seen if training shows it. Novel pairs measure reasoning.")
 
 
 def trained(run: "AnalogyRun") -> None:
     if figures := run.record["metrics"]["test"]:
-        metrics("test", figures)
+        metrics("test", figures, run.record["modalities"])
     else:
         say("There is no accuracy figure: too few facts could be held out.")
     ids = run.data.graph.entities.ids
@@ -49,7 +50,7 @@ def answers(found: "pd.DataFrame", given: Sequence[str]) -> None:
         relation = f"{'the inverse of ' if first['backwards'] else ''}{first['relation_name']}"
         say(f"The relation seems to be: {relation} ({first['relation_probability']:.0%})")
     rows = (
-        [named(row.answer, row.answer_name), "known fact" * row.known, f"{row.score:.2f}"]
+        [named(row.answer, row.answer_name), "known fact" if row.known else "", f"{row.score:.2f}"]
         for row in found.itertuples()
     )
     table(["answer", "", "score"], rows, numeric=1)

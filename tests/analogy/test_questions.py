@@ -100,8 +100,19 @@ def test_a_drawn_question_never_shows_its_own_fact(facts):
             *(x.tolist() for x in (own.given, own.relation, own.answer)), strict=True
         ):
             assert (a, relation, b) in trained
-            assert answer not in (a, b)
+            assert a != c
+            assert (a, b) != (answer, c)
             assert ((c, relation, answer) in trained) == (split == "train")
+
+
+def test_the_example_gives_no_hint_of_the_answer():
+    coins = torch.randint(2, (600,)).tolist()
+    drawn = Analogies.drawn_from(
+        dataset_of([(f"p{n}", "coin", f"side{s}") for n, s in enumerate(coins)]), 9
+    )
+    asked = drawn.questions["train"]
+    asked = asked[asked.relation == 0]
+    assert (asked.given[:, 1] == asked.answer).float().mean() == pytest.approx(0.5, abs=0.1)
 
 
 def test_a_picture_carries_no_id_and_no_name(gallery, tiny):

@@ -5,6 +5,7 @@ import pytest
 import torch
 
 import mmkg
+from mmkg.analogy.things import pose
 from mmkg.former.pretrained import load_towers
 from mmkg.former.settings import ADAPTERS
 from mmkg.training.trainer import Trainer
@@ -53,13 +54,33 @@ def test_new_pictures_and_words_are_valid_inputs(solver, tmp_path):
 
 @pytest.mark.parametrize(
     ("typed", "cause"),
-    [(" ", "is empty"), ("lost.jpg", "no picture file"), ("bad.png", "not a picture")],
+    [
+        (" ", "is empty"),
+        ("lost.jpg", "no picture file"),
+        ("bad.png", "not a picture"),
+        (None, "not NoneType"),
+    ],
 )
 def test_a_bad_input_is_named(solver, tmp_path, monkeypatch, typed, cause):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "bad.png").write_text("<html>")
     with pytest.raises(mmkg.InputError, match=cause):
         solver.solve("item0", "red", typed)
+
+
+def test_no_form_of_c_brings_its_own_pairs_into_the_resemblances(solver):
+    asked, evidence = solver.solver.analogies.questions["train"][:1], solver.solver.evidence
+    name, answer = "others/answers", asked.answer[0]
+    whole = evidence.pairs.as_second[answer]
+    for form in range(3):
+        posed = pose(solver.solver.graph, dataclasses.replace(asked, forms=asked.forms * 0 + form))
+        assert evidence.resemblances(posed)[name][0, answer].expm1().round() < whole
+
+
+def test_only_questions_with_three_pictures_count_as_pictures(solver):
+    with pytest.raises(mmkg.InputError, match="No test question has a picture for all"):
+        solver.evaluate(given="picture")
+    assert solver.evaluate(given="text", controls=False)["queries"] > 20
 
 
 def test_the_commands(solver, shop, cli, gallery, tiny, tmp_path):
