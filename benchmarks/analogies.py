@@ -21,7 +21,7 @@ BACKBONES = {"mkgformer": "MKGformer", "flava": "FLAVA layout", "vilbert": "ViLB
 ADAPTERS = ("lora", "dora", "qlora", "lora-fa")
 SWEEP = (4, 8, 16, 32)
 PAPER = Case("MARS", {"model": "r-mkg"})
-CELL = PAPER.changed(pretraining_steps=8, max_steps=40, validation_facts=1, evaluated_facts=1)
+CELL = PAPER.changed(pretraining_steps=5, max_steps=25, validation_facts=1, evaluated_facts=1)
 KANJI = Case("kanji", {"time_limit": 480, "held_out_questions": 1000, "evaluated_facts": 1})
 
 CASES = {

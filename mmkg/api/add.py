@@ -31,7 +31,7 @@ def add(
     path, target = Path(os.path.expanduser(folder)), None if out is None else RunFolder(Path(out))
     if not os.path.exists(path):
         raise InputError(f"{path} is neither a file nor a folder.")
-    with target.claimed(False, overwrite) if target else contextlib.nullcontext():
+    with target.claimed(None, overwrite) if target else contextlib.nullcontext():
         try:
             additions = read_additions(path, ReadOptions(**options), run.data.graph)
         except OSError as error:

@@ -9,9 +9,12 @@ import torch
 from torch import nn
 
 from mmkg import __version__, processes
+from mmkg.api.analysis import analysis
 from mmkg.api.plan import Plan
 from mmkg.api.run import Run
+from mmkg.api.warm_start import take_over
 from mmkg.compiled import working_time
+from mmkg.console import note
 from mmkg.evaluation.calibration import Calibration
 from mmkg.graph.dataset import Dataset
 from mmkg.graph.facts import QUESTIONS, no_facts
@@ -20,9 +23,10 @@ from mmkg.models.mlsff import pretrain_tokens
 from mmkg.models.recipes import find_recipe
 from mmkg.rerank.fit import fit_second_stage, refit_second_stage
 from mmkg.rerank.second_stage import SecondStage
+from mmkg.rerank.settings import RerankSettings
 from mmkg.rerank.stages import Stages
 from mmkg.training.budget import Budget
-from mmkg.training.checkpoints import Checkpoints
+from mmkg.training.checkpoints import Checkpoints, Progress
 from mmkg.training.protocol import prepared
 from mmkg.training.task import LinkTask
 from mmkg.training.trainer import Trainer
@@ -30,9 +34,8 @@ from mmkg.training.validation import Validation
 
 PRETRAINING_SHARE = 0.15
 CALIBRATION_QUESTIONS = 4000
-FINAL_SHARE = 0.4
-Begin = Callable[[nn.Module, Dataset], None]
-"""Gives a new model its starting weights."""
+FINAL_SHARE = 0.5
+LEAST_VALIDATION_FACTS = 100
 
 
 def fit(
@@ -41,23 +44,44 @@ def fit(
     given: str | nn.Module,
     device: torch.device,
     checkpoints: Checkpoints | None,
-    begin: Begin | None = None,
+    earlier: Run | None = None,
 ) -> Run:
+    """`earlier` is a run to go on from."""
     limit = plan.training.time_limit
-    model, spent, history = _fit_first_stage(data, plan, given, device, checkpoints, begin)
+    model, spent, history = _fit_first_stage(
+        data, plan, given, device, checkpoints, earlier, plan.first_stage_share
+    )
     fitted = working_time()
     budget = Budget(None if limit is None else limit - spent)
 
     stages = Stages(data, model, plan.modalities, device, plan.training.relation_weight > 0)
+    lender = None
+    # After --final, for one, only a share of the new facts can be held out.
+    is_short = len(data.held_out("valid")) < LEAST_VALIDATION_FACTS
+    if earlier and is_short and bool(earlier.stages.second) == plan.rerank.rerank:
+        lender = earlier
+        note("Too few facts are held out, so the earlier run's mixer and calibration stay.")
     if plan.rerank.rerank:
         # Seeded afresh, so that it makes no difference whether the first stage was resumed.
         torch.manual_seed(plan.training.seed)
-        fit_second_stage(stages, plan.rerank, plan.training, budget.part(0.88))
+        if lender:
+            plan = dataclasses.replace(
+                plan, rerank=RerankSettings().updated(lender.record["settings"])
+            )
+            refit_second_stage(stages, lender.stages, plan.training, budget)
+        else:
+            fit_second_stage(stages, plan.rerank, plan.training, budget.part(0.88))
         if processes.count() > 1:
             stages = _with_the_firsts_second_stage(stages)
     most = min(CALIBRATION_QUESTIONS, 2 * plan.rerank.mixer_facts)
-    calibrations = processes.from_first(
-        lambda: {asked: _calibrate(stages, asked, most, budget.part(0.5)) for asked in QUESTIONS}
+    calibrations = (
+        lender.record["calibration"]
+        if lender
+        else processes.from_first(
+            lambda: {
+                asked: _calibrate(stages, asked, most, budget.part(0.5)) for asked in QUESTIONS
+            }
+        )
     )
     record = {
         "mmkg": __version__,
@@ -74,7 +98,7 @@ def fit(
 
 
 def fit_finally(
-    first: Run, plan: Plan, checkpoints: Callable[..., Checkpoints] | None, begin: Begin | None
+    first: Run, plan: Plan, checkpoints: Callable[..., Checkpoints] | None, earlier: Run | None
 ) -> Run:
     """The same settings on all supplied facts, for as many epochs as did best.
 
@@ -83,21 +107,27 @@ def fit_finally(
     old, device, history = first.data, first.stages.device, first.record["history"]
     facts = torch.cat(list(old.splits.values()))
     data = Dataset(with_facts(old.graph, facts), no_facts(), no_facts(), old.warnings)
-    best = max(reversed(history), key=lambda entry: entry["valid_mrr"] or 0)
-    steps = math.ceil(best["epoch"] * math.ceil(len(data.train) / plan.training.batch_size))
-    length = {"epochs": None, "max_epochs": math.ceil(best["epoch"]), "max_steps": steps}
+    best = Progress(history=history).best_epoch
+    steps = math.ceil(best * math.ceil(len(data.train) / plan.training.batch_size))
+    length = {"epochs": None, "max_epochs": math.ceil(best), "max_steps": steps}
     plan = dataclasses.replace(plan, training=plan.training.updated(length))
     stored = checkpoints and checkpoints(data, plan)
     # A module of the user's own cannot be built afresh, so it goes on from its first fit.
-    model, spent, _ = _fit_first_stage(data, plan, first.model, device, stored, begin)
+    share = min(plan.first_stage_share * len(data.train) / len(old.train), 0.98)
+    model, spent, again = _fit_first_stage(data, plan, first.model, device, stored, earlier, share)
+    if again[-1]["step"] < steps:
+        note(f"The time limit ended the final fit after {again[-1]['step']:,} of {steps:,} steps.")
     fitted, limit = working_time(), plan.training.time_limit
     stages = first.stages.on(data, model, None)
     if first.stages.second:
         torch.manual_seed(plan.training.seed)
         budget = Budget(None if limit is None else limit - spent)
-        refit_second_stage(stages, first.stages.second, plan.training, budget)
+        refit_second_stage(stages, first.stages, plan.training, budget)
     seconds = first.record["training_seconds"] + spent + working_time() - fitted
-    return Run(stages, first.record | {"final": True, "training_seconds": seconds})
+    return Run(
+        stages,
+        first.record | {"final": True, "first_fit": analysis(first), "training_seconds": seconds},
+    )
 
 
 def _fit_first_stage(
@@ -106,22 +136,23 @@ def _fit_first_stage(
     given: str | nn.Module,
     device: torch.device,
     checkpoints: Checkpoints | None,
-    begin: Begin | None,
+    earlier: Run | None,
+    share: float,
 ) -> tuple[nn.Module, float, list[dict[str, Any]]]:
     """The model, the seconds that it took, with those before a resumption, and its history."""
     started, model = working_time(), given
     if plan.model:
         model = find_recipe(plan.name).build(data.graph, plan.modalities, plan.model)
     assert isinstance(model, nn.Module)
-    if begin:
-        begin(model, data)
+    if earlier:
+        take_over(model, data, earlier)
     model, graph = model.to(device), flatten(data.graph, plan.modalities).to(device)
     validation = Validation(data, plan.training.validation_facts, device)
     resumed = checkpoints is not None and checkpoints.restore_weights(model)
-    if plan.model and not (resumed or begin):
+    if plan.model and not (resumed or earlier):
         settings = plan.training_within(PRETRAINING_SHARE)
         pretrain_tokens(model, graph, validation, settings, plan.model.multimodal_steps)
-    settings = plan.training_within(plan.first_stage_share)
+    settings = plan.training_within(share)
     task = LinkTask(model, prepared(model, graph), validation, settings)
     progress = Trainer(model, task, settings, checkpoints).fit(started)
     return model, max(progress.seconds, progress.history[-1]["seconds"]), progress.history

@@ -1,5 +1,7 @@
 """Whether a training can fit in memory, said before it starts."""
 
+import os
+
 import psutil
 import torch
 from torch_geometric.data import HeteroData
@@ -40,7 +42,10 @@ def estimate(graph: HeteroData, plan: Plan, is_saved: bool) -> dict[str, float]:
 
 
 def require_room(graph: HeteroData, plan: Plan, device: torch.device, is_saved: bool) -> None:
-    room = {"memory": (estimate(graph, plan, is_saved), psutil.virtual_memory().available)}
+    if not plan.training.check_memory:
+        return
+    own_share = psutil.virtual_memory().available / int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+    room = {"memory": (estimate(graph, plan, is_saved), own_share)}
     if device.type == "cuda":
         room["GPU memory"] = estimate(graph, plan, False), torch.cuda.mem_get_info(device)[0]
     for kind, (needs, free) in room.items():
@@ -49,5 +54,5 @@ def require_room(graph: HeteroData, plan: Plan, device: torch.device, is_saved: 
             raise InputError(
                 f"This training needs about {sum(needs.values()) / 1e9:,.1f} GB of {kind}, and "
                 f"{free / 1e9:,.1f} GB are free. What helps most is {advice}: that part takes "
-                f"{needs[advice] / 1e9:,.1f} GB."
+                f"{needs[advice] / 1e9:,.1f} GB. To try anyway, set check_memory=false."
             )

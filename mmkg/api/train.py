@@ -18,7 +18,7 @@ from mmkg.api.memory import require_room
 from mmkg.api.plan import Plan
 from mmkg.api.run import Run
 from mmkg.api.storage import load_links, save
-from mmkg.api.warm_start import inherited_settings, take_over, without_leaks
+from mmkg.api.warm_start import inherited_settings, without_leaks
 from mmkg.console import note, speaks
 from mmkg.device import choose_device, seeded
 from mmkg.errors import InputError
@@ -85,11 +85,10 @@ def train(
         plan = whole = Plan.make(dataset.graph, given, modalities, changes)
         plan = plan.within(1 - FINAL_SHARE) if final else plan
         if folder and is_writer and resume and folder.is_finished():
-            _refuse_too_little_time(folder, plan)
-        begin = partial(take_over, earlier=earlier) if earlier else None
+            _refuse_a_worse_run(folder, whole, final)
         checkpoints = checkpoints_for(folder, dataset, plan, resume) if folder else None
         with seeded(plan.training.seed, place):
-            run = fit(dataset, plan, given, place, checkpoints, begin)
+            run = fit(dataset, plan, given, place, checkpoints, earlier)
         run.record["started_from"] = earlier is not None
         most = plan.training.evaluated_facts
         run.record["metrics"] = {
@@ -101,19 +100,22 @@ def train(
                 partial(checkpoints_for, folder, resume=resume, stage="final") if folder else None
             )
             with seeded(plan.training.seed, place):
-                run = fit_finally(run, whole.within(FINAL_SHARE), stored, begin)
+                run = fit_finally(run, whole.within(FINAL_SHARE), stored, earlier)
+            run.record["settings"]["time_limit"] = whole.training.time_limit
         if folder and is_writer:
             save(run, folder)
     return run
 
 
-def _refuse_too_little_time(folder: RunFolder, plan: Plan) -> None:
+def _refuse_a_worse_run(folder: RunFolder, plan: Plan, final: bool) -> None:
     """The second stage is fitted afresh, and a rushed fit must not replace a good one."""
     record, limit = folder.read()[0], plan.training.time_limit
     before = record["settings"]
+    if record.get("final") and not final:
+        raise InputError(f"{folder.path} was trained with --final. Resume it with --final too.")
     if limit is None or (limit, plan.rerank.rerank) == (before["time_limit"], before["rerank"]):
         return
-    first_stage = record["history"][-1]["seconds"]
+    first_stage = record["history"][-1]["seconds"] / (1 - FINAL_SHARE if final else 1)
     needed = max(first_stage / plan.first_stage_share, record["training_seconds"])
     if limit < needed:
         raise InputError(

@@ -1,7 +1,7 @@
 """Going on from an earlier run, on a graph that has grown."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -9,29 +9,30 @@ from torch import Tensor, nn
 
 from mmkg.api.run import Run
 from mmkg.console import counted, note
-from mmkg.encoders.attach import EncoderSettings
 from mmkg.errors import InputError
 from mmkg.former import FormerSettings
 from mmkg.graph.dataset import Dataset
 from mmkg.graph.facts import among, distinct
-from mmkg.graph.mkg import with_facts
-from mmkg.models.architectures import ModelSettings
+from mmkg.graph.mkg import query_relations_in, with_facts
 from mmkg.nn.tables import EntityTable
+from mmkg.training.settings import STOPPING_KEYS
 
 # The ends of the names of all weights that have a row for each query relation.
 BY_RELATION = (
     *("relations.weight", "self_score.weight", "relation_weight", ".comp"),
     *("relation_head.2.weight", "relation_head.2.bias", "gate"),
 )
+BY_SIZE = ("batch_size", "negatives", "validation_facts", "validation_steps", "mixer_facts")
 # An optimiser's first steps are at full size, which would undo what was learned.
 RATE_SHARE = 0.2
 
 
 def inherited_settings(earlier: Run, changes: Mapping[str, Any]) -> dict[str, Any]:
     before = earlier.record["settings"]
-    fixed = asdict(EncoderSettings().updated(before)) | asdict(ModelSettings().updated(before))
+    afresh = {*STOPPING_KEYS, *BY_SIZE}
     if earlier.record["model"] != "mkgformer":
-        fixed = {key: value for key, value in fixed.items() if key not in FormerSettings.keys()}  # noqa: SIM118
+        afresh |= {*FormerSettings.keys()}
+    fixed = {key: value for key, value in before.items() if key not in afresh}
     rates = {key: RATE_SHARE * before[key] for key in ("learning_rate", "dense_learning_rate")}
     if earlier.record.get("started_from"):
         rates = {key: before[key] for key in rates}
@@ -66,10 +67,9 @@ def take_over(model: nn.Module, data: Dataset, earlier: Run) -> None:
     graph, old = data.graph, earlier.data.graph
     if "number" in earlier.record["modalities"] and graph.number_names != old.number_names:
         raise InputError(f"The earlier run's numeric columns were {', '.join(old.number_names)}.")
-    relations = old.relations.positions(graph.relations.ids)
     sources = {
         "entity": old.entities.positions(graph.entities.ids),
-        "relation": torch.stack([2 * relations, 2 * relations + 1], 1).flatten(),
+        "relation": query_relations_in(old, graph),
     }
     by_entity = {f"{n}.weight" for n, m in model.named_modules() if isinstance(m, EntityTable)}
     before, state = earlier.model.state_dict(), model.state_dict()

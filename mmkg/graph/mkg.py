@@ -89,6 +89,12 @@ def count_query_relations(graph: HeteroData) -> int:
     return 2 * (int(facts_of(graph)[:, 1].max()) + 1)
 
 
+def query_relations_in(other: HeteroData, graph: HeteroData) -> Tensor:
+    """The number that `other` has for each of this graph's query relations; negative for none."""
+    relations = other.relations.positions(graph.relations.ids)
+    return torch.stack([2 * relations, 2 * relations + 1], 1).flatten()
+
+
 def encoded_modalities(graph: HeteroData) -> list[str]:
     return [modality for modality, names in FEATURES.items() if names[0] in graph[ENTITY]]
 

@@ -33,7 +33,7 @@ def read_additions(path: Path, options: ReadOptions, graph: HeteroData) -> Addit
     retold = [
         id_
         for id_, details in source.entities.items()
-        if id_ in graph.entities and details != Details()
+        if id_ in graph.entities and (details != Details() or details.vector is not None)
     ]
     source.warn_of(("entity", "entities"), "in the run already, whose details stay", sorted(retold))
 

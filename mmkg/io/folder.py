@@ -96,7 +96,10 @@ def _read_details(
     if vectors := _find(folder, ("vectors",)):
         known = set(map(canonical, source.entity_ids()))
         table = read_table(vectors, options, source.reader, of_facts=False)
-        found = read_vectors(table, known, options.decimal)
+        found = read_vectors(table, options.decimal)
+        if source.takes_newcomers:
+            source.listed_entities.update(found)
+            known.update(found)
         for id_, vector in found.items():
             source.entities[id_].vector = vector
         source.warn_of(

@@ -22,7 +22,8 @@ UNNAMED_RELATION = "linked to"
 
 def from_networkx(graph: nx.Graph, seed: int = 0) -> Dataset:
     """An edge's `relation` (or `label`, `type`, or its key) names it, and its `split` places it.
-    Nodes may have `name`, `description`, `image` and numbers. An undirected edge goes both ways."""
+    Nodes may have `name`, `description`, `image`, `vector`, numbers.
+    An undirected edge goes both ways."""
     source = Source()
     ids = {node: str(node) for node in graph}
     if len(set(ids.values())) < len(ids):
@@ -46,6 +47,7 @@ def from_networkx(graph: nx.Graph, seed: int = 0) -> Dataset:
         details.pictures = set(
             map(str, pictures if isinstance(pictures, list | tuple) else [pictures])
         )
+        details.vector = about.get("vector")
         details.numbers = {
             str(name): float(value)
             for name, value in about.items()
@@ -66,6 +68,7 @@ def to_networkx(data: Dataset) -> nx.MultiDiGraph:
             "name": name if is_named else "",
             "description": text[len(name) + 2 :] if is_named else text,
             "image": list(nodes.pictures[at]),
+            "vector": "x_vector" in nodes and nodes.has_vector[at] and nodes.x_vector[at].tolist(),
         }
         numbers = zip(graph.number_names, nodes.numbers[at].tolist(), strict=True)
         found.add_node(id_)

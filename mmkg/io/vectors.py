@@ -1,6 +1,6 @@
 """Users' ready-made vectors, which become the modality `vector`."""
 
-from collections.abc import Container, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 import torch
@@ -16,15 +16,13 @@ from mmkg.io.numbers import parse_number
 from mmkg.io.tables import Table
 
 
-def read_vectors(
-    table: Table, known_ids: Container[str], decimal: str | None
-) -> dict[str, np.ndarray]:
+def read_vectors(table: Table, decimal: str | None) -> dict[str, np.ndarray]:
     """A row has an id, then a number in each cell, or one list of numbers."""
     vectors: dict[str, np.ndarray] = {}
     id_column = next(iter(columns_for("id", table.header or [])), 0)
     for at, row in enumerate(table.rows):
         id_ = canonical(row.cell(id_column))
-        if at == 0 and table.header is None and id_ not in known_ids:
+        if at == 0 and table.header is None and _is_header(row.cells):
             id_column = next(iter(columns_for("id", row.cells)), 0)
             continue
         cells = (cell for column, cell in enumerate(row.cells) if column != id_column)
@@ -38,6 +36,12 @@ def read_vectors(
             raise table.error(row, f"{id_!r} already has another vector. Keep one of them.")
         vectors[id_] = np.array(numbers)
     return vectors
+
+
+def _is_header(cells: list[str]) -> bool:
+    """It names an id column, or leaves that cell empty as pandas does, or has no number."""
+    has_number = any(parse_number(cell, mark) is not None for cell in cells[1:] for mark in ".,")
+    return bool(columns_for("id", cells)) or not cells[0] or not has_number
 
 
 def attach_vectors(graph: HeteroData, vectors: Mapping[str, ArrayLike]) -> HeteroData:

@@ -6,10 +6,11 @@ from mmkg.analogy.metrics import HITS, ranks_of
 from mmkg.analogy.questions import FORMS, PICTURE, Questions
 from mmkg.analogy.things import pose
 from mmkg.api.analogy_run import AnalogyRun
+from mmkg.evaluation.breakdowns import by_degree, by_relation, grouped
 from mmkg.evaluation.metrics import summarise
 from mmkg.graph.audit import audit
 from mmkg.graph.facts import degrees
-from mmkg.report.content import Card, Content, Step, by_degree, grouped, learning_curves
+from mmkg.report.content import Card, Content, Step, bars, learning_curves
 
 CARDS = 100
 
@@ -44,18 +45,14 @@ def analogy_content(run: AnalogyRun) -> Content:
     )
     form = pose(run.solver.graph, asked)[2].form.cpu()
     degree = degrees(data.train, len(counts))[asked.given[:, 2]]
-    content.bars = [
-        grouped(
-            "Accuracy by modality", "By the form in which C is given.", form, FORMS, ranks, baseline
-        ),
-        by_degree(degree, ranks, baseline),
-    ]
+    breakdowns = {
+        "by_form": grouped(form, FORMS, ranks, baseline),
+        "by_degree": by_degree(degree, ranks, baseline),
+    }
     if analogies.is_drawn:
-        names, relation = data.graph.relations.names, asked.relation // 2
-        by_relation = grouped(
-            "Accuracy by relation", "Most queries first.", relation, names, ranks, baseline, True
-        )
-        content.bars.insert(0, by_relation)
+        names = data.graph.relations.names
+        breakdowns["by_relation"] = by_relation(asked.relation, names, ranks, baseline)
+    content.bars = bars(breakdowns)
     content.gallery_title = "Test analogies"
     content.gallery_note = "Drawn at random: C with the run's best answer, and then the example."
     content.cards = _cards(run, asked.sample(CARDS))

@@ -4,13 +4,18 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import pandas as pd
-import torch
-from torch import Tensor
-
+from mmkg.evaluation.breakdowns import Rows
 from mmkg.report.charts import Chart, chart
 
-DEGREES = {0: "none", 1: "1–2", 3: "3–9", 10: "10–29", 30: "30–99", 100: "100 or more"}
+BREAKDOWNS = {
+    "by_relation": ("Accuracy by relation", "Most queries first."),
+    "by_degree": ("Accuracy by degree", "By the training facts of the entity that is asked about."),
+    "by_form": ("Accuracy by modality", "By the form in which C is given."),
+    "by_modality": (
+        "What each modality adds",
+        "The same weights, with one modality hidden. Training without it would lose less.",
+    ),
+}
 
 
 @dataclass(frozen=True)
@@ -33,11 +38,9 @@ class Card:
 
 @dataclass(frozen=True)
 class Bars:
-    """Rows of a label, the run's MRR, the baseline's (or None), and the number of queries."""
-
     title: str
     note: str
-    rows: list[tuple[str, float, float | None, int]]
+    rows: Rows
 
 
 @dataclass
@@ -65,23 +68,7 @@ def learning_curves(history: Sequence[Mapping[str, Any]]) -> list[Chart]:
     ]
 
 
-def grouped(
-    title: str,
-    note: str,
-    groups: Tensor,
-    labels: Sequence[str],
-    ranks: Tensor,
-    baseline: Tensor,
-    by_size: bool = False,
-) -> Bars:
-    table = pd.DataFrame({"own": (1 / ranks).numpy(), "baseline": (1 / baseline).numpy()})
-    by_group = table.groupby(groups.numpy())
-    found = by_group.mean().assign(queries=by_group.size())
-    found = found.sort_values("queries", ascending=False, kind="stable") if by_size else found
-    return Bars(title, note, [(labels[at], *rest) for at, *rest in found.itertuples()])
-
-
-def by_degree(degree: Tensor, ranks: Tensor, baseline: Tensor) -> Bars:
-    groups = torch.bucketize(degree, torch.tensor(list(DEGREES)), right=True) - 1
-    note = "By the number of training facts of the entity that is asked about."
-    return grouped("Accuracy by degree", note, groups, list(DEGREES.values()), ranks, baseline)
+def bars(breakdowns: Mapping[str, Any]) -> list[Bars]:
+    return [
+        Bars(*words, breakdowns[key]) for key, words in BREAKDOWNS.items() if breakdowns.get(key)
+    ]

@@ -1,40 +1,33 @@
 """The content of a link-prediction run's page."""
 
-import torch
-from torch import Tensor
+from typing import Any
 
+from mmkg.api.analysis import analysis
 from mmkg.api.run import Run
-from mmkg.evaluation.metrics import asked_facts, popularity, rank_facts, summarise
-from mmkg.evaluation.reliability import reliability
 from mmkg.graph.audit import audit
-from mmkg.graph.facts import as_queries, degrees
 from mmkg.report.charts import chart
-from mmkg.report.content import Bars, Card, Content, Step, by_degree, grouped, learning_curves
+from mmkg.report.content import Card, Content, Step, bars, learning_curves
 
-MOST_FACTS = 2500
-MOST_FACTS_PER_MODALITY = 600
-MOST_CALIBRATION_QUESTIONS = 2000
 SUGGESTIONS = 150
 QUESTIONS = 4000
-MODALITIES = {"text": "texts", "image": "pictures", "number": "numbers", "vector": "vectors"}
 
 
 def link_content(run: Run) -> Content:
     data, record = run.data, run.record
     content = Content("Missing facts", charts=learning_curves(record["history"]))
-    if len(data.held_out("test")):
-        _measure(run, content)
-    elif record.get("final") and record["metrics"]["test"]:
-        content.figures["first fit"] = record["metrics"]["test"]
+    own = analysis(run)
+    if measured := own or record.get("first_fit"):
+        _add_figures(content, measured)
     else:
-        content.notes.append(str(data.why_no_figure("test")))
+        content.notes.append("There is no accuracy figure: no test fact could be held out.")
     found = audit(data)["warnings"]
     if record.get("final"):
-        content.notes.append(
-            "The run was fitted once more on all supplied facts, which leaves none of them to "
-            "measure it on. The curves are those of its first fit."
-        )
         found = [line for line in found if not line.startswith("There is no accuracy figure")]
+        if measured and not own:
+            content.notes.append(
+                "All figures are those of the first fit. The run was then fitted once more, on all "
+                "supplied facts, and the suggestions come from that."
+            )
     content.warnings = [*data.warnings, *found]
     content.gallery_title = "Suggestions"
     content.gallery_note = (
@@ -46,66 +39,24 @@ def link_content(run: Run) -> Content:
     return content
 
 
-def _measure(run: Run, content: Content) -> None:
-    data, stages = run.data, run.stages
-    limit = run.record["settings"].get("evaluated_facts") or MOST_FACTS
-    facts, score = asked_facts(data, "test", limit), stages.scorer("entities")
-    ranks, baseline = (
-        rank_facts(score, data, facts, stages.device),
-        rank_facts(popularity(data), data, facts),
-    )
-    content.figures = {"this run": summarise(ranks), "popularity baseline": summarise(baseline)}
-    asker, relation, _ = as_queries(facts).T
-    degree = degrees(data.train, stages.graph.num_nodes)[asker]
-    if (degree == 0).any():
-        content.figures["this run, asked by unseen entities"] = summarise(ranks[degree == 0])
-    total = len(data.held_out("test"))
-    share = "all" if len(facts) == total else f"a sample of {len(facts):,} of the"
+def _add_figures(content: Content, measured: dict[str, Any]) -> None:
+    ranked, total = measured["ranked_facts"], measured["test_facts"]
+    share = "all" if ranked == total else f"a sample of {ranked:,} of the"
     content.notes.append(
         f"On {share} {total:,} test facts, each asked for its tail and its head among all "
         "entities. MRR is the mean of 1 / rank; Hits@10 is the share of answers in the top ten. "
         "The baseline ranks by how often an entity answers the relation. Validation facts chose "
         "the checkpoint and fitted the mixer."
     )
-    names = data.graph.relations.names
-    content.bars = [
-        grouped(
-            "Accuracy by relation",
-            "Most queries first.",
-            relation // 2,
-            names,
-            ranks,
-            baseline,
-            True,
-        ),
-        by_degree(degree, ranks, baseline),
-        *_modalities(run, asked_facts(data, "test", min(limit, MOST_FACTS_PER_MODALITY))),
-    ]
-    most = min(MOST_CALIBRATION_QUESTIONS, 2 * limit)
-    found = reliability(score, run.calibration("entities"), data, most, stages.device)
-    if bins := found["bins"]:
+    content.figures, content.bars = measured["figures"], bars(measured)
+    if bins := measured["reliability"]["bins"]:
         said, came = ([own[key] for own in bins] for key in ("said", "came"))
         notes = [
             f"{b['count']:,} suggestions: said {b['said']:.0%}, {b['came']:.0%} came true"
             for b in bins
         ]
-        title = f"Calibration: share that came true (error {found['error']:.3f})"
+        title = f"Calibration: share that came true (error {measured['reliability']['error']:.3f})"
         content.charts.append(chart(title, "probability given", said, came, notes))
-
-
-def _modalities(run: Run, facts: Tensor) -> list[Bars]:
-    used = [name for name in MODALITIES if name in run.stages.modalities]
-    if not used:
-        return []
-    variants = {"with all": run.stages} | {
-        f"without {MODALITIES[name]}": run.stages.without(name) for name in used
-    }
-    rows: list[tuple[str, float, float | None, int]] = []
-    for label, stages in variants.items():
-        ranks = rank_facts(stages.scorer("entities"), run.data, facts, stages.device)
-        rows.append((label, torch.mean(1 / ranks).item(), None, len(ranks)))
-    note = "The same weights, with one modality hidden. Training without it would lose less."
-    return [Bars("What each modality adds", note, rows)]
 
 
 def _cards(run: Run) -> list[Card]:

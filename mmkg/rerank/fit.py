@@ -1,6 +1,7 @@
 """Training the second stage. Only the mixers see validation facts."""
 
 import dataclasses
+import math
 
 import torch
 
@@ -10,6 +11,7 @@ from mmkg.console import progress
 from mmkg.evaluation.ranks import chunk_size
 from mmkg.graph.answers import KnownAnswers
 from mmkg.graph.facts import QUESTIONS
+from mmkg.graph.mkg import query_relations_in
 from mmkg.paths import count_rules
 from mmkg.rerank.mixer import fold_of, stacked
 from mmkg.rerank.mixing import Examples, choose_mixer
@@ -56,13 +58,19 @@ def fit_second_stage(
 
 
 def refit_second_stage(
-    stages: Stages, earlier: SecondStage, training: TrainingSettings, budget: Budget
+    stages: Stages, earlier: Stages, training: TrainingSettings, budget: Budget
 ) -> None:
-    """All that learns from training facts is fitted afresh, under the `earlier` mixers."""
-    second = _fit_evidence(stages, earlier.settings, earlier.hops, training, budget)
-    second.choices = earlier.choices
-    for asked, mixer in earlier.mixers.items():
-        second.mixers[asked] = mixer.widened(second.mixing_groups(asked))
+    """All that learns from training facts is fitted afresh, for as long, under the old mixers."""
+    old = earlier.second
+    assert old
+    training = training.updated({"epochs": old.feature_epochs})
+    second = _fit_evidence(stages, old.settings, old.hops, training, budget)
+    second.choices, second.mixers = old.choices, dict(old.mixers)
+    if "entities" in old.mixers:
+        sources = query_relations_in(earlier.data.graph, stages.data.graph)
+        second.mixers["entities"] = old.mixers["entities"].renumbered(
+            sources[: second.mixing_groups("entities")]
+        )
 
 
 def _fit_evidence(
@@ -77,7 +85,9 @@ def _fit_evidence(
         # Processes that trained the LSTM for different times have drawn different numbers.
         if processes.count() > 1:
             torch.manual_seed(seed)
-        _fit_features(stages, second.features, settings, training, budget.part(0.45))
+        second.feature_epochs = _fit_features(
+            stages, second.features, settings, training, budget.part(0.45)
+        )
     stages.second = second
     return second
 
@@ -88,7 +98,8 @@ def _fit_features(
     settings: RerankSettings,
     training: TrainingSettings,
     budget: Budget,
-) -> None:
+) -> int:
+    """Gives the number of epochs that did best."""
     started = working_time()
     own = TrainingSettings(
         seed=training.seed,
@@ -103,9 +114,9 @@ def _fit_features(
     validation = Validation(
         stages.data, min(FEATURE_VALIDATION_FACTS, training.validation_facts), stages.device
     )
-    Trainer(model, LinkTask(model, graph, validation, own), own).fit(
-        started, "Training on features alone"
-    )
+    trainer = Trainer(model, LinkTask(model, graph, validation, own), own)
+    done = trainer.fit(started, "Training on features alone")
+    return math.ceil(done.best_epoch)
 
 
 def _fit_mixer(

@@ -88,10 +88,12 @@ class Mixer(nn.Module):
             scores[own] = self.member(fold, x[own], relation[own])
         return scores
 
-    def widened(self, num_relations: int) -> "Mixer":
-        """A copy that gives further relations the shared weights."""
-        other, more = copy.deepcopy(self), num_relations - self.by_relation.size(1)
-        other.by_relation = nn.Parameter(F.pad(self.by_relation.detach(), (0, 0, 0, more)))
+    def renumbered(self, sources: Tensor) -> "Mixer":
+        """A copy for other relations. One whose source is none of ours has the shared weights."""
+        other, known = copy.deepcopy(self), (sources >= 0) & (sources < self.by_relation.size(1))
+        other.by_relation = nn.Parameter(
+            self.by_relation.detach()[:, sources * known] * known[:, None]
+        )
         return other
 
     def drop(self, kind: str) -> None:

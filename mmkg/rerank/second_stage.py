@@ -30,6 +30,7 @@ class SecondStage:
     """For questions that ask for "entities" and for "relations", unless mixing did not help."""
     choices: dict[str, Any] = field(default_factory=dict)
     """For the same two, what cross-validation found."""
+    feature_epochs: int | None = None
 
     @classmethod
     def untrained(
@@ -55,7 +56,8 @@ class SecondStage:
         tensors = prefixed("rules", rules)
         for name, module in self._modules().items():
             tensors |= prefixed(name, module.state_dict())
-        return {"hops": self.hops, "choices": self.choices, "inputs": inputs}, tensors
+        about = {"hops": self.hops, "choices": self.choices, "feature_epochs": self.feature_epochs}
+        return about | {"inputs": inputs}, tensors
 
     @classmethod
     def unpack(
@@ -69,7 +71,7 @@ class SecondStage:
         keys, support, predicted = (tensors[f"rules/{name}"].numpy() for name in RULE_ARRAYS)
         rules = Rules(keys, support, predicted, count_query_relations(graph))
         stage = cls.untrained(graph, modalities, settings, about["hops"], rules)
-        stage.choices = about["choices"]
+        stage.choices, stage.feature_epochs = about["choices"], about.get("feature_epochs")
         for asked, names in about["inputs"].items():
             network = stage.choices[asked]["mixer"] == "network"
             stage.mixers[asked] = Mixer(names, stage.mixing_groups(asked), network)

@@ -36,20 +36,23 @@ class RunFolder:
     def is_finished(self) -> bool:
         return os.path.isfile(self.path / MANIFEST)
 
-    def _refuse_to_lose_a_run(self, resume: bool, overwrite: bool) -> None:
+    def _refuse_to_lose_a_run(self, resume: bool | None, overwrite: bool) -> None:
         has_checkpoint = (self.path / CHECKPOINT).exists()
         if overwrite or (resume and has_checkpoint):
             return
         if has_checkpoint or self.is_finished():
-            go_on = ", go on with it (--resume)" if has_checkpoint else ""
+            go_on = ", go on with it (--resume)" if has_checkpoint and resume is not None else ""
             raise InputError(
                 f"{self.path} already holds a run. Choose another folder{go_on}, "
                 "or replace it (--overwrite)."
             )
 
     @contextlib.contextmanager
-    def claimed(self, resume: bool, overwrite: bool) -> Iterator[None]:
-        """Be the only writer. A folder that was made for nothing is removed again."""
+    def claimed(self, resume: bool | None, overwrite: bool) -> Iterator[None]:
+        """Be the only writer. A folder that was made for nothing is removed again.
+
+        `resume` is None for a command that cannot resume.
+        """
         if os.path.isfile(self.path):
             raise InputError(f"{self.path} is a file. Give a folder for the run.")
         is_new = not os.path.exists(self.path)

@@ -25,6 +25,12 @@ class Progress:
     history: list[dict[str, Any]] = field(default_factory=list)
     """One entry per validation: step, epoch, seconds, loss and valid_mrr."""
 
+    @property
+    def best_epoch(self) -> float:
+        return float(
+            max(reversed(self.history), key=lambda entry: entry["valid_mrr"] or 0)["epoch"]
+        )
+
 
 class Checkpoints:
     """A run that trains several models has a checkpoint for each later `stage`."""

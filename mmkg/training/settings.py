@@ -8,6 +8,7 @@ from mmkg.settings import Settings, setting
 STOPPING_KEYS = (
     *("epochs", "time_limit", "max_epochs", "max_steps", "patience", "checkpoint_seconds"),
     "evaluated_facts",
+    "check_memory",
 )
 
 
@@ -33,4 +34,5 @@ class TrainingSettings(Settings):
     validation_facts: int = setting(5000, least=1)
     validation_steps: int = setting(1000, least=1)
     evaluated_facts: int | None = setting(None, least=1)
+    check_memory: bool = True
     checkpoint_seconds: float = 20

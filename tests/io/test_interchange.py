@@ -51,7 +51,8 @@ def test_a_hetero_data_of_the_users_own():
     data = mmkg.load_dataset(ToUndirected()(graph))
     assert named(data) == [("author/0", "writes", "paper/1"), ("author/1", "writes", "paper/1")]
     assert data.graph["entity"].has_vector.tolist() == [False, False, True, True]
-    assert data.graph["entity"].x_vector[2:].equal(torch.eye(2))
+    for own in (data, mmkg.load_dataset(mmkg.to_networkx(data))):
+        assert own.graph["entity"].x_vector[2:].equal(torch.eye(2))
 
 
 def test_pykeens_triples_both_ways(grouped, monkeypatch):
