@@ -11,7 +11,7 @@ from mmkg.errors import InputError
 from mmkg.graph.facts import no_facts
 from mmkg.graph.mkg import count_query_relations
 from mmkg.graph.vocabulary import Vocabulary, canonical
-from mmkg.io.fact_list import FactList
+from mmkg.io.columns import plain
 from mmkg.io.folder import read_source
 from mmkg.io.options import ReadOptions
 from mmkg.io.source import Details
@@ -50,7 +50,13 @@ def read_additions(path: Path, options: ReadOptions, graph: HeteroData) -> Addit
     if not new_ids and not any(map(len, facts.values())):
         raise InputError(f"{path} holds no new entity and no fact.")
 
-    source.facts = {"train": FactList.of()}
+    spellings = {plain(canonical(name)): name for name in graph.number_names}
+    spellings |= {name: name for name in graph.number_names}
+    for details in source.entities.values():
+        details.numbers = {
+            spellings.get(name) or spellings.get(plain(canonical(name)), name): number
+            for name, number in details.numbers.items()
+        }
     newcomers = source.graph_of(new_ids, graph.relations, no_facts(), graph.number_names)
     given = {name for id_ in new_ids for name in source.entities.peek(id_).numbers}
     unused = sorted(given - set(graph.number_names))

@@ -115,7 +115,7 @@ def read_numeric_literals(table: Table, source: Source) -> None:
         number = parse_number(row.cell(2), table.decimal or mark) if len(row.cells) == 3 else None
         if number is None:
             raise table.error(row, "the row should hold an id, an attribute and a number.")
-        values[canonical(row.cells[0]), row.cells[1]].add(number)
+        values[canonical(row.cells[0]), canonical(row.cells[1])].add(number)
     for (id_, attribute), own in values.items():
         if id_ in known:
             source.entities[id_].numbers.setdefault(attribute, math.fsum(own) / len(own))

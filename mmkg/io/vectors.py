@@ -11,7 +11,7 @@ from mmkg.console import a_few
 from mmkg.errors import InputError
 from mmkg.graph.mkg import ENTITY
 from mmkg.graph.vocabulary import canonical
-from mmkg.io.columns import columns_for
+from mmkg.io.columns import TITLE_ROWS, columns_for
 from mmkg.io.numbers import parse_number
 from mmkg.io.tables import Table
 
@@ -19,12 +19,18 @@ from mmkg.io.tables import Table
 def read_vectors(table: Table, decimal: str | None) -> dict[str, np.ndarray]:
     """A row has an id, then a number in each cell, or one list of numbers."""
     vectors: dict[str, np.ndarray] = {}
-    id_column = next(iter(columns_for("id", table.header or [])), 0)
-    for at, row in enumerate(table.rows):
+    rows = list(table.rows)
+    header = table.header
+    if header is None:
+        # Rows above one that names the id column are titles.
+        leading = [at for at, row in enumerate(rows[:TITLE_ROWS]) if columns_for("id", row.cells)]
+        start = leading[0] + 1 if leading else int(bool(rows) and _is_header(rows[0].cells))
+        header, rows = rows[start - 1].cells if start else [], rows[start:]
+    if not rows:
+        raise InputError(f"{table.source} holds no vector. Each row needs an id and numbers.")
+    id_column = next(iter(columns_for("id", header)), 0)
+    for row in rows:
         id_ = canonical(row.cell(id_column))
-        if at == 0 and table.header is None and _is_header(row.cells):
-            id_column = next(iter(columns_for("id", row.cells)), 0)
-            continue
         cells = (cell for column, cell in enumerate(row.cells) if column != id_column)
         parts = [part for cell in cells for part in cell.split("\n")]
         # Vectors have no thousands, so either mark can only be the decimal one.
@@ -39,9 +45,9 @@ def read_vectors(table: Table, decimal: str | None) -> dict[str, np.ndarray]:
 
 
 def _is_header(cells: list[str]) -> bool:
-    """It names an id column, or leaves that cell empty as pandas does, or has no number."""
+    """It leaves the first cell empty, as pandas does, or has no number."""
     has_number = any(parse_number(cell, mark) is not None for cell in cells[1:] for mark in ".,")
-    return bool(columns_for("id", cells)) or not cells[0] or not has_number
+    return not cells[0] or not has_number
 
 
 def attach_vectors(graph: HeteroData, vectors: Mapping[str, ArrayLike]) -> HeteroData:

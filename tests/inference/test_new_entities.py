@@ -94,3 +94,9 @@ def test_other_models_grow_and_go_on_too(gallery, tiny, tmp_path, model):
     later = mmkg.train(gallery, start_from=run, **still)
     for weights, before in zip(later.model.parameters(), run.model.parameters(), strict=True):
         torch.testing.assert_close(weights, before)
+
+
+def test_a_numeric_column_is_matched_in_any_letter_case(tmp_path):
+    run = mmkg.train("examples/catalogue", modalities="structure,number", max_steps=1, rerank=False)
+    write_rows(tmp_path / "entities.csv", [("ID", "PRICE"), ("101", "99999")], ",")
+    assert mmkg.add(run, tmp_path).data.graph["entity"].x_number[-1].tolist() == [1, 1]
