@@ -17,7 +17,7 @@ from mmkg.inference.wording import fact_table, path_facts, path_text
 from mmkg.rerank.stages import Stages
 
 ANSWERS_PER_QUESTION = 20
-NO_PATH = "no path; like entities have such facts"
+NO_PATH = "no path raised this score"
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ BREAKDOWNS = {
     "by_form": ("Accuracy by modality", "By the form in which C is given."),
     "by_modality": (
         "What each modality adds",
-        "The same weights, with one modality hidden. Training without it would lose less.",
+        "The same weights, with one modality hidden. Training without it may lose less.",
     ),
 }
 
@@ -61,7 +61,7 @@ def learning_curves(history: Sequence[Mapping[str, Any]]) -> list[Chart]:
     return [
         chart(title, "epoch", epochs, [entry[key] for entry in history])
         for key, title in {
-            "valid_mrr": "Validation MRR in training",
+            "valid_mrr": "Validation MRR, before mixing",
             "loss": "Training loss",
         }.items()
         if history[-1][key] is not None

@@ -32,8 +32,8 @@ def link_content(run: Run) -> Content:
     content.gallery_title = "Suggestions"
     content.gallery_note = (
         "The likeliest facts that the data lacks, each with the path that raised its score most. "
-        "The percentage is the chance of being among the held-out facts. Most true facts are in no "
-        "data at all, so a suggestion is true more often than that."
+        "Of suggestions with such a percentage, about that share were held-out facts. Others may "
+        "be true and never recorded, so take it as a lower bound."
     )
     content.cards = _cards(run)
     return content
