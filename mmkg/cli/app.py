@@ -1,5 +1,6 @@
 """The commands."""
 
+import gc
 import sys
 import warnings
 from pathlib import Path
@@ -26,6 +27,8 @@ MODELS = (
 def main() -> None:
     # PyG's own use of a deprecated torch call is nothing that a user can act on.
     warnings.filterwarnings("ignore", message="`torch.jit.script` is deprecated")
+    # Importing torch makes a million lasting objects, which the collector would walk many times.
+    gc.set_threshold(200_000)
     try:
         app(prog_name="mmkg")
     except mmkg.InputError as error:
