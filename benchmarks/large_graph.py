@@ -1,5 +1,5 @@
 """A generated graph of a million entities, beside one a tenth as large:
-python benchmarks/large_graph.py
+python benchmarks/large_graph.py [small]
 
 Entities fall into groups. Six relations lead to a hub-heavy choice within a related group, and two
 follow from others by a rule: r6 is r0 then r1, and r7 is the inverse of r2.
@@ -94,21 +94,16 @@ if __name__ == "__main__":
         )
         sys.exit()
     commit, found = record.commit(), []
-    for size in SIZES:
+    sizes = SIZES[:1] if sys.argv[1:] == ["small"] else SIZES
+    for size in sizes:
         with tempfile.TemporaryDirectory() as scratch:
             file, folder = Path(scratch, "triples.tsv"), Path(scratch, "run")
             record.in_new_process(__file__, "generate", size, file)
             found.append(record.in_new_process(__file__, "train", file, folder))
             found[-1]["query_seconds"] = record.in_new_process(__file__, "ask", folder)
-            print(found[-1], file=sys.stderr)
-    small, large = found
-    growth = {
-        key: round(large[key] / small[key], 1)
-        for key in ("load_seconds", "epoch_seconds", "peak_memory_gb")
-    }
-    record.write(
-        "large-graph",
-        "python benchmarks/large_graph.py",
-        commit,
-        {"small": small, "large": large, "growth": growth},
-    )
+    figures = dict(zip(("small", "large"), found, strict=False))
+    if sizes == SIZES:
+        costs = "load_seconds", "epoch_seconds", "peak_memory_gb"
+        figures["growth"] = {key: round(found[1][key] / found[0][key], 1) for key in costs}
+    command = " ".join(["python benchmarks/large_graph.py", *sys.argv[1:]])
+    record.write("-".join(["large-graph", *sys.argv[1:]]), command, commit, figures)
