@@ -1,5 +1,5 @@
 """A generated graph of a million entities, beside one a tenth as large:
-python benchmarks/large_graph.py [small]
+python benchmarks/large_graph.py [small | loading]
 
 Entities fall into groups. Six relations lead to a hub-heavy choice within a related group, and two
 follow from others by a rule: r6 is r0 then r1, and r7 is the inverse of r2.
@@ -64,6 +64,14 @@ def train(path: str, out: str) -> dict[str, Any]:
     }
 
 
+def load_only(path: str) -> dict[str, Any]:
+    import mmkg
+
+    load, start = mmkg.load_dataset, time.perf_counter()
+    load(path)
+    return {"load_seconds": round(time.perf_counter() - start, 1)}
+
+
 def ask(out: str) -> dict[str, Any]:
     import mmkg
 
@@ -90,7 +98,11 @@ if __name__ == "__main__":
         if work == "generate":
             generate(int(arguments[0]), Path(arguments[1]))
         print(
-            json.dumps({} if work == "generate" else {"train": train, "ask": ask}[work](*arguments))
+            json.dumps(
+                {}
+                if work == "generate"
+                else {"train": train, "ask": ask, "load": load_only}[work](*arguments)
+            )
         )
         sys.exit()
     commit, found = record.commit(), []
@@ -99,11 +111,16 @@ if __name__ == "__main__":
         with tempfile.TemporaryDirectory() as scratch:
             file, folder = Path(scratch, "triples.tsv"), Path(scratch, "run")
             record.in_new_process(__file__, "generate", size, file)
+            if sys.argv[1:] == ["loading"]:
+                found.append(record.in_new_process(__file__, "load", file))
+                continue
             found.append(record.in_new_process(__file__, "train", file, folder))
             found[-1]["query_seconds"] = record.in_new_process(__file__, "ask", folder)
     figures = dict(zip(("small", "large"), found, strict=False))
     if sizes == SIZES:
         costs = "load_seconds", "epoch_seconds", "peak_memory_gb"
-        figures["growth"] = {key: round(found[1][key] / found[0][key], 1) for key in costs}
+        figures["growth"] = {
+            key: round(found[1][key] / found[0][key], 1) for key in costs if key in found[0]
+        }
     command = " ".join(["python benchmarks/large_graph.py", *sys.argv[1:]])
     record.write("-".join(["large-graph", *sys.argv[1:]]), command, commit, figures)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
 
@@ -43,7 +44,10 @@ def among(facts: Tensor, others: Tensor) -> Tensor:
     """For each fact, whether it is one of `others`."""
     sizes = _sizes(facts, others)
     keys, known = _packed(facts, sizes), np.append(np.sort(_packed(others, sizes)), -1)
-    return torch.from_numpy(known[known[:-1].searchsorted(keys)] == keys)
+    # Searched in order, since jumping about in a long array costs ten times as much.
+    ordered = np.sort(keys)
+    shared = ordered[known[known[:-1].searchsorted(ordered)] == ordered]
+    return torch.from_numpy(pd.Index(keys).isin(shared))
 
 
 def mirrored(facts: Tensor) -> Tensor:

@@ -14,7 +14,7 @@ from mmkg.graph.vocabulary import Vocabulary, canonical
 from mmkg.io.columns import plain
 from mmkg.io.folder import read_source
 from mmkg.io.options import ReadOptions
-from mmkg.io.source import Details
+from mmkg.io.source import Details, vocabulary
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,9 @@ def read_additions(path: Path, options: ReadOptions, graph: HeteroData) -> Addit
             spellings.get(name) or spellings.get(plain(canonical(name)), name): number
             for name, number in details.numbers.items()
         }
-    newcomers = source.graph_of(new_ids, graph.relations, no_facts(), graph.number_names)
+    newcomers = source.graph_of(
+        vocabulary(new_ids, source.entities), graph.relations, no_facts(), graph.number_names
+    )
     given = {name for id_ in new_ids for name in source.entities.peek(id_).numbers}
     unused = sorted(given - set(graph.number_names))
     source.warn_of(("numeric column", "numeric columns"), "that the run does not know", unused)

@@ -76,9 +76,8 @@ class Source:
 
     def to_dataset(self, seed: int) -> Dataset:
         """Sorted ids make the result the same for any order of the rows."""
-        ids = self.entity_ids()
-        entities = Vocabulary(ids)
-        relations = _vocabulary(self.relation_ids(), self.relations)
+        entities = vocabulary(self.entity_ids(), self.entities)
+        relations = vocabulary(self.relation_ids(), self.relations)
         splits = {name: self.numbered(name, entities, relations) for name in self.facts}
         if "valid" not in splits:
             missing = [name for name in ("valid", "test") if name not in splits]
@@ -90,28 +89,33 @@ class Source:
                     "will serve for validation."
                 )
 
-        graph = self.graph_of(ids, relations, splits["train"])
+        graph = self.graph_of(entities, relations, splits["train"])
         drawn = "valid" not in self.facts, self.facts.keys() == {"train"}
         return Dataset(
             graph, splits["valid"], splits.get("test", no_facts()), self.warnings, *drawn
         )
 
     def graph_of(
-        self, ids: list[str], relations: Vocabulary, facts: Tensor, columns: list[str] | None = None
+        self,
+        entities: Vocabulary,
+        relations: Vocabulary,
+        facts: Tensor,
+        columns: list[str] | None = None,
     ) -> HeteroData:
         """These entities with their details. `columns` are the numbers to take; by default all."""
-        graph = build_graph(_vocabulary(ids, self.entities), relations, facts)
-        details = [self.entities.peek(id_) for id_ in ids]
-        given = sorted({name for entity in details for name in entity.numbers})
+        graph = build_graph(entities, relations, facts)
+        rows = entities.positions(self.entities).tolist()
+        details = {
+            row: own for row, own in zip(rows, self.entities.values(), strict=True) if row >= 0
+        }
+        given = sorted({name for own in details.values() for name in own.numbers})
         graph.number_names = names = given if columns is None else columns
-        nodes = graph[ENTITY]
-        nodes.texts = [entity.text for entity in details]
-        nodes.pictures = [tuple(sorted(entity.pictures)) for entity in details]
-        nodes.numbers = torch.tensor(
-            [[entity.numbers.get(name, math.nan) for name in names] for entity in details],
-            dtype=torch.float64,
-        ).view(len(ids), len(names))
-        vectors = {i: d.vector for i, d in zip(ids, details, strict=True) if d.vector is not None}
+        nodes, numbers = graph[ENTITY], np.full((len(entities), len(names)), math.nan)
+        for row, own in details.items():
+            nodes.texts[row], nodes.pictures[row] = own.text, tuple(sorted(own.pictures))
+            numbers[row] = [own.numbers.get(name, math.nan) for name in names]
+        nodes.numbers = torch.from_numpy(numbers)
+        vectors = {entities.ids[at]: d.vector for at, d in details.items() if d.vector is not None}
         return attach_vectors(graph, vectors) if vectors else graph
 
     def relation_ids(self) -> list[str]:
@@ -140,9 +144,11 @@ class Source:
 
 def _one_spelling_each(ids: set[str]) -> list[str]:
     """The canonical spelling where it occurs, and otherwise an id as it was written."""
+    if all(map(str.isascii, ids)):
+        return sorted(ids)
     spellings = {canonical(id_): id_ for id_ in sorted(ids)}
     return [key if key in ids else spellings[key] for key in sorted(spellings)]
 
 
-def _vocabulary(ids: list[str], details: DetailsById) -> Vocabulary:
-    return Vocabulary(ids, [details.peek(id_).name or id_ for id_ in ids])
+def vocabulary(ids: list[str], details: DetailsById) -> Vocabulary:
+    return Vocabulary(ids, [details.peek(id_).name or id_ for id_ in ids] if details else ids)
