@@ -24,22 +24,26 @@ def side(work: str, library: str, *arguments: Any) -> dict[str, Any]:
     return record.in_new_process(__file__, library, work, *arguments)
 
 
-def require_same(ours: dict[str, Any], theirs: dict[str, Any], tolerance: float = 1e-4) -> None:
+def require_same(ours: dict[str, Any], theirs: dict[str, Any], tolerance: float, slack: float) -> int:
+    """Gives the number of results that differ at all."""
     import numpy as np
 
     one, other = np.array(ours.pop("result")), np.array(theirs.pop("result"))
-    if one.shape != other.shape or not np.allclose(one, other, rtol=tolerance, atol=0):
-        sys.exit(f"The two sides disagree: {one}, {other}")
+    if one.shape != other.shape or not np.allclose(one, other, rtol=tolerance, atol=slack):
+        sys.exit(f"The two sides disagree: {one}, {other}; most {abs(one - other).max()}")
+    return int((one != other).sum())
 
 
-def beside(work: str, tolerance: float = 1e-4) -> dict[str, Any]:
+def beside(work: str, tolerance: float = 1e-4, slack: float = 0) -> dict[str, Any]:
     ours, theirs = side(work, "ours"), side(work, "peers")
-    require_same(ours, theirs, tolerance)
+    differing = require_same(ours, theirs, tolerance, slack)
     figures = {
         "mmkg": ours,
         "peer": theirs,
         "ratio": round(theirs["work_seconds"] / ours["work_seconds"], 1),
     }
+    if slack:
+        figures["differing_results"] = differing
     if "gflop" in ours:
         rate = side("products", "ours")["gflop_per_second"]
         figures["product_gflop_per_second"] = rate
@@ -78,7 +82,8 @@ def start_up() -> dict[str, Any]:
 
 
 WORKS = {
-    "evaluation": lambda: beside("evaluation", tolerance=2e-3),
+    # Rounding may swap two scores that are nearly equal, and so move a rank by one.
+    "evaluation": lambda: beside("evaluation", tolerance=0, slack=1),
     "training": lambda: beside("training"),
     "time_to_target": time_to_target,
     "graph_layer": lambda: beside("graph_layer", tolerance=1e-3),
