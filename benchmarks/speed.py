@@ -15,7 +15,7 @@ from typing import Any
 
 import record
 
-PATIENCE = 6
+PATIENCE = 5.5
 """PyKEEN gets this many times our time to reach the target."""
 STARTS = 5
 
@@ -24,7 +24,9 @@ def side(work: str, library: str, *arguments: Any) -> dict[str, Any]:
     return record.in_new_process(__file__, library, work, *arguments)
 
 
-def require_same(ours: dict[str, Any], theirs: dict[str, Any], tolerance: float, slack: float) -> int:
+def require_same(
+    ours: dict[str, Any], theirs: dict[str, Any], tolerance: float, slack: float
+) -> int:
     """Gives the number of results that differ at all."""
     import numpy as np
 

@@ -14,7 +14,7 @@ from mmkg.evaluation.metrics import asked_facts
 from mmkg.graph.facts import as_queries
 
 SAMPLED_PAIRS = 500
-RECIPES = {"adagrad": ("Adagrad", 0.3, 512), "adam": ("Adam", 0.02, 1024)}
+RECIPES = {"adagrad": ("Adagrad", 0.2, 256), "adam": ("Adam", 0.01, 256)}
 
 
 def _model(data: Any, scale: float | None = None) -> tuple[Any, Any]:
@@ -32,6 +32,8 @@ def _model(data: Any, scale: float | None = None) -> tuple[Any, Any]:
         random_seed=0,
     )
     _fill(model, data, scale)
+    # Its training loop would draw the weights again, at a scale of 1, from which it learns slowly.
+    model.reset_parameters_ = lambda: model
     return model, triples
 
 

@@ -1,7 +1,7 @@
 """Loops that numba compiles at their first use, and running them on several threads."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from typing import Any, TypeVar
@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import numba
 import torch
 from numba.core import event
+from threadpoolctl import threadpool_limits
 
 Result = TypeVar("Result")
 LEAST_ROWS_PER_THREAD = 64
@@ -40,3 +41,16 @@ def in_parts(work: Callable[[slice], Result], rows: int) -> list[Result]:
     bounds = [rows * part // parts for part in range(parts + 1)]
     with ThreadPoolExecutor(parts) as pool:
         return list(pool.map(work, [slice(*ends) for ends in pairwise(bounds)]))
+
+
+def side_by_side(work: Callable[[Any], Result], items: Sequence[Any]) -> list[Result]:
+    """Each of torch's threads takes whole items, and no library starts threads within one."""
+    threads = torch.get_num_threads()
+    if threads == 1 or len(items) < 2 * threads:
+        return list(map(work, items))
+    torch.set_num_threads(1)
+    try:
+        with threadpool_limits(1, "blas"), ThreadPoolExecutor(threads) as pool:
+            return list(pool.map(work, items))
+    finally:
+        torch.set_num_threads(threads)

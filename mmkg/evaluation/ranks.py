@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from mmkg import processes
-from mmkg.compiled import compiled, in_parts
+from mmkg.compiled import compiled, in_parts, side_by_side
 from mmkg.graph.answers import KnownAnswers, query_keys
 
 ScoreAll = Callable[[Tensor, Tensor], Tensor]
@@ -44,13 +44,21 @@ def filtered_ranks(
     first = torch.cat([counts.new_zeros(1), counts.cumsum(0)])
     ranks = torch.zeros(len(queries), dtype=torch.float64, device=queries.device)
     step, bounds = chunk_size(num_entities), first.tolist()
-    for start in processes.own_share(range(0, len(counts), step)):
+
+    def rank_chunk(start: int) -> None:
         end = min(start + step, len(counts))
         asked, rows = first[start:end], slice(bounds[start], bounds[end])
         scores = checked(score_all(entity[asked], relation[asked]))
         ranks[order[rows]] = ranks_among(
             scores, answer[rows], known.of(entity[asked], relation[asked]), question[rows] - start
         )
+
+    starts = processes.own_share(range(0, len(counts), step))
+    if queries.is_cpu and getattr(score_all, "is_thread_safe", False):
+        side_by_side(rank_chunk, starts)
+    else:
+        for start in starts:
+            rank_chunk(start)
     return processes.summed(ranks.cpu())
 
 

@@ -19,6 +19,10 @@ class Pipeline(nn.Module):
         self.scorer = scorer
         self.reads_edges = bool(layers) or getattr(encoder, "reads_edges", True)
         self.hops = len(layers)
+        # Of our own scorers we know that scoring changes no state.
+        self.is_thread_safe = (
+            type(self) is Pipeline and type(scorer).__module__ == Scorer.__module__
+        )
 
     def prepare(self, graph: Data) -> Data:
         return prepared(self.encoder, graph)

@@ -10,6 +10,8 @@ from mmkg.nn.distances import summed_distances
 from mmkg.nn.product_loss import product_cross_entropy
 from mmkg.nn.tables import INITIAL_SCALE, small_embedding
 
+LEAST_FOR_NUMPY = 1_000_000
+
 
 class Scorer(nn.Module):
     """Turns a query into a vector, so that one matrix product scores every candidate.
@@ -35,6 +37,11 @@ class Scorer(nn.Module):
         raise NotImplementedError
 
     def match(self, queries: Tensor, targets: Tensor) -> Tensor:
+        is_plain = queries.is_cpu and queries.dtype == targets.dtype == torch.float32
+        is_large = targets.numel() >= LEAST_FOR_NUMPY and not torch.is_grad_enabled()
+        # On AMD processors numpy's BLAS is quicker than torch's, unless their threads compete.
+        if is_plain and is_large and torch.get_num_threads() == 1:
+            return torch.from_numpy(queries.detach().numpy() @ targets.detach().numpy().T)
         return queries @ targets.T
 
     def forward(

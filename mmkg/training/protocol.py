@@ -48,6 +48,7 @@ class Ranker:
         with torch.no_grad():
             self.x = model.embed(graph)
         self.device = graph.n_id.device
+        self.is_thread_safe = getattr(model, "is_thread_safe", False)
 
     @torch.no_grad()
     def __call__(self, entity: Tensor, relation: Tensor) -> Tensor:

@@ -110,3 +110,16 @@ def test_a_large_graph_is_measured_on_a_sample(grouped, monkeypatch):
     monkeypatch.setitem(mmkg.models.recipes.LARGE_GRAPH, "evaluated_facts", 5)
     run = mmkg.train(grouped, model="complex", epochs=1)
     assert (run.record["metrics"]["test"]["queries"], run.evaluate()["queries"]) == (10, 72)
+
+
+def test_ranks_are_the_same_side_by_side_and_through_numpy(grouped, monkeypatch):
+    run, threads = mmkg.train(grouped, model="complex", epochs=2), torch.get_num_threads()
+    wanted = run.ranks()
+    monkeypatch.setattr("mmkg.nn.scorers.LEAST_FOR_NUMPY", 1)
+    monkeypatch.setattr("mmkg.evaluation.ranks.chunk_size", lambda _: 4)
+    torch.set_num_threads(2)
+    try:
+        assert run.ranks().equals(wanted)
+        assert torch.get_num_threads() == 2
+    finally:
+        torch.set_num_threads(threads)
