@@ -69,7 +69,7 @@ def run_commands(page):
 def test_commands_in_the_guide(capsys):
     run_commands(ROOT / "docs/guide.md")
     assert "Bedroom" in capsys.readouterr().out
-    assert "Oak wardrobe" in Path("shop2/report.html").read_text("utf-8")
+    assert "Oak bunk bed" in Path("shop2/report.html").read_text("utf-8")
 
 
 def test_commands_in_the_readme(capsys):
