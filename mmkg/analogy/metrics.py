@@ -11,6 +11,7 @@ from mmkg.analogy.questions import Analogies, Questions
 from mmkg.evaluation.metrics import summarise
 from mmkg.evaluation.ranks import checked, ranks_among
 from mmkg.graph.answers import KnownAnswers
+from mmkg.graph.facts import cell_counts
 
 QUESTIONS_PER_PASS = 128
 HITS = (1, 3, 5, 10)
@@ -42,9 +43,7 @@ def look_up(analogies: Analogies) -> Score:
     """Ranks by how often training shows a candidate as C's partner, C being known by its id."""
     first, _, second = analogies.pairs.T
     size = len(analogies.data.graph.entities)
-    counts = torch.sparse_coo_tensor(
-        torch.stack([first, second]), torch.ones(len(first)), (size, size), check_invariants=False
-    ).coalesce()
+    counts = cell_counts(first, second, size, size)
     return lambda asked: counts.index_select(0, asked.given[:, 2]).to_dense()[
         :, analogies.candidates
     ]

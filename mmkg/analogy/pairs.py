@@ -6,7 +6,7 @@ from torch import Tensor
 
 from mmkg.analogy.questions import Analogies
 from mmkg.graph.answers import KnownAnswers
-from mmkg.graph.facts import as_queries
+from mmkg.graph.facts import as_queries, cell_counts
 
 SHARPNESS = 12.0
 
@@ -23,15 +23,15 @@ class PairEvidence:
             KnownAnswers(torch.stack([end, nothing, rows], 1), ask=lambda facts: facts)
             for end in (first, second)
         )
-        self.partners = _matrix(first, second, size, size).bool().float()
+        self.partners = cell_counts(first, second, size, size).bool().float()
         self.answered = self.partners.T.coalesce()
         self.as_first, self.as_second = (
             torch.bincount(end, minlength=size) for end in self.partners.indices()
         )
         relations = 2 * len(analogies.data.graph.relations)
-        self.answers_by_relation = _matrix(second, pairs[:, 1], size, relations)
+        self.answers_by_relation = cell_counts(second, pairs[:, 1], size, relations)
         source, _, target = as_queries(analogies.background).T
-        self.neighbours = _matrix(source, target, size, size).bool().float()
+        self.neighbours = cell_counts(source, target, size, size).bool().float()
         self.degree = torch.bincount(source, minlength=size).float()
 
     def __call__(self, c: Tensor, chances: Tensor) -> dict[str, Tensor]:
@@ -78,10 +78,3 @@ class PairEvidence:
     @staticmethod
     def _rows(matrix: Tensor, c: Tensor) -> Tensor:
         return matrix.index_select(0, c.clamp(min=0)).to_dense() * (c >= 0).unsqueeze(1)
-
-
-def _matrix(rows: Tensor, columns: Tensor, *shape: int) -> Tensor:
-    cells = torch.stack([rows, columns])
-    return torch.sparse_coo_tensor(
-        cells, torch.ones(len(rows)), shape, check_invariants=False
-    ).coalesce()

@@ -10,7 +10,7 @@ from mmkg.errors import InputError
 from mmkg.evaluation.ranks import ScoreAll, filtered_ranks
 from mmkg.graph.answers import KnownAnswers
 from mmkg.graph.dataset import Dataset
-from mmkg.graph.facts import as_queries, as_relation_queries, degrees
+from mmkg.graph.facts import as_queries, as_relation_queries, cell_counts, degrees
 
 
 def summarise(ranks: Tensor, at: tuple[int, ...] = (1, 3, 10)) -> dict[str, float]:
@@ -23,8 +23,7 @@ def popularity(data: Dataset) -> ScoreAll:
     """The baseline that ranks an entity by how often it answers the relation in training."""
     _, relation, answer = as_queries(data.train).T
     shape = 2 * len(data.graph.relations), len(data.graph.entities)
-    cells, ones = torch.stack([relation, answer]), torch.ones(len(answer))
-    counts = torch.sparse_coo_tensor(cells, ones, shape, check_invariants=False).coalesce()
+    counts = cell_counts(relation, answer, *shape)
     return lambda _, asked: counts.index_select(0, asked).to_dense()
 
 

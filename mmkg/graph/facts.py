@@ -58,6 +58,12 @@ def degrees(facts: Tensor, num_entities: int) -> Tensor:
     return torch.bincount(facts[:, [0, 2]].flatten(), minlength=num_entities)
 
 
+def cell_counts(rows: Tensor, columns: Tensor, *shape: int) -> Tensor:
+    """A sparse, coalesced matrix of how often each (row, column) occurs."""
+    cells, ones = torch.stack([rows, columns]), torch.ones(len(rows))
+    return torch.sparse_coo_tensor(cells, ones, shape, check_invariants=False).coalesce()
+
+
 def with_unseen_entity(facts: Tensor, train: Tensor) -> Tensor:
     """For each fact, whether one of its entities is in no training fact."""
     size = int(facts.max()) + 1 if len(facts) else 0

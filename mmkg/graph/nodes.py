@@ -1,7 +1,5 @@
 """Things that are asked about, as flat graphs without edges: entities, texts and pictures."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -53,11 +51,3 @@ def blank_node(graph: Data) -> Data:
     """A node with the attributes of this graph's, of which nothing is known."""
     nothing = torch.zeros_like(graph.has_structure[:1])
     return keeping(some_nodes(graph, graph.n_id[:1]), nothing, nothing, nothing)
-
-
-def joined(parts: Sequence[Data]) -> Data:
-    nodes = some_nodes(parts[0], parts[0].n_id[:0])
-    nodes.update({name: torch.cat([part[name] for part in parts]) for name in node_tensors(nodes)})
-    nodes.texts = np.concatenate([part.texts for part in parts])
-    nodes.num_nodes = len(nodes.texts)
-    return nodes

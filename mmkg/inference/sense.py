@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from mmkg.evaluation.calibration import minimised
-from mmkg.graph.facts import as_queries
+from mmkg.graph.facts import as_queries, cell_counts
 
 CELLS_PER_PASS = 1_000_000
 LEAST_AFFINITY = 0.02
@@ -122,9 +122,8 @@ def fit_chance(train: Tensor, valid: Tensor, size: int, num_relations: int) -> T
 
 
 def _counts(facts: Tensor, shape: tuple[int, int]) -> Tensor:
-    cells = as_queries(facts)[:, :2].T
-    ones = torch.ones(cells.size(1))
-    return torch.sparse_coo_tensor(cells, ones, shape, check_invariants=False).coalesce()
+    entity, relation, _ = as_queries(facts).T
+    return cell_counts(entity, relation, *shape)
 
 
 def _dense(counts: Tensor, rows: Tensor) -> Tensor:

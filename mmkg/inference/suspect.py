@@ -123,10 +123,8 @@ def _fresh_scores(stages: Stages, judged: Tensor, hidden: Tensor) -> Tensor:
 def _evidence(stages: Stages, judged: Tensor, hidden: Tensor) -> Tensor:
     index, facts, second = stages.index, stages.data.train, stages.second
     paths = PathEvidence(index, 2, second.rules if second else count_rules(index, 2), None)
-    places = {
-        tuple(fact): row for row, fact in enumerate(facts[among(mirrored(facts), facts)].tolist())
-    }
     symmetric = among(mirrored(facts), facts).nonzero().flatten()
+    places = {tuple(fact): row for row, fact in enumerate(facts[symmetric].tolist())}
     mirror = torch.full((len(facts),), -1)
     mirror[symmetric] = symmetric[[places[t, r, h] for h, r, t in facts[symmetric].tolist()]]
     parts = []
