@@ -10,7 +10,8 @@ if TYPE_CHECKING:
     from mmkg.api.add import add
     from mmkg.api.analogy_run import AnalogyRun
     from mmkg.api.analogy_train import train_analogies
-    from mmkg.api.data import encode, inspect, load_dataset
+    from mmkg.api.data import inspect, load_dataset
+    from mmkg.api.encoding import encode
     from mmkg.api.run import Run
     from mmkg.api.storage import load
     from mmkg.api.train import train
@@ -52,7 +53,7 @@ _HOMES = {
     "add": "api.add",
     "attach_vectors": "io.vectors",
     "demo": "demo_run",
-    "encode": "api.data",
+    "encode": "api.encoding",
     "inspect": "api.data",
     "load": "api.storage",
     "load_dataset": "api.data",

@@ -18,7 +18,8 @@ from mmkg.analogy.settings import AnalogySettings
 from mmkg.analogy.solver import Solver, candidate_nodes
 from mmkg.api.analogy_plan import AnalogyPlan
 from mmkg.api.analogy_run import AnalogyRun
-from mmkg.api.data import Loadable, as_dataset, encoded, split_options
+from mmkg.api.data import Loadable, as_dataset, split_options
+from mmkg.api.encoding import encoded
 from mmkg.api.fit import fit
 from mmkg.api.storage import save
 from mmkg.api.train import checkpoints_for, digest_of_data

@@ -1,27 +1,21 @@
-"""Loading, inspecting and encoding data."""
+"""Loading and inspecting data."""
 
-import copy
 import dataclasses
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import pandas as pd
-import torch
 from torch_geometric.data import HeteroData
 
-from mmkg.api.plan import choose_modalities
 from mmkg.datasets import named
-from mmkg.device import choose_device
-from mmkg.encoders.attach import Encoders, EncoderSettings, attach_features, still_to_encode
 from mmkg.errors import InputError, did_you_mean
 from mmkg.graph.dataset import Dataset
 from mmkg.graph.vocabulary import Vocabulary
 from mmkg.io.folder import frame_dataset, read_dataset
 from mmkg.io.inspection import describe
 from mmkg.io.options import ReadOptions
-from mmkg.settings import refuse_unknown
 
 Loadable: TypeAlias = Any
 """A path, a name, a DataFrame, a `Dataset`, or a graph of networkx, PyG or PyKEEN."""
@@ -92,38 +86,6 @@ def split_options(keywords: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str
     return options, {key: value for key, value in keywords.items() if key not in reading}
 
 
-def encoded(
-    data: Dataset, modalities: Collection[str], settings: EncoderSettings, device: torch.device
-) -> Dataset:
-    """A copy with all the features that a training needs."""
-    graph = copy.copy(data.graph)
-    attach_features(
-        graph, still_to_encode(graph, modalities, settings), Encoders(settings, str(device))
-    )
-    return dataclasses.replace(data, graph=graph)
-
-
 def inspect(data: Loadable, **options: Any) -> dict[str, Any]:
     """Counts, coverage and an audit of the splits. `options` are those of `load_dataset`."""
     return describe(as_dataset(data, **options))
-
-
-def encode(
-    graph: HeteroData,
-    modalities: str | Collection[str] | None = None,
-    *,
-    device: str | None = None,
-    **settings: Any,
-) -> HeteroData:
-    """Attach frozen features to the graph's entities, in place, and return the graph.
-
-    `settings` are text_encoder, image_encoder, max_tokens and region_grid.
-    """
-    if not isinstance(graph, HeteroData):
-        raise InputError("encode takes a graph, such as load_dataset(...).graph.")
-    refuse_unknown(settings, EncoderSettings)
-    chosen = choose_modalities(graph, modalities)
-    attach_features(
-        graph, chosen, Encoders(EncoderSettings(**settings), str(choose_device(device)))
-    )
-    return graph

@@ -12,7 +12,8 @@ from typing import Any
 from torch import nn
 
 from mmkg import processes
-from mmkg.api.data import Loadable, as_dataset, encoded, split_options
+from mmkg.api.data import Loadable, as_dataset, split_options
+from mmkg.api.encoding import encoded
 from mmkg.api.fit import FINAL_SHARE, fit, fit_finally
 from mmkg.api.memory import require_room
 from mmkg.api.plan import Plan
