@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from mmkg.api.train import train
     from mmkg.demo_run import demo
     from mmkg.graph.dataset import Dataset
+    from mmkg.graph.facts import Facts
     from mmkg.io.interchange import to_networkx, to_pykeen
     from mmkg.io.vectors import attach_vectors
     from mmkg.report.page import write_report
@@ -25,6 +26,7 @@ __version__ = "0.1.0"
 __all__ = [
     "AnalogyRun",
     "Dataset",
+    "Facts",
     "InputError",
     "Run",
     "add",
@@ -49,6 +51,7 @@ __all__ = [
 _HOMES = {
     "AnalogyRun": "api.analogy_run",
     "Dataset": "graph.dataset",
+    "Facts": "graph.facts",
     "Run": "api.run",
     "add": "api.add",
     "attach_vectors": "io.vectors",

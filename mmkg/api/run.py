@@ -18,7 +18,7 @@ from mmkg.errors import InputError
 from mmkg.evaluation.calibration import Calibration
 from mmkg.evaluation.metrics import asked_facts, evaluate, evaluate_relations, rank_facts
 from mmkg.graph.dataset import Dataset
-from mmkg.graph.facts import QUESTIONS
+from mmkg.graph.facts import QUESTIONS, Facts
 from mmkg.inference.add import with_additions
 from mmkg.inference.complete import Scope, complete
 from mmkg.inference.names import Names, chosen, resolve
@@ -168,7 +168,7 @@ class Run:
             write_facts(found, file)
         return found
 
-    def grown(self, newcomers: HeteroData, facts: Mapping[str, Tensor]) -> "Run":
+    def grown(self, newcomers: HeteroData, facts: Mapping[str, Facts]) -> "Run":
         """A run that has these entities and facts too. `mmkg.add` reads them from a folder."""
         self.require_recipe("A new entity")
         settings = TrainingSettings().updated(self.record["settings"])

@@ -1,20 +1,27 @@
 """A graph of training facts, with its held-out facts kept apart."""
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass, field, replace
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch_geometric.data import HeteroData
 
+from mmkg.console import counted
 from mmkg.errors import InputError
-from mmkg.graph.facts import among
+from mmkg.graph.facts import Facts, among, distinct, no_facts, weights_in
 from mmkg.graph.mkg import as_html, facts_of, summary_of, with_facts
-from mmkg.graph.split import hold_out
+from mmkg.graph.repeats import without_repeats
+from mmkg.graph.split import draw_like, hold_out
+
+SPLITS = ("train", "valid", "test")
 
 
 @dataclass(eq=False)
 class Dataset:
-    """`valid` and `test` are rows of (head, relation, tail), as positions in the vocabularies."""
+    """`train`, `valid` and `test` are the true facts: [n, 3] rows of (head, relation, tail), as
+    positions in the vocabularies. `facts` gives a split's weights and false facts as well."""
 
     graph: HeteroData
     valid: Tensor
@@ -24,6 +31,46 @@ class Dataset:
     valid_from_train: bool = False
     """Whether the validation facts were taken out of those supplied for training."""
     test_was_drawn: bool = False
+    _: KW_ONLY
+    weighted: dict[str, Facts] = field(default_factory=dict)
+    """True facts with weights, by the split that gave them. A weight is looked up by its fact, so
+    it follows the fact into any other split."""
+    false: dict[str, Facts] = field(default_factory=dict)
+    """The facts that are known to be false, by split."""
+    roles: list[Any] = field(default_factory=list)
+    """What reading took each column for. A run does not store it."""
+
+    @classmethod
+    def of(
+        cls, graph: HeteroData, supplied: Mapping[str, Facts], seed: int, warnings: list[str]
+    ) -> "Dataset":
+        """A data set of facts as they were read, which may repeat.
+
+        Args:
+            graph: The entities, the relations and their details, without edges.
+            supplied: The facts of "train", and of "valid" and "test" where there are such files.
+                Without "valid", the missing splits are drawn from "train".
+            seed: For that draw.
+            warnings: What reading has to report. This adds to it.
+        """
+        splits = without_repeats(supplied, graph, warnings)
+        true, false = splits["train"].true, splits["train"].false
+        if len(false) and not len(true):
+            raise InputError("All training facts are marked as false. Training needs true ones.")
+        if "valid" not in supplied:
+            missing = [name for name in SPLITS[1:] if name not in supplied]
+            parts = hold_out(true.triples, len(missing), seed)
+            false_rows = draw_like(false.triples, [len(part) for part in parts], seed)
+            for name, part, rows in zip(["train", *missing], parts, false_rows, strict=True):
+                own = Facts(part, None if true.weight is None else weights_in(part, true))
+                splits[name] = Facts.cat([own, false[rows]]) if len(rows) else own
+            if missing == ["valid"] and len(parts[1]):
+                warnings.append(
+                    f"There is no valid file, so {counted(len(parts[1]), 'training fact')} will "
+                    "serve for validation."
+                )
+        drawn = "valid" not in supplied, supplied.keys() == {"train"}
+        return cls(graph, no_facts(), no_facts(), warnings, *drawn).with_splits(splits)
 
     @classmethod
     def split(cls, graph: HeteroData, seed: int = 0) -> "Dataset":
@@ -37,6 +84,48 @@ class Dataset:
     @property
     def splits(self) -> dict[str, Tensor]:
         return {"train": self.train, "valid": self.valid, "test": self.test}
+
+    @property
+    def false_facts(self) -> Tensor:
+        """[n, 3] facts that are known to be false, from all splits."""
+        return distinct(Facts.cat(list(self.false.values())).triples)
+
+    def facts(self, split: str) -> Facts:
+        """A split's true facts, in the order of `train`, `valid` or `test`, then its false ones.
+
+        `label` is always there, and `weight` if any fact of the data set has one.
+        """
+        if split not in SPLITS:
+            raise InputError(f"There is no split {split!r}. Choose 'train', 'valid' or 'test'.")
+        splits = self.splits
+        true = Facts(splits[split], label=torch.ones(len(splits[split]), dtype=torch.bool))
+        if self.weighted or any(own.weight is not None for own in self.false.values()):
+            # Only from facts that have left their split: a test file sets no training weight.
+            moved = [
+                own[~among(own.triples, splits[name])]
+                for name, own in self.weighted.items()
+                if name != split
+            ]
+            given = Facts.cat([self.weighted.get(split, true[:0]), *moved])
+            true.weight = weights_in(true.triples, given)
+        return Facts.cat([true, self.false.get(split, true[:0])])
+
+    def with_splits(self, splits: Mapping[str, Facts]) -> "Dataset":
+        """The same entities and relations with these facts, each of which is given once."""
+        given = {name: splits.get(name, Facts(no_facts())) for name in SPLITS}
+        true = {name: own.true for name, own in given.items()}
+        return replace(
+            self,
+            graph=with_facts(self.graph, true["train"].triples),
+            valid=true["valid"].triples,
+            test=true["test"].triples,
+            weighted={name: own for name, own in true.items() if _has_weights(own)},
+            false={
+                name: own if _has_weights(own) else replace(own, weight=None)
+                for name in SPLITS
+                if len(own := given[name].false)
+            },
+        )
 
     def held_out(self, split: str) -> Tensor:
         """The facts of a split that can fairly be asked for: those not in training as well."""
@@ -73,3 +162,7 @@ class Dataset:
         sizes = ", ".join(f"{name}={len(facts)}" for name, facts in self.splits.items())
         graph = self.graph
         return f"Dataset(entities={len(graph.entities)}, relations={len(graph.relations)}, {sizes})"
+
+
+def _has_weights(facts: Facts) -> bool:
+    return facts.weight is not None and not facts.weight.isnan().all()

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,60 @@ from mmkg.errors import InputError
 
 def no_facts() -> Tensor:
     return torch.empty(0, 3, dtype=torch.long)
+
+
+@dataclass(eq=False)
+class Facts:
+    """Facts with their weights and labels. Indexing keeps the three aligned.
+
+    Attributes:
+        triples: [n, 3] rows of (head, relation, tail), as positions in the vocabularies.
+        weight: [n] float32, NaN where a row gave none. None if no row gave one.
+        label: [n] bool, False for a fact that is known to be false. None if all are true.
+    """
+
+    triples: Tensor
+    weight: Tensor | None = None
+    label: Tensor | None = None
+
+    def __post_init__(self) -> None:
+        columns = [own for own in (self.weight, self.label) if own is not None]
+        if self.triples.shape[1:] != (3,) or any(own.shape != (len(self),) for own in columns):
+            raise InputError("Facts are [n, 3] triples, with [n] weights and [n] labels or None.")
+        if self.label is not None and self.label.dtype != torch.bool:
+            raise InputError(f"The labels of facts must be bool, not {self.label.dtype}.")
+        self.weight = None if self.weight is None else self.weight.float()
+
+    @classmethod
+    def cat(cls, parts: Sequence["Facts"]) -> "Facts":
+        """One part after another. A part without labels is true, and one without weights NaN."""
+
+        def column(name: str, default: float) -> Tensor | None:
+            given = [getattr(part, name) for part in parts]
+            if all(own is None for own in given):
+                return None
+            pairs = zip(given, parts, strict=True)
+            return torch.cat([torch.full((len(p),), default) if x is None else x for x, p in pairs])
+
+        triples = torch.cat([no_facts(), *(part.triples for part in parts)])
+        return cls(triples, column("weight", math.nan), column("label", True))
+
+    @property
+    def true(self) -> "Facts":
+        """The true facts."""
+        return self if self.label is None else self[self.label]
+
+    @property
+    def false(self) -> "Facts":
+        """The facts that are known to be false."""
+        return self[:0] if self.label is None else self[~self.label]
+
+    def __len__(self) -> int:
+        return len(self.triples)
+
+    def __getitem__(self, rows: int | slice | list[int] | np.ndarray | Tensor) -> "Facts":
+        weight, label = (x if x is None else x[rows].reshape(-1) for x in (self.weight, self.label))
+        return Facts(self.triples[rows].reshape(-1, 3), weight, label)
 
 
 def _packed(rows: Tensor, sizes: Sequence[int]) -> np.ndarray:
@@ -31,6 +86,12 @@ def _sizes(*groups: Tensor) -> list[int]:
     return sizes
 
 
+def fact_keys(*groups: Tensor) -> list[np.ndarray]:
+    """For each group, a number for each row. Equal rows have equal numbers in all the groups."""
+    sizes = _sizes(*groups)
+    return [_packed(rows, sizes) for rows in groups]
+
+
 def distinct(rows: Tensor) -> Tensor:
     """Each row once, ordered by the second column, then by the first and the third."""
     sizes = _sizes(rows)
@@ -42,12 +103,23 @@ def distinct(rows: Tensor) -> Tensor:
 
 def among(facts: Tensor, others: Tensor) -> Tensor:
     """For each fact, whether it is one of `others`."""
-    sizes = _sizes(facts, others)
-    keys, known = _packed(facts, sizes), np.append(np.sort(_packed(others, sizes)), -1)
+    keys, known = fact_keys(facts, others)
+    known = np.append(np.sort(known), -1)
     # Searched in order, since jumping about in a long array costs ten times as much.
     ordered = np.sort(keys)
     shared = ordered[known[known[:-1].searchsorted(ordered)] == ordered]
     return torch.from_numpy(pd.Index(keys).isin(shared))
+
+
+def weights_in(facts: Tensor, others: Facts) -> Tensor:
+    """For each fact, the first weight that `others` give it; NaN for none."""
+    if others.weight is None or others.weight.isnan().all():
+        return torch.full((len(facts),), math.nan)
+    keys, known = fact_keys(facts, others.triples)
+    rows = np.flatnonzero(~others.weight.isnan().numpy())
+    rows = rows[np.argsort(known[rows], kind="stable")]
+    rows = rows[known[rows].searchsorted(keys).clip(max=len(rows) - 1)]
+    return others.weight[rows].where(torch.from_numpy(known[rows] == keys), math.nan)
 
 
 def mirrored(facts: Tensor) -> Tensor:

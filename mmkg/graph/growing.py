@@ -1,30 +1,30 @@
 """A data set with more entities and facts. The old entities keep their numbers."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import torch
-from torch import Tensor
 from torch_geometric.data import HeteroData
 
 from mmkg.errors import InputError
-from mmkg.graph.dataset import Dataset
-from mmkg.graph.facts import distinct
-from mmkg.graph.mkg import ENTITY, build_graph, features_of
+from mmkg.graph.dataset import SPLITS, Dataset
+from mmkg.graph.facts import Facts, among, no_facts, weights_in
+from mmkg.graph.mkg import ENTITY, build_graph, features_of, spelled
+from mmkg.graph.repeats import without_repeats
 from mmkg.graph.vocabulary import Vocabulary
 
 
-def grown(data: Dataset, newcomers: HeteroData, facts: Mapping[str, Tensor]) -> Dataset:
-    """A feature that the `newcomers` lack is masked for them."""
+def grown(data: Dataset, newcomers: HeteroData, facts: Mapping[str, Facts]) -> Dataset:
+    """`facts` are by split, with the `newcomers` numbered after the old entities.
+
+    A feature that the newcomers lack is masked for them. A new weight replaces a fact's old one.
+    """
     old, both = data.graph, (data.graph, newcomers)
     entities = Vocabulary(
         [id_ for graph in both for id_ in graph.entities.ids],
         [name for graph in both for name in graph.entities.names],
     )
-    splits = {
-        split: distinct(torch.cat([own, facts.get(split, own[:0])]))
-        for split, own in data.splits.items()
-    }
-    graph = build_graph(entities, old.relations, splits["train"])
+    graph = build_graph(entities, old.relations, no_facts())
     graph.number_names = old.number_names
     nodes, given = graph[ENTITY], features_of(newcomers)
     for name in ("texts", "pictures", "thumbnails"):
@@ -38,4 +38,23 @@ def grown(data: Dataset, newcomers: HeteroData, facts: Mapping[str, Tensor]) -> 
                 f"entities' has {given[name][0].numel()}. Make them the same way."
             )
         nodes[name] = torch.cat([x, given.get(name, x.new_zeros(shape))])
-    return Dataset(graph, splits["valid"], splits["test"], data.warnings, data.valid_from_train)
+    splits, new = {split: data.facts(split) for split in SPLITS}, without_repeats(facts, graph, [])
+    _refuse_contradictions(Facts.cat([*splits.values()]), Facts.cat([*new.values()]), graph)
+    for split, own in new.items():
+        joined = Facts.cat([own, splits[split]])
+        if joined.weight is not None:
+            joined.weight = weights_in(joined.triples, joined)
+        splits |= without_repeats({split: joined}, graph, [])
+    return replace(data, graph=graph).with_splits(splits)
+
+
+def _refuse_contradictions(old: Facts, new: Facts, graph: HeteroData) -> None:
+    for given, held, words in (
+        (new.true, old.false, "true that the run knows to be false"),
+        (new.false, old.true, "false that the run has as true"),
+    ):
+        if len(held) and len(given) and (clash := among(given.triples, held.triples)).any():
+            raise InputError(
+                f"The addition gives facts as {words}: {spelled(graph, given.triples[clash])}. "
+                "Take them out, or correct the run's data and use `mmkg train --from`."
+            )

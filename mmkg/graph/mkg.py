@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data, HeteroData
 
+from mmkg.console import a_few
 from mmkg.graph.facts import as_queries, degrees, distinct, no_facts
 from mmkg.graph.vocabulary import Vocabulary
 
@@ -82,6 +83,13 @@ def facts_of(graph: HeteroData) -> Tensor:
         head, tail = graph[ENTITY, f"r{relation}", ENTITY].edge_index.cpu()
         groups.append(torch.stack([head, torch.full_like(head, relation), tail], 1))
     return torch.cat(groups) if groups else no_facts()
+
+
+def spelled(graph: HeteroData, facts: Tensor, limit: int = 3) -> str:
+    """The first few facts in users' ids, for a message."""
+    entities, relations = graph.entities.ids, graph.relations.ids
+    first = [f"({entities[h]}, {relations[r]}, {entities[t]})" for h, r, t in facts[:limit]]
+    return a_few(first + [""] * (len(facts) - limit), limit)
 
 
 def count_query_relations(graph: HeteroData) -> int:

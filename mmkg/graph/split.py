@@ -1,12 +1,13 @@
 """Holding out facts fairly."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from mmkg.graph.facts import among, degrees, distinct, mirrored
+from mmkg.graph.facts import among, degrees, distinct, fact_keys, mirrored
 
 HELD_OUT_SHARE = 0.1
 MOST_HELD_OUT = 20_000
@@ -42,3 +43,11 @@ def hold_out(facts: Tensor, parts: int, seed: int = 0) -> list[Tensor]:
 
     sets = [distinct(torch.tensor(part, dtype=torch.long).view(-1, 3)) for part in held]
     return [facts[~among(facts, torch.cat(sets))], *sets]
+
+
+def draw_like(facts: Tensor, sizes: Sequence[int], seed: int = 0) -> list[Tensor]:
+    """The rows of `facts` in parts, in proportion to `sizes`. Mirror images stay together."""
+    pairs, pair = np.unique(np.minimum(*fact_keys(facts, mirrored(facts))), return_inverse=True)
+    place = (np.random.default_rng(seed).permutation(len(pairs))[pair] + 0.5) / max(len(pairs), 1)
+    part = torch.from_numpy(np.searchsorted(np.cumsum(sizes) / max(sum(sizes), 1), place))
+    return [(part == own).nonzero().flatten() for own in range(len(sizes))]

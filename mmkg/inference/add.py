@@ -11,7 +11,7 @@ from torch_geometric.data import HeteroData
 from mmkg.encoders.attach import Encoders, attach_features
 from mmkg.encoders.numbers import encode_numbers
 from mmkg.graph.dataset import Dataset
-from mmkg.graph.facts import degrees
+from mmkg.graph.facts import Facts, degrees
 from mmkg.graph.growing import grown
 from mmkg.graph.mkg import ENTITY, flatten
 from mmkg.nn.tables import EntityTable
@@ -28,7 +28,7 @@ STEPS = (30, 2000)
 def with_additions(
     stages: Stages,
     newcomers: HeteroData,
-    facts: Mapping[str, Tensor],
+    facts: Mapping[str, Facts],
     encoders: Encoders,
     settings: TrainingSettings,
 ) -> Stages:

@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from torch import Tensor
 from torch_geometric.data import HeteroData
 
 from mmkg.console import a_few
 from mmkg.errors import InputError
-from mmkg.graph.facts import no_facts
-from mmkg.graph.mkg import count_query_relations
+from mmkg.graph.facts import Facts, no_facts
+from mmkg.graph.mkg import build_graph, count_query_relations
+from mmkg.graph.repeats import without_repeats
 from mmkg.graph.vocabulary import Vocabulary, canonical
 from mmkg.io.columns import plain
 from mmkg.io.folder import read_source
@@ -21,7 +21,7 @@ from mmkg.io.source import Details, vocabulary
 class Additions:
     newcomers: HeteroData
     """The new entities, without edges."""
-    facts: dict[str, Tensor]
+    facts: dict[str, Facts]
     """By split. The new entities are numbered after the old."""
     warnings: list[str]
 
@@ -44,9 +44,10 @@ def read_additions(path: Path, options: ReadOptions, graph: HeteroData) -> Addit
             "its data does, or learn them with `mmkg train --from`."
         )
     entities = Vocabulary([*graph.entities.ids, *new_ids])
-    facts = dict.fromkeys(("train", "valid", "test"), no_facts()) | {
-        split: source.numbered(split, entities, graph.relations) for split in source.facts
-    }
+    facts = {split: source.numbered(split, entities, graph.relations) for split in source.facts}
+    facts = without_repeats(
+        facts, build_graph(entities, graph.relations, no_facts()), source.warnings
+    )
     if not new_ids and not any(map(len, facts.values())):
         raise InputError(f"{path} holds no new entity and no fact.")
 

@@ -11,9 +11,8 @@ from torch_geometric.data import HeteroData
 
 from mmkg.console import a_few, counted
 from mmkg.graph.dataset import Dataset
-from mmkg.graph.facts import distinct, no_facts
+from mmkg.graph.facts import Facts, no_facts
 from mmkg.graph.mkg import ENTITY, build_graph
-from mmkg.graph.split import hold_out
 from mmkg.graph.vocabulary import Vocabulary, canonical
 from mmkg.io.fact_list import FactList
 from mmkg.io.text_files import TextReader
@@ -79,21 +78,8 @@ class Source:
         entities = vocabulary(self.entity_ids(), self.entities)
         relations = vocabulary(self.relation_ids(), self.relations)
         splits = {name: self.numbered(name, entities, relations) for name in self.facts}
-        if "valid" not in splits:
-            missing = [name for name in ("valid", "test") if name not in splits]
-            splits["train"], *held_out = hold_out(splits["train"], len(missing), seed)
-            splits |= dict(zip(missing, held_out, strict=True))
-            if missing == ["valid"] and len(splits["valid"]):
-                self.warnings.append(
-                    f"There is no valid file, so {counted(len(splits['valid']), 'training fact')} "
-                    "will serve for validation."
-                )
-
-        graph = self.graph_of(entities, relations, splits["train"])
-        drawn = "valid" not in self.facts, self.facts.keys() == {"train"}
-        return Dataset(
-            graph, splits["valid"], splits.get("test", no_facts()), self.warnings, *drawn
-        )
+        graph = self.graph_of(entities, relations, no_facts())
+        return Dataset.of(graph, splits, seed, self.warnings)
 
     def graph_of(
         self,
@@ -126,15 +112,11 @@ class Source:
         )
         return sorted(ids, key=lambda id_: canonical(id_) not in trained)
 
-    def numbered(self, split: str, entities: Vocabulary, relations: Vocabulary) -> Tensor:
+    def numbered(self, split: str, entities: Vocabulary, relations: Vocabulary) -> Facts:
         rows = self.facts[split]
         as_entity, as_relation = (own.positions(rows.words) for own in (entities, relations))
         head, relation, tail = torch.from_numpy(rows.codes.T.copy())
-        facts = distinct(torch.stack([as_entity[head], as_relation[relation], as_entity[tail]], 1))
-        if repeats := len(rows) - len(facts):
-            place = "" if len(self.facts) == 1 else f" in the {split} split"
-            self.warnings.append(f"Dropped {counted(repeats, 'repeated fact')}{place}.")
-        return facts
+        return Facts(torch.stack([as_entity[head], as_relation[relation], as_entity[tail]], 1))
 
     def warn_of(self, count_of: tuple[str, str], what: str, items: list[str]) -> None:
         """A warning that counts some things and names the first few."""
