@@ -17,8 +17,8 @@ from mmkg.compiled import working_time
 from mmkg.console import note
 from mmkg.evaluation.calibration import Calibration
 from mmkg.graph.dataset import Dataset
-from mmkg.graph.facts import QUESTIONS, no_facts
-from mmkg.graph.mkg import flatten, with_facts
+from mmkg.graph.facts import QUESTIONS
+from mmkg.graph.mkg import flatten
 from mmkg.models.mlsff import pretrain_tokens
 from mmkg.models.recipes import find_recipe
 from mmkg.rerank.fit import fit_second_stage, refit_second_stage
@@ -105,8 +105,7 @@ def fit_finally(
     The mixers, the calibration and the figures are the first fit's: they need held-out facts.
     """
     old, device, history = first.data, first.stages.device, first.record["history"]
-    facts = torch.cat(list(old.splits.values()))
-    data = Dataset(with_facts(old.graph, facts), no_facts(), no_facts(), old.warnings)
+    data = old.all_in_training()
     best = Progress(history=history).best_epoch
     steps = math.ceil(best * math.ceil(len(data.train) / plan.training.batch_size))
     length = {"epochs": None, "max_epochs": math.ceil(best), "max_steps": steps}

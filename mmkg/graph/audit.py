@@ -10,6 +10,7 @@ from torch import Tensor
 from mmkg.console import a_few, counted
 from mmkg.graph.dataset import Dataset
 from mmkg.graph.facts import among, mirrored, with_unseen_entity
+from mmkg.graph.mkg import spelled
 
 TWIN_OVERLAP = 0.8
 TWIN_LEAST_PAIRS = 5
@@ -89,6 +90,13 @@ def _in_words(found: dict[str, Any], data: Dataset) -> list[str]:
             f"{counted(shared, 'validation fact')} also in the test split: choosing a model on "
             "them flatters the test figure."
         )
+    if len(false := data.false_facts):
+        both = false[among(false, torch.cat(list(data.splits.values())))]
+        if len(both):
+            warnings.append(
+                f"{counted(len(both), 'fact')} true in one split and false in another: "
+                f"{spelled(data.graph, both)}."
+            )
     for kind, words in (("reverse", "reverse"), ("near_duplicate", "near-duplicate")):
         if pairs := [" and ".join(pair) for pair in found[f"{kind}_relations"]]:
             warnings.append(

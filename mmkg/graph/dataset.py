@@ -90,6 +90,12 @@ class Dataset:
         """[n, 3] facts that are known to be false, from all splits."""
         return distinct(Facts.cat(list(self.false.values())).triples)
 
+    @property
+    def refuted(self) -> Tensor:
+        """[n, 3] facts that are never suggested: the false ones that training has not as true."""
+        false = self.false_facts
+        return false[~among(false, self.train)] if len(false) else false
+
     def facts(self, split: str) -> Facts:
         """A split's true facts, in the order of `train`, `valid` or `test`, then its false ones.
 
@@ -126,6 +132,19 @@ class Dataset:
                 if len(own := given[name].false)
             },
         )
+
+    def all_in_training(self) -> "Dataset":
+        """Every split joined to "train". A training fact keeps its label and any weight of its own.
+
+        Any other fact is false if one split says so.
+        """
+        facts = Facts.cat([self.facts(split) for split in SPLITS])
+        if self.false:
+            facts = facts[among(facts.triples, self.refuted) != facts.label]
+        if facts.weight is not None:
+            facts.weight = weights_in(facts.triples, facts)
+        joined = self.with_splits(without_repeats({"train": facts}, self.graph, []))
+        return replace(joined, valid_from_train=False, test_was_drawn=False)
 
     def held_out(self, split: str) -> Tensor:
         """The facts of a split that can fairly be asked for: those not in training as well."""

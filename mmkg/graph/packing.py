@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 from torch_geometric.data import HeteroData
 
-from mmkg.graph.dataset import Dataset
+from mmkg.graph.dataset import SPLITS, Dataset
+from mmkg.graph.facts import Facts, no_facts
 from mmkg.graph.mkg import ENTITY, build_graph, features_of
 from mmkg.graph.vocabulary import Vocabulary
 from mmkg.store.tensors import prefixed, under
@@ -25,22 +26,35 @@ def pack(data: Dataset, modalities: Collection[str]) -> tuple[dict[str, Any], di
         "valid_from_train": data.valid_from_train,
     }
     on_nodes = {"numbers": nodes.numbers, **features_of(graph, modalities)}
-    return words, prefixed("facts", data.splits) | prefixed(ENTITY, on_nodes)
+    tensors = prefixed("facts", data.splits) | prefixed(ENTITY, on_nodes)
+    for split in SPLITS if data.weighted or data.false else ():
+        facts = data.facts(split)
+        if len(facts.false):
+            tensors[f"false_facts/{split}"] = facts.false.triples
+        if facts.weight is not None:
+            tensors[f"fact_weights/{split}"] = facts.weight
+    return words, tensors
 
 
 def unpack(words: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> Dataset:
-    facts = under("facts", tensors)
     entities, relations = Vocabulary(**words["entities"]), Vocabulary(**words["relations"])
-    graph = build_graph(entities, relations, facts["train"])
+    graph = build_graph(entities, relations, no_facts())
     graph.number_names = words["number_names"]
     graph[ENTITY].texts = words["texts"]
     graph[ENTITY].update(under(ENTITY, tensors))
     if stored := under("thumbnails", tensors):
         files = stored["bytes"].split(stored["sizes"].tolist())
         graph[ENTITY].thumbnails = [file.numpy().tobytes() for file in files]
-    return Dataset(
-        graph, facts["valid"], facts["test"], words["warnings"], words["valid_from_train"]
-    )
+    data = Dataset(graph, no_facts(), no_facts(), words["warnings"], words["valid_from_train"])
+    return data.with_splits({split: _facts(tensors, split) for split in SPLITS})
+
+
+def _facts(tensors: Mapping[str, Tensor], split: str) -> Facts:
+    true, weight = tensors[f"facts/{split}"], tensors.get(f"fact_weights/{split}")
+    if (false := tensors.get(f"false_facts/{split}")) is None:
+        return Facts(true, weight)
+    triples = torch.cat([true, false])
+    return Facts(triples, weight, torch.arange(len(triples)) < len(true))
 
 
 def pack_thumbnails(graph: HeteroData) -> dict[str, Tensor]:
