@@ -44,7 +44,10 @@ def solve(
         # Drawn questions fit the weights to what the graph lacks. What it states needs no finding.
         if solver.analogies.is_drawn and chance > SURE:
             scores = torch.where(known, scores.max() + 1 + scores.sigmoid(), scores)
-    order = scores.argsort(descending=True, stable=True)[:k]
+    order = scores.argsort(descending=True, stable=True)
+    order = order[~solver.analogies.barred(c.entity, chances)[0, order]][:k]
+    if not len(order):
+        raise InputError("There is no answer: each candidate is a blank node or known to be false.")
     answers = candidates[order].tolist()
     found = pd.DataFrame(
         {

@@ -109,6 +109,14 @@ class Analogies:
         facts = torch.cat([self.data.splits[split] for split in splits])
         return KnownAnswers(facts if self.is_drawn else facts[:0])
 
+    def barred(self, c: Tensor, chances: Tensor | None) -> Tensor:
+        """[Q, candidates]: blank nodes, and answers that are known to be false for the entities `c`
+        under the likeliest of the relations' `chances`, which an answer is shown with."""
+        barred = self.data.graph.entities.is_blank.repeat(len(c), 1)
+        if chances is not None:
+            barred[KnownAnswers(self.data.refuted).of(c.cpu(), chances.argmax(1).cpu())] = True
+        return barred[:, self.candidates]
+
     def tensors(self) -> dict[str, Tensor]:
         found = {name: getattr(self, name) for name in ("background", "candidates", "pairs")}
         for split, questions in self.questions.items():

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch_geometric.data import HeteroData
 
 from mmkg.api.notebook import Figures, run_as_html
+from mmkg.console import note
 from mmkg.device import seeded
 from mmkg.encoders.attach import Encoders, EncoderSettings
 from mmkg.errors import InputError
@@ -94,7 +95,8 @@ class Run:
 
         Each argument is an id or a name. `exclude_known` hides every supplied fact (True), the
         training facts ("train") or none (False), and changes no score. `explain` adds the paths
-        that raised each score, and what each modality added to it.
+        that raised each score, and what each modality added to it. A fact that is known to be
+        false is never suggested, nor is a blank node.
 
         A `text`, an `image` or both describe something that is not in the graph. It is the head,
         unless a head is given or `new_is` says otherwise.
@@ -125,7 +127,8 @@ class Run:
         """The `k` likeliest missing facts of the whole graph, each with its best reason.
 
         Only `entities` are asked about, only `candidates` are answers, and at most so many
-        `questions` are asked. `out` is a .csv, .xlsx or .nt file to write them to.
+        `questions` are asked. `out` is a .csv, .xlsx or .nt file to write them to. Facts that are
+        known to be false and blank nodes are left out. If none is found, a note says why.
         """
         if min(k, questions) < 1 or not 0 <= least_probability <= 1:
             raise InputError("k and questions must be at least 1, and a probability from 0 to 1.")
@@ -161,8 +164,16 @@ class Run:
         facts, about = self.data.train, chosen(graph.entities, entities, "entity")
         wanted = chosen(graph.relations, relations, "relation")[facts[:, 1]]
         wanted &= about[facts[:, [0, 2]]].any(1)
-        with seeded(self.record["settings"]["seed"], self.stages.device):
-            suspicion, order = suspicions(self.stages)[wanted].sort(descending=True, stable=True)
+        suspicion = torch.zeros(0, dtype=torch.float64)
+        if wanted.any():
+            with seeded(self.record["settings"]["seed"], self.stages.device):
+                suspicion = suspicions(self.stages)[wanted]
+        else:
+            note(
+                "There is no fact to judge: only training facts are judged, and none has one of "
+                "the chosen relations and one of the chosen entities."
+            )
+        suspicion, order = suspicion.sort(descending=True, stable=True)
         found = fact_table(graph, facts[wanted][order[:k]], suspicion=suspicion[:k].numpy())
         if file:
             write_facts(found, file)

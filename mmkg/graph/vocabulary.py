@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections.abc import Iterable
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -27,6 +28,11 @@ class Vocabulary:
         """-1 for an id that is not here."""
         found = [self._positions.get(canonical(id_), -1) for id_ in ids]
         return torch.tensor(found, dtype=torch.long)
+
+    @cached_property
+    def is_blank(self) -> Tensor:
+        """A mask of RDF's blank nodes, whose ids mean nothing outside the file that had them."""
+        return torch.tensor([id_.startswith("_:") for id_ in self.ids], dtype=torch.bool)
 
     def __getitem__(self, id_: str) -> int:
         return self._positions[canonical(id_)]

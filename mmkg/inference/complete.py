@@ -1,16 +1,17 @@
 """The likeliest missing facts of a whole graph."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
 
-from mmkg.console import note, progress
+from mmkg.console import counted, note, progress
 from mmkg.evaluation.calibration import Calibration
 from mmkg.evaluation.ranks import checked, chunk_size
 from mmkg.graph.answers import KnownAnswers
+from mmkg.graph.facts import distinct
 from mmkg.inference.explain import reasons
 from mmkg.inference.sense import Sense, fit_chance
 from mmkg.inference.wording import fact_table, path_facts, path_text
@@ -37,46 +38,93 @@ def complete(stages: Stages, calibration: Calibration, scope: Scope) -> pd.DataF
     """P(fact) = P(its question has a missing answer) P(the answer is this one | it has).
 
     Questions are asked in the order of the first factor, until it alone is too small for the list.
+    Where the list is empty, a note says why.
     """
-    data, num_relations = stages.data, stages.first.num_relations
-    size, train = stages.graph.num_nodes, data.train
-    features = stages.rankers.get("features")
-    sense = Sense(train, size, num_relations, features.x.cpu() if features else None)
-    known = train
-    if scope.hides_held_out:
-        known = data.of_trained_relations(torch.cat(list(data.splits.values())))
-        sense.also_count(known)
-    weights = fit_chance(
-        train, data.of_trained_relations(data.held_out("valid")), size, num_relations
-    )
-    questions, chances, allowed = _likeliest_questions(sense, weights, scope)
+    search = _Search(stages, calibration, scope)
+    best = search.best(scope.k, scope.least_probability)
+    if search.was_cut_short:
+        note(f"Only the {len(search.questions):,} likeliest questions were asked (--questions).")
+    if best.empty:
+        note(f"There is no fact to suggest: {search.why_nothing()}.")
+    return _with_reasons(stages, best)
 
-    hidden, score = KnownAnswers(known), stages.scorer("entities")
-    loops = train[train[:, 0] == train[:, 2], 1]
-    best, floor, step = _Best(scope.k), scope.least_probability, chunk_size(size)
-    with progress("Asking", len(questions), unit=" questions") as bar:
-        for asked, chance in zip(questions.split(step), chances.split(step), strict=True):
-            if not len(asked) or chance[0] < floor:
-                break
-            entity, relation = asked.T.contiguous()
-            scores = checked(score(entity.to(stages.device), relation.to(stages.device))).cpu()
-            open_ = allowed(relation ^ 1) & scope.answers
-            open_[hidden.of(entity, relation)] = False
-            open_[torch.arange(len(entity)), entity] &= torch.isin(relation // 2, loops)
-            top, answers = scores.masked_fill(~open_, -torch.inf).topk(
-                min(size, max(ANSWERS_PER_QUESTION, -(-scope.k // len(questions))))
+
+class _Search:
+    def __init__(self, stages: Stages, calibration: Calibration, scope: Scope) -> None:
+        data, num_relations = stages.data, stages.first.num_relations
+        size, train, named = stages.graph.num_nodes, data.train, ~data.graph.entities.is_blank
+        self.stages, self.calibration = stages, calibration
+        self.scope = replace(scope, askers=scope.askers & named, answers=scope.answers & named)
+        features = stages.rankers.get("features")
+        sense = Sense(train, size, num_relations, features.x.cpu() if features else None)
+        known = train
+        if scope.hides_held_out:
+            known = distinct(data.of_trained_relations(torch.cat(list(data.splits.values()))))
+            sense.also_count(known)
+        valid = data.of_trained_relations(data.held_out("valid"))
+        weights = fit_chance(train, valid, size, num_relations)
+        self.questions, self.chances, self.allowed = _likeliest_questions(
+            sense, weights, self.scope
+        )
+        self.hidden = KnownAnswers(torch.cat([known, data.false_facts]))
+        self.loops = train[train[:, 0] == train[:, 2], 1]
+        self.was_cut_short = self.met_an_answer = False
+
+    def best(self, k: int, floor: float) -> pd.DataFrame:
+        stages, questions, size = self.stages, self.questions, self.stages.graph.num_nodes
+        best, score, step = _Best(k), stages.scorer("entities"), chunk_size(size)
+        with progress("Asking", len(questions), unit=" questions") as bar:
+            for asked, chance in zip(questions.split(step), self.chances.split(step), strict=True):
+                if not len(asked) or chance[0] < floor:
+                    break
+                entity, relation = asked.T.contiguous()
+                scores = checked(score(entity.to(stages.device), relation.to(stages.device))).cpu()
+                open_ = self.allowed(relation ^ 1) & self.scope.answers
+                open_[torch.arange(len(entity)), entity] &= torch.isin(relation // 2, self.loops)
+                self.met_an_answer = self.met_an_answer or bool(open_.any())
+                open_[self.hidden.of(entity, relation)] = False
+                top, answers = scores.masked_fill(~open_, -torch.inf).topk(
+                    min(size, max(ANSWERS_PER_QUESTION, -(-k // len(questions))))
+                )
+                trained = stages.trained().of(entity, relation)
+                found = self.calibration.probabilities(scores, trained, answers) * chance[:, None]
+                row, column = (top.isfinite() & (found >= floor)).nonzero().T
+                best.add(entity[row], relation[row], answers[row, column], found[row, column])
+                floor = max(floor, best.floor)
+                bar.update(len(asked))
+            else:
+                is_full = len(questions) == self.scope.most_questions
+                self.was_cut_short = is_full and bool(self.chances[-1] >= floor)
+            bar.total = bar.n
+        return best.table
+
+    def why_nothing(self) -> str:
+        scope = self.scope
+        if not scope.relations[self.stages.data.train[:, 1]].any():
+            return "no chosen relation has a training fact"
+        for chosen, kind in ((scope.askers, "entity"), (scope.answers, "candidate")):
+            if not chosen.any():
+                return f"no {kind} is chosen, not counting blank nodes"
+        full = "as many answers as such entities have"
+        if not len(self.questions):
+            held_out = ", counting held-out facts" * scope.hides_held_out
+            return (
+                "no question makes sense. Each entity asked about is unlike those that have the "
+                f"relation, or already has {full}{held_out}"
             )
-            trained = stages.trained().of(entity, relation)
-            found = calibration.probabilities(scores, trained, answers) * chance.unsqueeze(1)
-            row, column = (top.isfinite() & (found >= floor)).nonzero().T
-            best.add(entity[row], relation[row], answers[row, column], found[row, column])
-            floor = max(floor, best.floor)
-            bar.update(len(asked))
-        else:
-            if len(questions) == scope.most_questions and chances[-1] >= floor:
-                note(f"Only the {len(questions):,} likeliest questions were asked (--questions).")
-        bar.total = bar.n
-    return _with_reasons(stages, best.table)
+        # Asked again, as the least probability is the cause only if there is something below it.
+        if scope.least_probability and len(below := self.best(1, 0.0)):
+            return (
+                f"the likeliest has a probability of {below['probability'].iloc[0]:.3g}, below "
+                f"the least that was asked for, {scope.least_probability:g} (--least-probability)"
+            )
+        asked = counted(len(self.questions), "question")
+        if self.met_an_answer:
+            return f"every sensible answer to the {asked} is known already, as true or as false"
+        return (
+            f"no candidate makes sense as an answer to the {asked}. Each is unlike those that have "
+            f"the relation, or already has {full}"
+        )
 
 
 class _Allowed:

@@ -34,6 +34,12 @@ class Predictor:
         facts = data.of_trained_relations(torch.cat([data.valid, data.test]))
         return {asked: KnownAnswers(facts, ask=ask) for asked, ask in QUESTIONS.items()}
 
+    @cached_property
+    def _refuted(self) -> dict[str, KnownAnswers]:
+        facts = self.stages.data.refuted
+        facts = facts[2 * facts[:, 1] < self.stages.first.num_relations]
+        return {asked: KnownAnswers(facts, ask=ask) for asked, ask in QUESTIONS.items()}
+
     def predict(
         self,
         head: str | None,
@@ -63,6 +69,9 @@ class Predictor:
         trained = self.stages.trained(asked).of(*query)
         probabilities = self.calibrations[asked].probabilities(scores, trained)
         shown = torch.ones_like(scores, dtype=torch.bool)
+        shown[self._refuted[asked].of(*query)] = False
+        if asked == "entities":
+            shown &= ~self.graph.entities.is_blank
         if exclude_known:
             shown[trained] = False
         if exclude_known and exclude_known != "train":

@@ -55,7 +55,8 @@ def analogy_content(run: AnalogyRun) -> Content:
     content.bars = bars(breakdowns)
     content.gallery_title = "Test analogies"
     content.gallery_note = "Drawn at random: C with the run's best answer, and then the example."
-    content.cards = _cards(run, asked.sample(CARDS))
+    named = asked[~data.graph.entities.is_blank[asked.answer]]
+    content.cards = _cards(run, named.sample(CARDS)) if len(named) else []
     return content
 
 
@@ -67,7 +68,10 @@ def _cards(run: AnalogyRun, asked: Questions) -> list[Card]:
     row, column = others.of(asked.given[:, 2], asked.relation)
     is_other = column != asked.answer[row]
     scores[row[is_other], column[is_other]] = -torch.inf
+    scores[analogies.barred(asked.given[:, 2], chances)] = -torch.inf
     for at, best in enumerate(analogies.candidates[scores.argmax(1)].tolist()):
+        if scores[at].max() == -torch.inf:
+            continue
         a, b, c = (
             (int(asked.given[at, place]), bool(things.form[at] == PICTURE))
             for place, things in enumerate(posed)
