@@ -93,11 +93,14 @@ class Analogies:
                 "with different heads and different tails."
             )
         for split in ("valid", "test"):
-            facts = data.of_trained_relations(data.held_out(split))
-            # The mirror image of a symmetric fact is that same fact.
-            facts = facts[~among(mirrored(facts), train)]
-            questions[split] = _with_examples(as_queries(facts), pairs).sample(most_held_out)
+            queries = as_queries(data.of_trained_relations(_unlearned(data, split)))
+            questions[split] = _with_examples(queries, pairs).sample(most_held_out)
         return cls(data, train, torch.arange(len(data.graph.entities)), questions, pairs, True)
+
+    def left_out(self, split: str) -> int:
+        """How many held-out facts are no questions, as they or their mirror images were learned."""
+        facts = self.data.splits[split]
+        return len(facts) - len(_unlearned(self.data, split)) if self.is_drawn else 0
 
     def is_seen(self, questions: Questions) -> Tensor:
         """Whether training shows C and the answer as a pair, in this order."""
@@ -127,7 +130,19 @@ class Analogies:
     def unpack(cls, data: Dataset, tensors: Mapping[str, Tensor]) -> "Analogies":
         questions = {split: Questions(**under(split, tensors)) for split in data.splits}
         background, candidates, pairs = (tensors[n] for n in ("background", "candidates", "pairs"))
-        return cls(data, background, candidates, questions, pairs, bool(tensors["is_drawn"]))
+        if is_drawn := bool(tensors["is_drawn"]):
+            # A stored run may have drawn test questions from facts that validation has too.
+            test, fair = questions["test"], as_queries(_unlearned(data, "test"))
+            asked = torch.stack([test.given[:, 2], test.relation, test.answer], 1)
+            questions["test"] = test[among(asked, fair)]
+        return cls(data, background, candidates, questions, pairs, is_drawn)
+
+
+def _unlearned(data: Dataset, split: str) -> Tensor:
+    """The mirror image of a symmetric fact is that same fact."""
+    facts = data.held_out(split)
+    learned = torch.cat([data.train, data.valid]) if split == "test" else data.train
+    return facts[~among(mirrored(facts), learned)]
 
 
 def _with_examples(queries: Tensor, pairs: Tensor) -> Questions:

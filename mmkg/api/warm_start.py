@@ -43,23 +43,25 @@ def without_leaks(data: Dataset, earlier: Run) -> Dataset:
     """What the earlier run learned from cannot be held out now. Where we drew the split, what it
     held out stays held out."""
     old = {split: _renumbered(own, earlier, data) for split, own in earlier.data.splits.items()}
-    supplied = torch.cat(list(data.splits.values()))
-    used, held_out = old["train"], {}
-    for split in ("valid", "test"):
-        own = data.splits[split]
-        if data.valid_from_train and (split == "valid" or data.test_was_drawn):
-            kept = old[split][among(old[split], supplied if data.test_was_drawn else data.train)]
-            own = torch.cat([own[~among(own, old["test"])] if split == "valid" else own, kept])
-        held_out[split] = distinct(own[~among(own, used)])
-        # The earlier validation facts chose its checkpoint, so they are no test.
-        used = torch.cat([used, old["valid"], held_out[split]])
-    kept = torch.cat(list(held_out.values()))
-    train = supplied[~among(supplied, kept)]
-    if moved := int((~among(torch.cat([data.valid, data.test]), kept)).sum()):
+    train, valid, test = data.splits.values()
+    if data.valid_from_train:
+        pool = torch.cat([train, valid, test] if data.test_was_drawn else [train, valid])
+        valid = valid[~among(valid, old["test"])] if data.test_was_drawn else valid
+        valid = torch.cat([valid, old["valid"][among(old["valid"], pool)]])
+        valid = distinct(valid[~among(valid, old["train"])])
+        if data.test_was_drawn:
+            test = torch.cat([test, old["test"][among(old["test"], pool)]])
+            test = distinct(test[~among(test, torch.cat([old["train"], old["valid"], valid]))])
+        train = pool[~among(pool, torch.cat([valid, test]) if data.test_was_drawn else valid)]
+    # A supplied split keeps its facts. Those that join training too are left out of its figures,
+    # and counted. The earlier validation facts chose its checkpoint, so they are no test.
+    learned = torch.cat([old["train"], old["valid"][~among(old["valid"], valid)]])
+    held_out = torch.cat([valid, test])
+    train = torch.cat([train, held_out[among(held_out, learned)]])
+    before = distinct(torch.cat([data.held_out("valid"), data.held_out("test")]))
+    if moved := int(among(before, train).sum()):
         note(f"The earlier run has used {counted(moved, 'held-out fact')}, now training facts.")
-    return replace(
-        data, graph=with_facts(data.graph, train), valid=held_out["valid"], test=held_out["test"]
-    )
+    return replace(data, graph=with_facts(data.graph, train), valid=valid, test=test)
 
 
 def take_over(model: nn.Module, data: Dataset, earlier: Run) -> None:

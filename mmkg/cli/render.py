@@ -65,8 +65,11 @@ def metrics(rows: Mapping[str, Mapping[str, Any]], parts: bool = True) -> None:
         numeric=6,
     )
     for name, row in rows.items():
-        if count := int(row["facts_also_in_train"]):
-            say(f"{name}: left out {counted(count, 'fact')} that training has too.")
+        in_valid = row.get("facts_also_in_valid", 0)
+        left_out = {"training": row["facts_also_in_train"] - in_valid, "validation": in_valid}
+        for split, count in left_out.items():
+            if count:
+                say(f"{name}: left out {counted(count, 'fact')} that {split} has too.")
         if count := int(row["facts_with_unseen_entity"]):
             say(f"{name}: includes {counted(count, 'fact')} with an entity unseen in training.")
 

@@ -55,10 +55,15 @@ def evaluate(
     most: int | None = None,
     first_added: int | None = None,
 ) -> dict[str, Any]:
-    """Overall, and apart for entities without a training fact and those from `first_added` on."""
+    """Overall, and apart for entities without a training fact and those from `first_added` on.
+
+    "facts_also_in_train" counts all facts that were left out as learned from, and
+    "facts_also_in_valid" those of them that only the validation split has too.
+    """
     facts, train, size = asked_facts(data, split, most), data.train, len(data.graph.entities)
     ranks, ends = rank_facts(score_all, data, facts, device), as_queries(facts)[:, [0, 2]]
     unseen = degrees(train, size)[ends] == 0
+    in_train, in_valid = data.left_out(split)
     parts = {
         "unseen_asks": unseen[:, 0],
         "unseen_answers": unseen[:, 1],
@@ -66,7 +71,8 @@ def evaluate(
     }
     return {
         **summarise(ranks),
-        "facts_also_in_train": len(data.splits[split]) - len(data.held_out(split)),
+        "facts_also_in_train": in_train + in_valid,
+        "facts_also_in_valid": in_valid,
         "facts_with_unseen_entity": int(unseen.any(1).sum()) // 2,
         **{name: summarise(ranks[own]) for name, own in parts.items() if own.any()},
     }

@@ -24,7 +24,7 @@ def audit(data: Dataset) -> dict[str, Any]:
     duplicates = [(a, b) for a, b in _twin_relations(train, train) if a < b]
     found: dict[str, Any] = {
         "held_out": {split: _split_counts(data, split, reverses) for split in SPLIT_WORDS},
-        "valid_also_in_test": int(among(data.held_out("valid"), data.held_out("test")).sum()),
+        "valid_also_in_test": data.left_out("test")[1],
         "symmetric_relations": [ids[a] for a, b in reverses if a == b],
         "reverse_relations": [[ids[a], ids[b]] for a, b in reverses if a < b],
         "near_duplicate_relations": [[ids[a], ids[b]] for a, b in duplicates],
@@ -41,7 +41,7 @@ def _split_counts(data: Dataset, split: str, reverses: list[tuple[int, int]]) ->
         turned[:, 1] = reverse
         implied.append(turned)
     return {
-        "in_train": len(data.splits[split]) - len(fair),
+        "in_train": data.left_out(split)[0],
         "reverse_in_train": int(among(fair, torch.cat(implied)).sum()),
         "with_unseen_entity": int(with_unseen_entity(fair, train).sum()),
         "with_unseen_relation": int((~torch.isin(fair[:, 1], train[:, 1].unique())).sum()),
@@ -87,8 +87,8 @@ def _in_words(found: dict[str, Any], data: Dataset) -> list[str]:
             )
     if shared := found["valid_also_in_test"]:
         warnings.append(
-            f"{counted(shared, 'validation fact')} also in the test split: choosing a model on "
-            "them flatters the test figure."
+            f"{counted(shared, 'test fact')} of {len(data.test):,} also in validation, and so left "
+            "out of the test figures."
         )
     if len(false := data.false_facts):
         both = false[among(false, torch.cat(list(data.splits.values())))]

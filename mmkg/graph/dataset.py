@@ -147,13 +147,25 @@ class Dataset:
         return replace(joined, valid_from_train=False, test_was_drawn=False)
 
     def held_out(self, split: str) -> Tensor:
-        """The facts of a split that can fairly be asked for: those not in training as well."""
+        """The facts of a split that can fairly be asked for: those not learned from as well.
+
+        Validation facts steer the training, so they are no test.
+        """
         if split not in ("valid", "test"):
             raise InputError(f"There is no held-out split {split!r}. Choose 'valid' or 'test'.")
-        facts, train = self.splits[split], self.train
-        if split == "test" and self.valid_from_train:
-            train = torch.cat([train, self.valid])
-        return facts[~among(facts, train)]
+        if split == "valid":
+            return self.valid[~among(self.valid, self.train)]
+        return self.test[~among(self.test, torch.cat([self.train, self.valid]))]
+
+    def left_out(self, split: str) -> tuple[int, int]:
+        """How many facts `held_out` lacks as training facts, and how many more as validation ones.
+
+        Validation facts that were supplied for training count as training facts.
+        """
+        facts = self.splits[split]
+        total = len(facts) - len(self.held_out(split))
+        in_train = total if self.valid_from_train else int(among(facts, self.train).sum())
+        return in_train, total - in_train
 
     def of_trained_relations(self, facts: Tensor) -> Tensor:
         return facts[
@@ -165,7 +177,8 @@ class Dataset:
         if len(self.held_out(split)):
             return None
         if len(self.splits[split]):
-            cause = "all of its facts are training facts too"
+            kinds = "training or validation" if self.left_out(split)[1] else "training"
+            cause = f"all of its facts are {kinds} facts too"
         else:
             cause = (
                 "none was supplied, or too few facts could be held out while leaving each entity "

@@ -20,7 +20,7 @@ def analogy_content(run: AnalogyRun) -> Content:
     content = Content("Analogies", charts=learning_curves(run.record["history"]))
     content.warnings = [*data.warnings, *(audit(data)["warnings"] if analogies.is_drawn else ())]
     asked, stored = analogies.questions["test"], run.record["metrics"]["test"]
-    if not stored:
+    if not stored or not len(asked):
         content.notes.append("There is no accuracy figure: too few facts could be held out.")
         return content
 
