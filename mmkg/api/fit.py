@@ -12,7 +12,7 @@ from mmkg import __version__, processes
 from mmkg.api.analysis import analysis
 from mmkg.api.plan import Plan
 from mmkg.api.run import Run
-from mmkg.api.warm_start import take_over
+from mmkg.api.warm_start import restore_features, take_over
 from mmkg.compiled import working_time
 from mmkg.console import note
 from mmkg.evaluation.calibration import Calibration
@@ -47,6 +47,8 @@ def fit(
     earlier: Run | None = None,
 ) -> Run:
     """`earlier` is a run to go on from."""
+    if earlier:
+        restore_features(data, earlier, plan.encoders)
     limit = plan.training.time_limit
     model, spent, history = _fit_first_stage(
         data, plan, given, device, checkpoints, earlier, plan.first_stage_share

@@ -18,8 +18,9 @@ from mmkg.encoders.attach import Encoders, EncoderSettings
 from mmkg.errors import InputError
 from mmkg.evaluation.calibration import Calibration
 from mmkg.evaluation.metrics import asked_facts, evaluate, evaluate_relations, rank_facts
+from mmkg.graph.added import Added
 from mmkg.graph.dataset import Dataset
-from mmkg.graph.facts import QUESTIONS, Facts
+from mmkg.graph.facts import QUESTIONS, Facts, among, distinct
 from mmkg.inference.add import with_additions
 from mmkg.inference.complete import Scope, complete
 from mmkg.inference.names import Names, chosen, resolve
@@ -180,13 +181,29 @@ class Run:
         return found
 
     def grown(self, newcomers: HeteroData, facts: Mapping[str, Facts]) -> "Run":
-        """A run that has these entities and facts too. `mmkg.add` reads them from a folder."""
+        """A run that has these entities and facts too. `mmkg.add` reads them from a folder.
+
+        `facts` are by split, with the newcomers numbered after the run's entities. One that
+        contradicts a fact of the run is refused.
+        """
         self.require_recipe("A new entity")
         settings = TrainingSettings().updated(self.record["settings"])
         with seeded(settings.seed, self.stages.device):
             stages = with_additions(self.stages, newcomers, facts, self._encoders, settings)
-        first_added = self.record.get("first_added", len(self.data.graph.entities))
-        return Run(stages, self.record | {"first_added": first_added})
+        size, new = len(self.data.graph.entities), Facts.cat([*facts.values()]).triples
+        entities = torch.arange(size, size + len(newcomers.entities))
+        new = distinct(new[~among(new, self.data.supplied)]) if len(new) else new
+        stages.data.added = Added(entities, entities, new).joined(self.added)
+        return Run(stages, {"first_added": size} | self.record)
+
+    @property
+    def added(self) -> Added | None:
+        """What `mmkg.add` put in. Of a run that records only its first added entity, the entities
+        from there on and their facts."""
+        if self.data.added or (first := self.record.get("first_added")) is None:
+            return self.data.added
+        entities, facts = torch.arange(first, len(self.data.graph.entities)), self.data.supplied
+        return Added(entities, entities, distinct(facts[(facts[:, [0, 2]] >= first).any(1)]))
 
     def require_recipe(self, purpose: str) -> None:
         if self.record["model"] == CUSTOM:

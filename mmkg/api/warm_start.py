@@ -9,11 +9,13 @@ from torch import Tensor, nn
 
 from mmkg.api.run import Run
 from mmkg.console import counted, note
+from mmkg.encoders.attach import EncoderSettings, still_to_encode
 from mmkg.errors import InputError
 from mmkg.former import FormerSettings
+from mmkg.graph.carrying import carried, carry_features
 from mmkg.graph.dataset import Dataset
 from mmkg.graph.facts import among, distinct
-from mmkg.graph.mkg import query_relations_in, with_facts
+from mmkg.graph.mkg import FEATURES, query_relations_in, renumbered, with_facts
 from mmkg.nn.tables import EntityTable
 from mmkg.training.settings import STOPPING_KEYS
 
@@ -40,8 +42,12 @@ def inherited_settings(earlier: Run, changes: Mapping[str, Any]) -> dict[str, An
 
 
 def without_leaks(data: Dataset, earlier: Run) -> Dataset:
-    """What the earlier run learned from cannot be held out now. Where we drew the split, what it
-    held out stays held out."""
+    """The data to go on with: `data` and what was added to the earlier run, split fairly.
+
+    What the earlier run learned from cannot be held out now. Where we drew the split, what it held
+    out stays held out.
+    """
+    data = _with_additions(data, earlier)
     old = {split: _renumbered(own, earlier, data) for split, own in earlier.data.splits.items()}
     train, valid, test = data.splits.values()
     if data.valid_from_train:
@@ -62,6 +68,29 @@ def without_leaks(data: Dataset, earlier: Run) -> Dataset:
     if moved := int(among(before, train).sum()):
         note(f"The earlier run has used {counted(moved, 'held-out fact')}, now training facts.")
     return replace(data, graph=with_facts(data.graph, train), valid=valid, test=test)
+
+
+def _with_additions(data: Dataset, earlier: Run) -> Dataset:
+    if not (added := earlier.added):
+        return data
+    data = carried(data, earlier.data, added)
+    if not earlier.data.added:
+        old = distinct(_renumbered(earlier.data.supplied, earlier, data))
+        if unsure := int((~among(old, data.supplied)).sum()):
+            note(
+                f"Dropped {counted(unsure, 'fact')} that the data lacks: the earlier run does not "
+                "record which facts between its older entities came from `mmkg add`. Put any "
+                "that did into the data."
+            )
+    return data
+
+
+def restore_features(data: Dataset, earlier: Run, encoders: EncoderSettings) -> None:
+    """Once `data` is encoded, its added entities get what only the earlier run has, in place."""
+    if data.added and earlier.added:
+        before = encoders.updated(earlier.record["settings"])
+        alike = {*FEATURES} - {*still_to_encode(data.graph, FEATURES, before)}
+        carry_features(data.graph, earlier.data.graph, data.added.details, alike)
 
 
 def take_over(model: nn.Module, data: Dataset, earlier: Run) -> None:
@@ -93,8 +122,5 @@ def take_over(model: nn.Module, data: Dataset, earlier: Run) -> None:
 
 
 def _renumbered(facts: Tensor, earlier: Run, data: Dataset) -> Tensor:
-    old, new = earlier.data.graph, data.graph
-    entities = new.entities.positions(old.entities.ids)
-    relations = new.relations.positions(old.relations.ids)
-    found = torch.stack([entities[facts[:, 0]], relations[facts[:, 1]], entities[facts[:, 2]]], 1)
+    found = renumbered(facts, earlier.data.graph, data.graph)
     return found[(found >= 0).all(1)]

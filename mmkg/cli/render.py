@@ -120,10 +120,8 @@ def written(found: "pd.DataFrame", out: Path) -> None:
 
 def suggestions(found: "pd.DataFrame", asked: str) -> None:
     if found.empty:
-        others = "" if asked == "relation" else ", a blank node"
-        say(
-            f"Nothing to suggest: every possible {asked} is a known answer{others} or known to be false."
-        )
+        blank = "" if asked == "relation" else ", a blank node"
+        say(f"Nothing to suggest: every possible {asked} is a known answer{blank} or marked false.")
         return
     first = found.iloc[0]
     question = (

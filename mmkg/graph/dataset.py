@@ -10,6 +10,7 @@ from torch_geometric.data import HeteroData
 
 from mmkg.console import counted
 from mmkg.errors import InputError
+from mmkg.graph.added import Added
 from mmkg.graph.facts import Facts, among, distinct, no_facts, weights_in
 from mmkg.graph.mkg import as_html, facts_of, summary_of, with_facts
 from mmkg.graph.repeats import without_repeats
@@ -37,6 +38,8 @@ class Dataset:
     it follows the fact into any other split."""
     false: dict[str, Facts] = field(default_factory=dict)
     """The facts that are known to be false, by split."""
+    added: Added | None = None
+    """What came from `mmkg add`."""
     roles: list[Any] = field(default_factory=list)
     """What reading took each column for. A run does not store it."""
 
@@ -91,6 +94,11 @@ class Dataset:
         return distinct(Facts.cat(list(self.false.values())).triples)
 
     @property
+    def supplied(self) -> Tensor:
+        """[n, 3] facts of all splits, true and false. A fact may occur twice."""
+        return torch.cat([*self.splits.values(), self.false_facts])
+
+    @property
     def refuted(self) -> Tensor:
         """[n, 3] facts that are never suggested: the false ones that training has not as true."""
         false = self.false_facts
@@ -133,6 +141,19 @@ class Dataset:
             },
         )
 
+    def with_more(self, facts: Mapping[str, Facts]) -> "Dataset":
+        """These facts too, by split. A new weight replaces a fact's old one."""
+        splits = {split: self.facts(split) for split in SPLITS}
+        for split, own in facts.items():
+            splits[split] = self._each_once(Facts.cat([own, splits[split]]))
+        return self.with_splits(splits)
+
+    def _each_once(self, facts: Facts) -> Facts:
+        """With the first weight that it is given."""
+        if facts.weight is not None:
+            facts = replace(facts, weight=weights_in(facts.triples, facts))
+        return without_repeats({"": facts}, self.graph, [])[""]
+
     def all_in_training(self) -> "Dataset":
         """Every split joined to "train". A training fact keeps its label and any weight of its own.
 
@@ -141,9 +162,7 @@ class Dataset:
         facts = Facts.cat([self.facts(split) for split in SPLITS])
         if self.false:
             facts = facts[among(facts.triples, self.refuted) != facts.label]
-        if facts.weight is not None:
-            facts.weight = weights_in(facts.triples, facts)
-        joined = self.with_splits(without_repeats({"train": facts}, self.graph, []))
+        joined = self.with_splits({"train": self._each_once(facts)})
         return replace(joined, valid_from_train=False, test_was_drawn=False)
 
     def held_out(self, split: str) -> Tensor:

@@ -7,8 +7,8 @@ import torch
 from torch_geometric.data import HeteroData
 
 from mmkg.errors import InputError
-from mmkg.graph.dataset import SPLITS, Dataset
-from mmkg.graph.facts import Facts, among, no_facts, weights_in
+from mmkg.graph.dataset import Dataset
+from mmkg.graph.facts import Facts, among
 from mmkg.graph.mkg import ENTITY, build_graph, features_of, spelled
 from mmkg.graph.repeats import without_repeats
 from mmkg.graph.vocabulary import Vocabulary
@@ -24,8 +24,9 @@ def grown(data: Dataset, newcomers: HeteroData, facts: Mapping[str, Facts]) -> D
         [id_ for graph in both for id_ in graph.entities.ids],
         [name for graph in both for name in graph.entities.names],
     )
-    graph = build_graph(entities, old.relations, no_facts())
-    graph.number_names = old.number_names
+    graph = build_graph(entities, old.relations, data.train)
+    # What holds for the whole graph stays, such as its numeric columns and how it was encoded.
+    graph.stores[0].update({**old.stores[0], "entities": entities})
     nodes, given = graph[ENTITY], features_of(newcomers)
     for name in ("texts", "pictures", "thumbnails"):
         nodes[name] = [item for part in both for item in part[ENTITY][name]]
@@ -38,22 +39,17 @@ def grown(data: Dataset, newcomers: HeteroData, facts: Mapping[str, Facts]) -> D
                 f"entities' has {given[name][0].numel()}. Make them the same way."
             )
         nodes[name] = torch.cat([x, given.get(name, x.new_zeros(shape))])
-    splits, new = {split: data.facts(split) for split in SPLITS}, without_repeats(facts, graph, [])
-    _refuse_contradictions(Facts.cat([*splits.values()]), Facts.cat([*new.values()]), graph)
-    for split, own in new.items():
-        joined = Facts.cat([own, splits[split]])
-        if joined.weight is not None:
-            joined.weight = weights_in(joined.triples, joined)
-        splits |= without_repeats({split: joined}, graph, [])
-    return replace(data, graph=graph).with_splits(splits)
+    new = without_repeats(facts, graph, [])
+    _refuse_contradictions(data, Facts.cat([*new.values()]), graph)
+    return replace(data, graph=graph).with_more(new)
 
 
-def _refuse_contradictions(old: Facts, new: Facts, graph: HeteroData) -> None:
+def _refuse_contradictions(data: Dataset, new: Facts, graph: HeteroData) -> None:
     for given, held, words in (
-        (new.true, old.false, "true that the run knows to be false"),
-        (new.false, old.true, "false that the run has as true"),
+        (new.true, data.false_facts, "true that the run knows to be false"),
+        (new.false, torch.cat([*data.splits.values()]), "false that the run has as true"),
     ):
-        if len(held) and len(given) and (clash := among(given.triples, held.triples)).any():
+        if len(held) and len(given) and (clash := among(given.triples, held)).any():
             raise InputError(
                 f"The addition gives facts as {words}: {spelled(graph, given.triples[clash])}. "
                 "Take them out, or correct the run's data and use `mmkg train --from`."

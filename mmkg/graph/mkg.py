@@ -103,6 +103,13 @@ def query_relations_in(other: HeteroData, graph: HeteroData) -> Tensor:
     return torch.stack([2 * relations, 2 * relations + 1], 1).flatten()
 
 
+def renumbered(facts: Tensor, old: HeteroData, new: HeteroData) -> Tensor:
+    """Facts of `old` in the numbers of `new`, which are -1 for an id that it lacks."""
+    entities = new.entities.positions(old.entities.ids)
+    relations = new.relations.positions(old.relations.ids)
+    return torch.stack([entities[facts[:, 0]], relations[facts[:, 1]], entities[facts[:, 2]]], 1)
+
+
 def encoded_modalities(graph: HeteroData) -> list[str]:
     return [modality for modality, names in FEATURES.items() if names[0] in graph[ENTITY]]
 

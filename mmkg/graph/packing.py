@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch_geometric.data import HeteroData
 
+from mmkg.graph.added import Added
 from mmkg.graph.dataset import SPLITS, Dataset
 from mmkg.graph.facts import Facts, no_facts
 from mmkg.graph.mkg import ENTITY, build_graph, features_of
@@ -24,6 +25,7 @@ def pack(data: Dataset, modalities: Collection[str]) -> tuple[dict[str, Any], di
         "number_names": list(graph.number_names),
         "warnings": data.warnings,
         "valid_from_train": data.valid_from_train,
+        **({"added": data.added.pack()} if data.added else {}),
     }
     on_nodes = {"numbers": nodes.numbers, **features_of(graph, modalities)}
     tensors = prefixed("facts", data.splits) | prefixed(ENTITY, on_nodes)
@@ -46,6 +48,7 @@ def unpack(words: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> Dataset:
         files = stored["bytes"].split(stored["sizes"].tolist())
         graph[ENTITY].thumbnails = [file.numpy().tobytes() for file in files]
     data = Dataset(graph, no_facts(), no_facts(), words["warnings"], words["valid_from_train"])
+    data.added = Added.unpack(words["added"]) if "added" in words else None
     return data.with_splits({split: _facts(tensors, split) for split in SPLITS})
 
 

@@ -1,0 +1,36 @@
+"""What a run has from `mmkg add`, and not from the data that it was trained on."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from mmkg.graph.facts import distinct
+
+
+@dataclass(frozen=True, eq=False)
+class Added:
+    entities: Tensor
+    """The positions of the entities."""
+    details: Tensor
+    """Those, and entities that the data names but some of whose details it lacks."""
+    facts: Tensor
+    """[n, 3], true or false, of any split."""
+
+    @classmethod
+    def unpack(cls, lists: Mapping[str, list]) -> "Added":
+        own = {name: torch.tensor(rows, dtype=torch.long) for name, rows in lists.items()}
+        return cls(own["entities"], own["details"], own["facts"].view(-1, 3))
+
+    def pack(self) -> dict[str, list]:
+        return {name: rows.tolist() for name, rows in vars(self).items()}
+
+    def joined(self, other: "Added | None") -> "Added":
+        if other is None:
+            return self
+        return Added(
+            torch.cat([self.entities, other.entities]).unique(),
+            torch.cat([self.details, other.details]).unique(),
+            distinct(torch.cat([self.facts, other.facts])),
+        )
