@@ -21,6 +21,7 @@ def test_leaks_and_unseen_things_are_counted(tmp_path):
     assert about["audit"]["valid_also_in_test"] == 1
     assert len(about["warnings"]) == 5
     assert "1 test fact of 5 also in training" in about["warnings"][0]
+    assert "1 test fact of 5 also in validation, and so left out" in about["warnings"][-1]
 
 
 def test_relations_that_repeat_others_are_found(tmp_path):
