@@ -28,13 +28,14 @@ def reliability(
     questions = as_queries(test)[:, :2].unique(dim=0)
     order = torch.randperm(len(questions), generator=torch.Generator().manual_seed(0))
     trained, right = KnownAnswers(data.train), KnownAnswers(test)
-    hidden = KnownAnswers(torch.cat([data.train, data.valid]))
+    hidden = KnownAnswers(torch.cat([data.train, data.valid, data.refuted]))
     parts = [(torch.zeros(0, dtype=torch.float64),) * 2]
     step = chunk_size(len(data.graph.entities))
     for chunk in questions[order[:most_questions]].split(step) if len(test) else ():
         asked = chunk.T.contiguous().unbind()
         scores = checked(score_all(*(part.to(device) for part in asked))).cpu()
         shown = scores.index_put(hidden.of(*asked), scores.new_tensor(-torch.inf))
+        shown[:, data.graph.entities.is_blank] = -torch.inf
         top, columns = shown.topk(min(TOP, shown.size(1)))
         said = calibration.probabilities(scores, trained.of(*asked), columns)
         came = torch.zeros_like(scores).index_put_(right.of(*asked), scores.new_ones(()))

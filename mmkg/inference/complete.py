@@ -44,9 +44,10 @@ def complete(stages: Stages, calibration: Calibration, scope: Scope) -> pd.DataF
     best = search.best(scope.k, scope.least_probability)
     if search.was_cut_short:
         note(f"Only the {len(search.questions):,} likeliest questions were asked (--questions).")
-    if best.empty:
+    found = _with_reasons(stages, best)
+    if found.empty:
         note(f"There is no fact to suggest: {search.why_nothing()}.")
-    return _with_reasons(stages, best)
+    return found
 
 
 class _Search:

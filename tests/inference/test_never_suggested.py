@@ -1,6 +1,9 @@
 import pytest
+import torch
 
 import mmkg
+from mmkg.evaluation.calibration import Calibration
+from mmkg.evaluation.reliability import reliability
 from mmkg.report.links import link_content
 from tests.graphs import grouped_facts
 from tests.labelled import QUICK, labelled
@@ -62,6 +65,14 @@ def test_the_gallery_has_no_false_fact(plain, run):
     )
     assert before >= set(MISSING)
     assert after.isdisjoint(MISSING)
+
+
+def test_calibration_is_measured_on_what_can_be_suggested():
+    train = [("a", "r", "b"), ("c", "r", "_:d"), ("a", "r", "a", False)]
+    data = labelled(train=train, valid=[], test=[("a", "r", "c")])
+    measured = reliability(lambda asked, _: torch.zeros(len(asked), 4), Calibration(), data)
+    # One tail of (a, r, ?) is left, and three heads of (?, r, c).
+    assert measured["suggestions"] == 4
 
 
 @pytest.mark.parametrize(
