@@ -18,8 +18,8 @@ if TYPE_CHECKING:
     from mmkg.demo_run import demo
     from mmkg.graph.dataset import Dataset
     from mmkg.graph.facts import Facts
+    from mmkg.graph.vectors import attach_vectors
     from mmkg.io.interchange import to_networkx, to_pykeen
-    from mmkg.io.vectors import attach_vectors
     from mmkg.report.page import write_report
 
 __version__ = "0.1.0"
@@ -54,7 +54,7 @@ _HOMES = {
     "Facts": "graph.facts",
     "Run": "api.run",
     "add": "api.add",
-    "attach_vectors": "io.vectors",
+    "attach_vectors": "graph.vectors",
     "demo": "demo_run",
     "encode": "api.encoding",
     "inspect": "api.data",

@@ -5,11 +5,12 @@ import os
 from pathlib import Path
 from typing import Any
 
+from mmkg.api.additions import read_additions
+from mmkg.api.inspection import role_lines
 from mmkg.api.run import Run
 from mmkg.api.storage import load_links, save
 from mmkg.console import counted, note
 from mmkg.errors import InputError
-from mmkg.io.additions import read_additions
 from mmkg.io.options import ReadOptions
 from mmkg.store.run_folder import RunFolder
 
@@ -32,13 +33,10 @@ def add(
     if not os.path.exists(path):
         raise InputError(f"{path} is neither a file nor a folder.")
     with target.claimed(None, overwrite) if target else contextlib.nullcontext():
-        try:
-            additions = read_additions(path, ReadOptions(**options), run.data.graph)
-        except OSError as error:
-            raise InputError(
-                f"{error.filename or path} cannot be read: {error.strerror}."
-            ) from error
-        for warning in additions.warnings:
+        additions = read_additions(path, ReadOptions(**options), run.data.graph)
+        for line in role_lines(additions.source.roles):
+            note(line)
+        for warning in additions.source.warnings:
             note(f"Warning: {warning}")
         grown = run.grown(additions.newcomers, additions.facts)
         entities = counted(len(additions.newcomers.entities), "entity", "entities")

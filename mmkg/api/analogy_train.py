@@ -21,6 +21,7 @@ from mmkg.api.analogy_run import AnalogyRun
 from mmkg.api.data import Loadable, as_dataset, split_options
 from mmkg.api.encoding import encoded
 from mmkg.api.fit import fit
+from mmkg.api.inspection import short_form
 from mmkg.api.storage import save
 from mmkg.api.train import checkpoints_for, digest_of_data
 from mmkg.compiled import working_time
@@ -31,7 +32,6 @@ from mmkg.encoders.batches import encode_texts
 from mmkg.errors import InputError
 from mmkg.graph.dataset import Dataset
 from mmkg.graph.mkg import ENTITY, available_modalities, flatten
-from mmkg.io.inspection import short_form
 from mmkg.io.mars import find_mars, read_mars
 from mmkg.io.options import ReadOptions
 from mmkg.models.former_links import FormerLinks

@@ -15,6 +15,7 @@ from mmkg import processes
 from mmkg.api.data import Loadable, as_dataset, split_options
 from mmkg.api.encoding import encoded
 from mmkg.api.fit import FINAL_SHARE, fit, fit_finally
+from mmkg.api.inspection import short_form
 from mmkg.api.memory import require_room
 from mmkg.api.plan import Plan
 from mmkg.api.run import Run
@@ -25,7 +26,6 @@ from mmkg.device import choose_device, seeded
 from mmkg.errors import InputError
 from mmkg.graph.dataset import Dataset
 from mmkg.graph.packing import pack
-from mmkg.io.inspection import short_form
 from mmkg.rerank.settings import RerankSettings
 from mmkg.store.run_folder import RunFolder
 from mmkg.store.tensors import digest_of

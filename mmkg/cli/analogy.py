@@ -27,6 +27,7 @@ def train(
     overwrite: options.Overwrite = False,
     device: options.Device = None,
     changes: options.Changes = None,
+    roles: options.Roles = None,
     columns: options.Columns = None,
     separator: options.Separator = None,
     encoding: options.Encoding = None,

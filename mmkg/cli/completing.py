@@ -24,6 +24,7 @@ def add(
     out: options.Out,
     overwrite: options.Overwrite = False,
     device: options.Device = None,
+    roles: options.Roles = None,
     columns: options.Columns = None,
     separator: options.Separator = None,
     encoding: options.Encoding = None,

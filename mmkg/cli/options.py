@@ -8,8 +8,8 @@ import typer
 from mmkg.errors import InputError
 
 
-def _reading(text: str, *names: str) -> Any:
-    return typer.Option(*names, help=text, rich_help_panel="When a file is ambiguous")
+def _reading(text: str, *names: str, **more: Any) -> Any:
+    return typer.Option(*names, help=text, **more, rich_help_panel="When a file is ambiguous")
 
 
 Data = Annotated[
@@ -20,6 +20,12 @@ Json = Annotated[bool, typer.Option("--json", help="Print one JSON value and not
 Device = Annotated[str | None, typer.Option(help="cpu or cuda. By default a GPU if there is one.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what is in the way.")]
 
+Roles = Annotated[
+    list[str] | None,
+    _reading(
+        "Say what a column is, as in SKU=id. May be repeated.", "--role", metavar="COLUMN=ROLE"
+    ),
+]
 Columns = Annotated[str | None, _reading("Head, relation and tail columns: 'a,b,c' or '1,3,2'.")]
 Separator = Annotated[str | None, _reading("What separates cells in the files of facts.")]
 Encoding = Annotated[str | None, _reading("The encoding of files that are not Unicode.")]
@@ -29,7 +35,16 @@ Images = Annotated[Path | None, _reading("The pictures' folder, if it is not DAT
 AllowFolders = Annotated[
     list[Path] | None, _reading("Let picture paths lead into this folder too.", "--allow-folder")
 ]
-READING = ("columns", "separator", "encoding", "sheet", "decimal", "images", "allow_folders")
+READING = (
+    "roles",
+    "columns",
+    "separator",
+    "encoding",
+    "sheet",
+    "decimal",
+    "images",
+    "allow_folders",
+)
 
 Out = Annotated[Path, typer.Option(help="The folder to write the run to.")]
 Modalities = Annotated[
@@ -55,7 +70,12 @@ Changes = Annotated[
 
 
 def given(context: typer.Context, *names: str) -> dict[str, Any]:
-    return {name: context.params[name] for name in names if context.params[name] not in (None, ())}
+    found = {name: context.params[name] for name in names if context.params[name] not in (None, ())}
+    if "roles" in found:
+        if odd := [pair for pair in found["roles"] if "=" not in pair]:
+            raise InputError(f"--role takes COLUMN=ROLE, as in SKU=id, not {odd[0]!r}.")
+        found["roles"] = dict(pair.rsplit("=", 1) for pair in found["roles"])
+    return found
 
 
 def for_training(context: typer.Context) -> dict[str, Any]:

@@ -38,7 +38,10 @@ def inspection(about: Mapping[str, Any]) -> None:
         "  with numbers": about["with_number"],
         "relations": about["relations"],
         **{f"{split} facts": count for split, count in about["facts"].items()},
+        **({"false facts": about["false_facts"]} if about["false_facts"] else {}),
     }
+    for line in about["role_reasons"]:
+        say(line)
     table(["", "count"], ([name, f"{count:,}"] for name, count in counts.items()), numeric=1)
     for warning in about["warnings"]:
         say(f"Warning: {warning}")

@@ -7,7 +7,8 @@ from torch import Tensor
 
 from mmkg.console import a_few
 from mmkg.errors import InputError, did_you_mean
-from mmkg.graph.vocabulary import Vocabulary, canonical
+from mmkg.graph.spellings import Spellings
+from mmkg.graph.vocabulary import Vocabulary
 
 Names = str | Iterable[str] | None
 
@@ -31,16 +32,6 @@ def resolve(vocabulary: Vocabulary, typed: object, kind: str) -> int:
 
 
 def find(vocabulary: Vocabulary, typed: object, kind: str) -> int | None:
-    """An id wins over a name, and an exact spelling over one in other letter case."""
-    text = canonical(str(typed).strip())
-    if (position := vocabulary.position(text)) is not None:
-        return position
-    pairs = list(enumerate(zip(vocabulary.ids, map(canonical, vocabulary.names), strict=True)))
-    folded = text.casefold()
-    matches = [at for at, (_, name) in pairs if name == text] or [
-        at for at, (id_, name) in pairs if folded in (canonical(id_).casefold(), name.casefold())
-    ]
-    if len(matches) > 1:
-        ids = a_few([repr(vocabulary.ids[at]) for at in matches], 10)
-        raise InputError(f"More than one {kind} is called {text!r}. Give one of the ids {ids}.")
-    return matches[0] if matches else None
+    """The position of an id or a name; None if there is none."""
+    position = vocabulary.position(text := str(typed).strip())
+    return Spellings(vocabulary, kind).find(text) if position is None else position

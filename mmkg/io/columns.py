@@ -1,52 +1,75 @@
-"""The names that people give to columns."""
+"""A column of a table, and what its cells show."""
 
-import re
+from dataclasses import dataclass
+from functools import cached_property
 
-TITLE_ROWS = 10
-"""How far down a header is looked for."""
+import numpy as np
+import pandas as pd
+import pyarrow as pa
 
-_ID_WORDS = r"( (id|entity|node|uri|iri))?"
-_FACT_ROLES = {
-    "head": rf"(head|subject|subj|source|src|from|start){_ID_WORDS}|entity ?1|node ?1|e1|h|s",
-    "relation": r"(relation|relationship|predicate|pred|property|rel|edge|link)"
-    r"( (id|type|uri|iri|label|name))?|r|p",
-    "tail": rf"(tail|object|obj|target|dst|dest|destination|to|end){_ID_WORDS}"
-    r"|entity ?2|node ?2|e2|t|o",
-}
-_ITEM_ROLES = {
-    "id": r"id|(entity|relation|node|item|product|object) id|identifier|key|uri|iri",
-    "name": r"name|label|(entity|relation|item|product) name",
-    "description": r"description|desc|text|comment|definition|abstract|summary",
-    "image": r"(image|picture|photo|img)s?( ?(path|file|filename|file name|url|\d+))?",
-}
-# Names that take a role only where no column has a better claim to it.
-_SECOND_CHOICES = {
-    "head": r"(head|subject|source) (name|label)",
-    "tail": r"(tail|object|target) (name|label)",
-    "relation": r"type|label",
-    "id": r"entity|relation|node|item|sku|code",
-    "name": r"title",
-}
-FACT_ROLES, ITEM_ROLES = tuple(_FACT_ROLES), tuple(_ITEM_ROLES)
-_PATTERNS = _FACT_ROLES | _ITEM_ROLES
+from mmkg.io.tables import Table, matches
+
+TRUE = r"(?i)\+?1([.,]0+)?|true|t|yes|y|pos(itive)?|wahr|vrai"
+FALSE = r"(?i)(0|-1)([.,]0+)?|false|f|no?|neg(ative)?|falsch|faux"
+NEGATED = rf"{TRUE}|x|not(\|.*)?|negated"
+WHOLE = r"-?\d+([.,]0+)?"
+NUMBER = r"[+-]?\d*[.,]?\d+([eE][+-]?\d+)?"
+DATE = r"(1\d|20)\d\d([.,]0|[-/]\d\d?([-/].+)?)?|\d\d?([-/.]\d\d?[-/.]\d\d|:\d\d).*"
 
 
-def plain(name: str) -> str:
-    """`Head_ID`, `headId` and ` head id:` are the same name."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
-    return re.sub(r"[\W_]+", " ", spaced).strip().casefold()
+@dataclass(eq=False)
+class Column:
+    table: Table
+    at: int
+    name: str
+    """Empty where no header names it."""
+    role: str = ""
+    reason: str = ""
 
+    def take(self, role: str, reason: str) -> None:
+        self.role, self.reason = role, reason
 
-def columns_for(role: str, header: list[str]) -> list[int]:
-    """The columns whose name says that they play this role."""
-    for pattern in (_PATTERNS[role], _SECOND_CHOICES.get(role)):
-        if pattern and (
-            found := [at for at, name in enumerate(header) if re.fullmatch(pattern, plain(name))]
-        ):
-            return found
-    return []
+    @property
+    def title(self) -> str:
+        return self.name or str(self.at + 1)
 
+    @property
+    def codes(self) -> np.ndarray:
+        return self.table.codes[:, self.at]
 
-def is_header(cells: list[str]) -> bool:
-    """Whether at least two cells are known column names."""
-    return len({column for role in _PATTERNS for column in columns_for(role, cells)}) >= 2
+    @cached_property
+    def values(self) -> pa.Array:
+        """Each distinct cell once, but not the empty one."""
+        codes = pd.unique(self.codes)
+        return self.table.words.take(codes[codes > 0])
+
+    @cached_property
+    def uniqueness(self) -> float:
+        """1 if no filled cell repeats another."""
+        return len(self.values) / max(int(np.count_nonzero(self.codes)), 1)
+
+    def cells(self) -> list[str]:
+        return self.table.cells(self.codes)
+
+    def share(self, pattern: str) -> float:
+        """Of its distinct values, those that match."""
+        return matches(self.values, pattern).sum() / max(len(self.values), 1)
+
+    def overlap(self, other: "Column") -> float:
+        """The values of both columns, as a share of the values of either."""
+        both = len(self.values) + len(other.values)
+        either = len(pa.concat_arrays([self.values, other.values]).unique())
+        return (both - either) / max(either, 1)
+
+    @property
+    def is_fractional(self) -> bool:
+        return bool(self.share(NUMBER) == 1 > self.share(WHOLE))
+
+    @property
+    def is_running(self) -> bool:
+        """Whether it numbers the rows: from 0 or 1 in any order, or one by one from anywhere."""
+        if len(self.values) < 5 or self.uniqueness < 1 or self.share(r"\d{1,18}") < 1:
+            return False
+        numbers = self.values.cast(pa.int64()).to_numpy()
+        is_dense = numbers.min() < 2 and np.ptp(numbers) < len(numbers)
+        return bool(is_dense or ((np.diff(numbers) == 1).all() and self.share(DATE) < 1))

@@ -12,8 +12,12 @@ from mmkg.errors import InputError
 from mmkg.store.atomic import replacing
 
 MOST_SHEET_ROWS = 1_048_575
-_FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")
-_IRI = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*://[^\x00-\x20<>\"{}|^`\\]+|urn:[\w.-]+:[\w.:%/-]+")
+OWN_IRI = "urn:mmkg:"
+FORMULA = re.compile(r"'*(\s*[=+\-@＝＋－＠]|[\t\r])")
+_PART = r"([\w.~!$&'()*+,;=:@/?-]|%[0-9A-Fa-f]{2})*"
+_IRI = re.compile(
+    rf"([a-z][a-z0-9+.-]*://[\w.-]+(:\d+)?(?![^/?#])|urn:(?!mmkg:)[\w.-]+:){_PART}(#{_PART})?"
+)
 
 
 def writable(path: str | os.PathLike[str], overwrite: bool, suffixes: tuple[str, ...]) -> Path:
@@ -38,7 +42,7 @@ def write_facts(facts: pd.DataFrame, path: Path) -> None:
 
 def _csv(facts: pd.DataFrame, file: BinaryIO) -> None:
     def defused(cell: Any) -> Any:
-        return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+        return f"'{cell}" if isinstance(cell, str) and FORMULA.match(cell) else cell
 
     # Without the byte-order mark, Excel would take the file for a legacy encoding.
     facts.map(defused).to_csv(file, index=False, encoding="utf-8-sig", lineterminator="\r\n")
@@ -57,7 +61,7 @@ def _workbook(facts: pd.DataFrame, file: BinaryIO) -> None:
         if not isinstance(value, str):
             return value
         cell = WriteOnlyCell(sheet, ILLEGAL_CHARACTERS_RE.sub("\ufffd", value))
-        cell.data_type, cell.quotePrefix = "s", bool(_FORMULA.match(value))
+        cell.data_type, cell.quotePrefix = "s", bool(FORMULA.match(value))
         return cell
 
     for row in (facts.columns, *facts.itertuples(index=False)):
@@ -70,7 +74,7 @@ def _n_triples(facts: pd.DataFrame, file: BinaryIO) -> None:
         if may_be_blank and re.fullmatch(r"_:[A-Za-z0-9]+", id_):
             return id_
         bare = id_[1:-1] if id_.startswith("<") and id_.endswith(">") else id_
-        return f"<{bare}>" if _IRI.fullmatch(bare) else f"<urn:mmkg:{quote(id_, safe='')}>"
+        return f"<{bare}>" if _IRI.fullmatch(bare) else f"<{OWN_IRI}{quote(id_, safe='')}>"
 
     measure = "probability" if "probability" in facts else "suspicion"
     for head, relation, tail, value in facts[["head", "relation", "tail", measure]].to_numpy():

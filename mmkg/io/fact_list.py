@@ -1,35 +1,42 @@
 """Facts in users' ids, with each distinct id held once."""
 
-import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
+import torch
+
+from mmkg.graph.facts import Facts
+from mmkg.graph.vocabulary import Vocabulary
 
 Fact = tuple[str, str, str]
+UNNAMED_RELATION = "linked to"
 
 
-@dataclass(frozen=True)
+@dataclass
 class FactList:
-    words: list[str]
-    codes: np.ndarray
-    """[facts, 3] places in `words`."""
+    words: list[list[str]]
+    """The distinct heads, relations and tails."""
+    codes: list[np.ndarray]
+    """For each of the three, the place of every fact's word."""
+    weight: Sequence[float] | np.ndarray | None = None
+    label: Sequence[bool] | np.ndarray | None = None
 
     @classmethod
     def of(cls, facts: Iterable[Fact] = ()) -> "FactList":
-        places: dict[str, int] = {}
-        words = itertools.chain.from_iterable(facts)
-        codes = np.fromiter((places.setdefault(word, len(places)) for word in words), np.int32)
-        return cls(list(places), codes.reshape(-1, 3))
+        columns = list(map(pd.factorize, np.array(list(facts), object).reshape(-1, 3).T))
+        return cls([words.tolist() for _, words in columns], [codes for codes, _ in columns])
 
-    def used(self, *columns: int) -> set[str]:
-        """The words that occur in these columns."""
-        counts = np.bincount(self.codes[:, columns].ravel(), minlength=len(self.words))
-        return set(itertools.compress(self.words, counts.tolist()))
+    def numbered(self, entities: Vocabulary, relations: Vocabulary) -> Facts:
+        columns = zip((entities, relations, entities), self.words, self.codes, strict=True)
+        triples = torch.stack([own.positions(words)[codes] for own, words, codes in columns], 1)
+        weight, label = (x if x is None else torch.tensor(x) for x in (self.weight, self.label))
+        return Facts(triples, weight, label if label is None else label.bool())
 
     def __len__(self) -> int:
-        return len(self.codes)
+        return len(self.codes[0])
 
     def __iter__(self) -> Iterator[Fact]:
-        words = self.words
-        return ((words[h], words[r], words[t]) for h, r, t in self.codes.tolist())
+        (heads, relations, tails), rows = self.words, zip(*self.codes, strict=True)
+        return ((heads[h], relations[r], tails[t]) for h, r, t in rows)

@@ -1,198 +1,137 @@
-"""The tables that describe entities and relations: `entities.*` and `relations.*`."""
+"""The details in a table whose roles are known: of entities, of relations, or vectors."""
 
-import itertools
-from collections import Counter
-from collections.abc import Container
+import math
+import re
+from collections import defaultdict
+from collections.abc import Collection
 from pathlib import Path
 
-from mmkg.console import a_few, counted
+import numpy as np
+from markupsafe import Markup
+
 from mmkg.errors import InputError
+from mmkg.graph.spellings import loose
 from mmkg.graph.vocabulary import canonical
-from mmkg.io.columns import ITEM_ROLES, TITLE_ROWS, columns_for
-from mmkg.io.numbers import is_code, is_missing, parse_number
-from mmkg.io.options import ReadOptions
+from mmkg.io.columns import Column
+from mmkg.io.literals import TAGGED
+from mmkg.io.names import bare, fit, id_space
+from mmkg.io.numbers import is_missing, parse_number
 from mmkg.io.picture_files import PictureFinder
+from mmkg.io.roles import Roles
 from mmkg.io.source import DetailsById, Source
-from mmkg.io.tables import Row, Table
+
+_MARKUP = re.compile(r"</\w+>|<br ?/?>")
+_BETWEEN_WORDS = re.compile(r"<(style|script).*?</\1>|</?(p|br|div|li|tr|td|h\d)\b[^>]*>", re.S)
 
 
-def read_entities(
-    table: Table, source: Source, pictures: PictureFinder, options: ReadOptions
-) -> None:
-    known = set(map(canonical, source.entity_ids()))
-    items = _ItemTable(table, known, source.warnings, source.takes_newcomers)
-    items.read_texts(source.entities)
-    source.listed_entities.update(id_ for id_, _ in items.rows)
-    for column, (id_, row) in itertools.product(items.roles["image"], items.rows):
-        if cell := row.cell(column):
-            place = f"{table.source}, line {row.line}"
-            source.entities[id_].pictures.update(pictures.named_in(cell, place))
-
-    unused = []
-    for column in items.other_columns():
-        name = items.header[column]
-        numbers = items.numbers(column, options.decimal) if name else None
-        if numbers and items.header.count(name) > 1:
-            raise InputError(f"{table.source} has two columns called {name!r}. Rename one.")
-        for id_, number in (numbers or {}).items():
-            source.entities[id_].numbers[name] = number
-        if numbers is None:
-            unused.append(repr(name))
-    what = f"of {items.name} left unused, being neither id, name, description, image nor numbers"
-    source.warn_of(("column", "columns"), what, unused)
-    factless = sorted({id_ for id_, _ in items.rows if canonical(id_) not in known})
-    if not source.takes_newcomers:
-        source.warn_of(("entity", "entities"), f"listed in {items.name} but in no fact", factless)
+def read_entities(roles: Roles, source: Source, pictures: PictureFinder) -> None:
+    name, known = Path(roles.table.source).name, source.entity_ids()
+    ids = _ids(roles, source, known)
+    _read_texts(roles, ids, source.entities)
+    for column in roles.of("picture"):
+        for id_, cell, line in zip(ids, column.cells(), roles.table.lines, strict=True):
+            if id_ and cell:
+                found = pictures.named_in(cell, f"{roles.table.source}, line {line}")
+                source.entities[id_].pictures.update(found)
+    for column in roles.of("number"):
+        _read_numbers(roles, column, ids, source)
+    unused = (c for c in roles.of("ignore") if c.reason not in ("empty", "as asked"))
+    source.warn_of(
+        "column", f"of {name} left unused", [f"{c.title!r} ({c.reason})" for c in unused]
+    )
+    source.listed_entities.update(filter(None, ids))
+    if source.run is None and name.lower().startswith("entities"):
+        factless = sorted({*map(canonical, ids)} - {"", *map(canonical, known)})
+        source.warn_of("id", f"listed in {name} but in no fact", factless)
 
 
-def read_relations(table: Table, source: Source) -> None:
-    known = set(map(canonical, source.relation_ids()))
-    _ItemTable(table, known, source.warnings).read_texts(source.relations)
+def read_relations(roles: Roles, source: Source) -> None:
+    _read_texts(roles, _ids(roles, source, source.relation_ids()), source.relations)
 
 
-class _ItemTable:
-    """A table with a row per id. Without a header its columns are id, name, description, image."""
-
-    def __init__(
-        self, table: Table, known_ids: Container[str], warnings: list[str], all_new: bool = False
-    ) -> None:
-        """With `all_new`, it is no mistake if none of its ids is known."""
-        self.table, self.all_new = table, all_new
-        self.warnings = warnings
-        self.name = Path(table.source).name
-        rows = list(table.rows)
-        header = table.header or self._take_header(rows, known_ids)
-        self.header = header or list(ITEM_ROLES)
-        self.roles = {role: columns_for(role, self.header) for role in ITEM_ROLES}
-        rows = [row for row in rows if row.cells != header]
-
-        self.id_column = (
-            self._find_ids(rows, known_ids, has_header=header is not None) if rows else 0
-        )
-        for row in rows:
-            if not row.cell(self.id_column):
-                raise table.error(row, "the row has no id. Fill it in, or delete the row.")
-            if len(row.cells) > len(self.header):
-                raise table.error(
-                    row,
-                    f"the row has {len(row.cells)} cells for the columns {a_few(self.header, 9)}. "
-                    "Name each column in a header row, and quote cells that hold the separator.",
-                )
-        self.rows = [(row.cell(self.id_column), row) for row in rows]
-
-    def _find_ids(self, rows: list[Row], known_ids: Container[str], has_header: bool) -> int:
-        """The column called id, or else the one that holds most of the graph's ids."""
-        source = self.table.source
-        matches = Counter(
-            at
-            for row in rows
-            for at, cell in enumerate(row.cells[: len(self.header)])
-            if canonical(cell) in known_ids
-        )
-        if self.all_new and self.roles["id"] and has_header:
-            return self.roles["id"][0]
-        if self.all_new and not matches:
-            raise InputError(f"{source}: add a header row, in which one column is called id.")
-        if not matches:
-            raise InputError(
-                f"{source}: no column holds any id that the facts use; its first row is "
-                f"{a_few(rows[0].cells)}. Write the ids alike in both files."
-            )
-        most = [at for at in sorted(matches) if matches[at] == max(matches.values())]
-        if not has_header and 0 not in most:
-            raise InputError(
-                f"{source}: the ids are not in the first column. Add a header row that names "
-                "the columns: id, name, description, image."
-            )
-        if named := [column for column in self.roles["id"] if matches[column]]:
-            return named[0]
-        with_role = set().union(*self.roles.values())
-        choices = [at for at in most if at not in with_role] or most[:1]
-        names = a_few([repr(self.header[at]) for at in choices])
-        if len(choices) > 1:
-            raise InputError(f"{source}: the ids may be in any of {names}. Call the right one id.")
-        self.warnings.append(f"{self.name}: took the ids from the column headed {names}.")
-        return choices[0]
-
-    def _take_header(self, rows: list[Row], known_ids: Container[str]) -> list[str] | None:
-        """Remove the header and any titles above it from `rows`, and return the header."""
-        for at, row in enumerate(rows[:TITLE_ROWS]):
-            roles = {role for role in ITEM_ROLES if columns_for(role, row.cells)}
-            is_item = canonical(row.cells[0]) in known_ids
-            if is_item and not {"id", "name"} <= roles:
-                break
-            is_title = len(row.cells) == 1 and any(len(r.cells) > 1 for r in rows[:TITLE_ROWS])
-            if (roles or _heads_numbers(row, rows[at + 1 :])) and not is_title:
-                if at:
-                    self.warnings.append(f"{self.name}: skipped {counted(at, 'title row')}.")
-                del rows[: at + 1]
-                return row.cells
-        return None
-
-    def read_texts(self, details: DetailsById) -> None:
-        """An id may have several rows, as for several pictures, but they must agree."""
-        for id_, row in self.rows:
-            names = [row.cell(column) for column in self.roles["name"]]
-            descriptions = [row.cell(column) for column in self.roles["description"]]
-            texts = {
-                "name": next(filter(None, names), ""),
-                "description": " ".join(filter(None, descriptions)),
-            }
-            for role, text in texts.items():
-                text, earlier = " ".join(text.split()), getattr(details[id_], role)
-                if text and earlier and text != earlier:
-                    raise self.table.error(
-                        row, f"{id_!r} already has the {role} {earlier[:60]!r}. Keep one of them."
-                    )
-                setattr(details[id_], role, text or earlier)
-
-    def other_columns(self) -> list[int]:
-        taken = {self.id_column}.union(*self.roles.values())
-        return [column for column in range(len(self.header)) if column not in taken]
-
-    def numbers(self, column: int, decimal: str | None) -> dict[str, float] | None:
-        """The column's values by id, or None if it is not mostly numbers."""
-        name = self.header[column]
-        filled = [(id_, row) for id_, row in self.rows if not is_missing(row.cell(column))]
-        cells = [row.cell(column) for _, row in filled]
-        if any(map(is_code, cells)):
-            return None
-        readings = [[parse_number(cell, mark) for cell in cells] for mark in decimal or ".,"]
-        fewest_odd = min(reading.count(None) for reading in readings)
-        if 2 * fewest_odd >= len(cells):
-            return None
-        values, *rivals = (reading for reading in readings if reading.count(None) == fewest_odd)
-        other = rivals[0] if rivals and not self.table.decimal else values
-
-        numbers: dict[str, float] = {}
-        odd_lines = []
-        for (id_, row), cell, value, other_value in zip(filled, cells, values, other, strict=True):
-            if value != other_value:
-                raise self.table.error(
-                    row,
-                    f"{cell!r} in the column {name!r} depends on whether the decimal mark is a "
-                    "point or a comma. Name it with --decimal.",
-                )
-            if value is None:
-                odd_lines.append(row.line)
-            elif numbers.setdefault(id_, value) != value:
-                raise self.table.error(row, f"{id_!r} already has another {name!r}. Keep one.")
-        if odd_lines:
-            self.warnings.append(
-                f"{self.name}: the column {name!r} has {counted(len(odd_lines), 'cell')} without a "
-                f"number, taken as missing (line {a_few(odd_lines)})."
-            )
-        return numbers
+def read_vectors(roles: Roles, source: Source) -> None:
+    """A row has an id, then a number in each cell, or one list of numbers."""
+    known, width, columns = source.entity_ids(), None, [c.at for c in roles.of("number")]
+    ids = _ids(roles, source, known)
+    for at, id_ in enumerate(ids):
+        parts = "\n".join(roles.table.cells(roles.table.codes[at, columns])).split("\n")
+        numbers = [parse_number(part, source.options.decimal) for part in parts]
+        if None in numbers or len(numbers) != (width := width or len(numbers)):
+            raise roles.table.error(at, f"the row should hold an id and {width or 'its'} numbers.")
+        if (earlier := source.entities[id_].vector) is not None and earlier.tolist() != numbers:
+            raise roles.table.error(at, f"{id_!r} already has another vector. Keep one of them.")
+        source.entities[id_].vector = np.array(numbers)
+    if source.run is None:
+        strangers = sorted({*map(canonical, ids)} - {"", *map(canonical, known)})
+        source.warn_of("vector", "for ids that are no entities", strangers)
+    else:
+        source.listed_entities.update(filter(None, ids))
 
 
-def _heads_numbers(row: Row, below: list[Row]) -> bool:
-    """Whether the row has a word above a column of numbers, as only a header does."""
+def _ids(roles: Roles, source: Source, known: Collection[str]) -> list[str]:
+    """Each row's id as the facts spell it: a spreadsheet may have made 13 of 013."""
+    if not len(roles.table):
+        return []
+    name, [column] = Path(roles.table.source).name, roles.of("id")
+    ids, space = column.cells(), id_space(column.name)
+    if space and any(id_.startswith(space) for id_ in known):
+        ids = [id_ and space + id_ for id_ in ids]
+    lines = roles.table.lines[column.codes == 0].tolist()
+    source.warn_of("row", f"of {name} left out for lack of an id, at line", lines)
+    listed, used = ({*map(canonical, own)} for own in (ids, known))
+    unlisted = defaultdict(list)
+    for id_ in used - listed if source.run is None and listed - used else ():
+        unlisted[loose(id_)].append(id_)
+    meant = {id_: own[0] for id_ in listed - used if len(own := unlisted[loose(id_)]) == 1}
+    pairs = [f"{id_} for {meant[id_]}" for id_ in sorted(meant)]
+    source.warn_of("id", f"of {name} taken for another spelling of one in the facts", pairs)
+    return [meant.get(canonical(id_), id_) for id_ in ids]
 
-    def is_number(cell: str) -> bool:
-        return any(parse_number(cell, mark) is not None for mark in ".,")
 
-    for column, word in enumerate(row.cells[1:], 1):
-        cells = [other.cell(column) for other in below[:100] if other.cell(column)]
-        if cells and word and not is_number(word) and all(map(is_number, cells)):
-            return True
-    return False
+def _read_texts(roles: Roles, ids: list[str], details: DetailsById) -> None:
+    """An id may have several rows, as for several pictures or variants, but they must agree."""
+    # Facts may call entities by their names.
+    names = roles.of("name") or [column for column in roles.of("id") if fit("name", column.name)]
+    for field, columns in (("name", names), ("description", roles.of("text"))):
+        for at, cells in enumerate(zip(*(column.cells() for column in columns), strict=True)):
+            texts = [re.sub(f"^{TAGGED}$", r"\1", c) if "@" in c else c for c in cells if c]
+            text = " ".join(texts[:1] if field == "name" else map(_without_markup, texts))
+            text, earlier = " ".join(text.split()), getattr(details[ids[at]], field)
+            if ids[at] and text and earlier and text != earlier:
+                problem = f"{ids[at]!r} already has the {field} {earlier[:60]!r}. Keep one of them."
+                raise roles.table.error(at, problem)
+            setattr(details[ids[at]], field, text or earlier)
+
+
+def _without_markup(text: str) -> str:
+    return Markup(_BETWEEN_WORDS.sub(" ", text)).striptags() if _MARKUP.search(text) else text
+
+
+def _read_numbers(roles: Roles, column: Column, ids: list[str], source: Source) -> None:
+    table, name, cells = roles.table, bare(column.title), column.cells()
+    if sum(other.name == column.name for other in roles.columns) > 1 and column.name:
+        raise InputError(f"{table.source} has two columns called {name!r}. Rename one.")
+    given = {cell for cell in cells if not is_missing(cell)}
+    readings = [
+        {c: parse_number(c, mark) for c in given} for mark in source.options.decimal or ".,"
+    ]
+    odd = [list(reading.values()).count(None) for reading in readings]
+    reading, *rivals = (own for own, count in zip(readings, odd, strict=True) if count == min(odd))
+    other = rivals[0] if rivals and not table.decimal else reading
+    numbers, odd_lines = defaultdict(set), []
+    for at, (id_, cell) in enumerate(zip(ids, cells, strict=True)):
+        if (number := reading.get(cell)) != other.get(cell):
+            problem = "depends on whether the decimal mark is a point or a comma. Name it with"
+            raise table.error(at, f"{cell!r} in the column {name!r} {problem} --decimal.")
+        if number is not None and id_:
+            numbers[id_].add(number)
+            # The variants of an item differ in some column that is not used.
+            if len(numbers[id_]) > 1 and not any(len(c.values) for c in roles.of("ignore")):
+                raise table.error(at, f"{id_!r} already has another {name!r}. Keep one.")
+        elif cell in given and id_:
+            odd_lines.append(table.lines[at])
+    for id_, own in numbers.items():
+        source.entities[id_].numbers[name] = math.fsum(own) / len(own)
+    source.warn_of("cell", f"of {name!r} without a number, taken as missing, at line", odd_lines)
+    varied = [id_ for id_, own in numbers.items() if len(own) > 1]
+    source.warn_of("item", f"given the mean {name!r} of several variants", varied)

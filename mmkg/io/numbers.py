@@ -4,8 +4,9 @@ import math
 import re
 import unicodedata
 
-# Spreadsheet errors such as #DIV/0! are missing values too.
-_MISSING = re.compile(r"|[-–?]|n/?a|nan|null|none|[+-]?inf(inity)?|#[a-z/0]+[!?]?", re.IGNORECASE)
+import pyarrow as pa
+
+_MISSING = re.compile(r"|[-–?]|n/?a|nan|null|none|[+-]?inf(inity)?", re.IGNORECASE)
 _UNIT = re.compile(r"^[$€£¥]\s*|\s*[$€£¥%]$")
 
 
@@ -21,13 +22,15 @@ def is_missing(cell: str) -> bool:
     return bool(_MISSING.fullmatch(cell))
 
 
-def is_code(cell: str) -> bool:
-    """007 names something; it is no quantity."""
-    return bool(re.match(r"0\d", cell))
+def is_numeric(values: pa.Array) -> bool:
+    """Whether most of a column's values, the missing aside, are numbers."""
+    cells = [cell for cell in values[:1000].to_pylist() if not is_missing(cell)]
+    return 2 * sum(parse_number(cell) is not None for cell in cells) > len(cells)
 
 
-def parse_number(cell: str, decimal: str) -> float | None:
-    """The cell's value if it is a finite number under this decimal mark."""
+def parse_number(cell: str, decimal: str | None = None) -> float | None:
+    """The cell's value if it is a finite number. Without a `decimal` mark, its last mark is one."""
+    decimal = decimal or ("," if cell.rfind(",") > cell.rfind(".") else ".")
     bare = _UNIT.sub("", unicodedata.normalize("NFKC", cell)).replace("−", "-")
     if not _NUMBER[decimal].fullmatch(bare):
         return None

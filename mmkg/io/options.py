@@ -1,17 +1,26 @@
 """The options that settle what a file leaves open."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from mmkg.errors import InputError
 
+ROLES = {
+    "facts": ("head", "relation", "tail", "label", "negated", "weight", "ignore"),
+    "entities": ("id", "name", "text", "picture", "number", "ignore"),
+    "relations": ("id", "name", "text", "ignore"),
+    "vectors": ("id", "number", "ignore"),
+}
+
 
 @dataclass(frozen=True)
 class ReadOptions:
+    roles: Mapping[str | int, str] | None = None
+    """Roles by column: its name or its number from 1, which `FILE:` may lead."""
     columns: str | Sequence[str | int] | None = None
-    """The head, relation and tail columns of the fact tables, by name or by number from 1."""
+    """Short for the roles head, relation and tail."""
     separator: str | None = None
     """What separates the cells of the fact tables."""
     encoding: str | None = None
@@ -26,11 +35,9 @@ class ReadOptions:
     """Folders outside DATA into which a table's picture paths may lead."""
 
     def __post_init__(self) -> None:
-        if self.columns is not None and len(set(self.fact_columns)) != 3:
-            raise InputError(
-                "--columns takes three different columns, for the head, the relation and the tail, "
-                "as in 'item,link,value' or '1,3,2'."
-            )
+        known = dict.fromkeys(role for own in ROLES.values() for role in own)
+        if unknown := [role for role in self.asked.values() if role not in known]:
+            raise InputError(f"There is no role {unknown[0]!r}. Choose among {', '.join(known)}.")
         try:
             "".encode(self.encoding or "utf-8")
         except LookupError:
@@ -41,9 +48,18 @@ class ReadOptions:
             raise InputError("--separator takes one character, or the word 'tab'.")
 
     @property
-    def fact_columns(self) -> list[str]:
-        columns = self.columns.split(",") if isinstance(self.columns, str) else self.columns
-        return [str(column).strip() for column in columns or ()]
+    def asked(self) -> dict[str, str]:
+        """The role of each column that `roles` and `columns` name."""
+        columns = self.columns.split(",") if isinstance(self.columns, str) else self.columns or ()
+        if self.columns is not None and not len(columns) == len(set(columns)) == 3:
+            raise InputError("--columns takes a head, a relation and a tail, as in a,b,c or 1,3,2.")
+        pairs = (*zip(columns, ROLES["facts"], strict=False), *(self.roles or {}).items())
+        return {str(column).strip(): str(role).strip().lower() for column, role in pairs}
+
+    def roles_for(self, file: str, kind: str) -> dict[str, str]:
+        """Those that a table of this kind can have, without this file's name before them."""
+        own = (pair for pair in self.asked.items() if pair[1] in ROLES[kind])
+        return {column.removeprefix(f"{file}:"): role for column, role in own}
 
     @property
     def sheets(self) -> list[str]:

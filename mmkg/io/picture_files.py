@@ -20,17 +20,17 @@ _NOT_PICTURES = {".txt", ".md", ".json", ".xml", ".xmp", ".aae", ".csv", ".tsv",
 class PictureFinder:
     """Finds pictures by the paths in tables, then by the file names in the pictures folder."""
 
-    def __init__(self, data_folder: Path, options: ReadOptions, use_folder: bool) -> None:
-        self.data_folder = data_folder.resolve()
+    def __init__(self, data: Path, options: ReadOptions) -> None:
+        self.data_folder = (data if data.is_dir() else data.parent).resolve()
         self.folders = []
         if options.images is not None:
             self.folders = [Path(options.images).expanduser().resolve()]
             if not self.folders[0].is_dir():
                 raise InputError(f"{options.images} (from --images) is not a folder.")
-        elif use_folder:
+        elif data.is_dir():
             self.folders = [
                 entry.resolve()
-                for entry in sorted(data_folder.iterdir())
+                for entry in sorted(data.iterdir())
                 if entry.name.lower() in FOLDER_NAMES and entry.is_dir()
             ]
         self.allowed = [self.data_folder, *self.folders, *options.allowed_folders]
@@ -76,7 +76,8 @@ class PictureFinder:
 
     def finish(self, source: Source) -> None:
         """Give each entity the files named after it, and report what matched nothing."""
-        owners = _owners(source.entity_ids()) if self.folders else {}
+        known = source.run.entities.ids if source.run is not None else []
+        owners = _owners([*known, *source.entity_ids()]) if self.folders else {}
         unmatched = []
         # Pictures that are added with nothing else are each a new entity.
         is_told = bool(source.entities) or any(source.facts.values())
@@ -86,16 +87,15 @@ class PictureFinder:
             files = {str(file.resolve()): file for file in _files_in(entry)}
             # What a table says of a file outranks the file's name.
             files = {real: file for real, file in files.items() if real not in self.named}
-            if owner is None and files and source.takes_newcomers and not is_told:
+            if owner is None and files and source.run is not None and not is_told:
                 source.listed_entities.add(owner := name)
             if owner is not None:
                 source.entities[owner].pictures.update(files)
             else:
                 unmatched += [str(file.relative_to(entry.parent)) for file in files.values()]
-        noun = ("picture", "pictures")
-        source.warn_of(noun, "matching no entity", unmatched)
-        source.warn_of(noun, "named but not found", self.missing)
-        source.warn_of(noun, "given as web addresses, which are never fetched", self.remote)
+        source.warn_of("picture", "matching no entity", unmatched)
+        source.warn_of("picture", "named but not found", self.missing)
+        source.warn_of("picture", "given as web addresses, which are never fetched", self.remote)
 
 
 def _owners(ids: list[str]) -> dict[str, str]:

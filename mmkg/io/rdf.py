@@ -1,129 +1,115 @@
-"""N-Triples and Turtle. Nothing is fetched."""
+"""RDF in Turtle, N-Triples or XML. Nothing is fetched."""
 
-import math
 import re
-from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 from urllib.request import url2pathname
+from xml.parsers import expat
 
-from mmkg.console import counted
 from mmkg.errors import InputError, first_line
+from mmkg.io import owl
+from mmkg.io.export import OWN_IRI
 from mmkg.io.fact_list import FactList
+from mmkg.io.literals import Literals, last_part
 from mmkg.io.picture_files import PictureFinder
 from mmkg.io.source import Source
 from mmkg.io.text_files import format_of
 
-RDF_FORMATS = (".nt", ".ttl")
-# Predicates are known by the last part of their IRI, which RDFS, SKOS, FOAF, Dublin Core and
-# schema.org largely share. The first that an entity has is used.
-_TEXT_PREDICATES = {
-    "name": ("label", "prefLabel", "name", "title"),
-    "description": ("comment", "description", "definition", "abstract"),
-}
+RDF_FORMATS = (".nt", ".ttl", ".rdf", ".owl")
 _PICTURE_PREDICATES = ("depiction", "img", "image", "thumbnail", "P18")
 _NUMERIC_TYPE = re.compile(
-    r"http://www\.w3\.org/2001/XMLSchema#(decimal|double|float|\w*(integer|int|long|short|byte))",
-    re.IGNORECASE,
+    r"(?i)XMLSchema#(decimal|double|float|\w*(integer|int|long|short|byte))$"
 )
+_NUMBER = re.compile(r"\s*[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?\s*")
 
 
-def read_rdf(
-    path: Path, source: Source, pictures: PictureFinder, held_out: bool = False
-) -> FactList:
-    """The links between resources. Literals and depictions go into `source` as details, except
-    those of a held-out file, which may not reach a model."""
+def read_rdf(path: Path, source: Source, pictures: PictureFinder, held_out: bool) -> FactList:
+    """The links between resources. Literals and depictions go into `source` as details."""
     try:
-        import pyoxigraph
+        import pyoxigraph as ox
     except ImportError as error:
         raise InputError(
             f"{path}: reading RDF needs the `rdf` extra. In mmkg's folder: pip install '.[rdf]'"
         ) from error
 
-    text = source.reader.read(path)
-    folder = path.resolve().parent.as_uri() + "/"
-    labelled = set(re.findall(r"_:([0-9a-f]+)", text))
+    text, folder = source.reader.read(path), path.resolve().parent.as_uri() + "/"
+    labelled = set(re.findall(r'(?:_:|nodeID=")([0-9a-f]+)', text))
     anonymous: dict[str, str] = {}
 
     def id_of(term: Any) -> str:
-        if not isinstance(term, pyoxigraph.BlankNode):
+        value = str(term.value)
+        if isinstance(term, ox.NamedNode):
             # A relative IRI stays relative, so that ids do not depend on where the file lies.
-            return str(term.value).removeprefix(folder)
-        if term.value in labelled or not re.fullmatch("[0-9a-f]{16,}", term.value):
-            return f"_:{term.value}"
+            is_own = value.startswith(OWN_IRI)
+            return unquote(value.removeprefix(OWN_IRI)) if is_own else value.removeprefix(folder)
+        if value in labelled or not re.fullmatch("[0-9a-f]{16,}", value):
+            return f"_:{value}"
         # The parser labels `[]` at random.
-        return anonymous.setdefault(term.value, f"_:{path.name}:{len(anonymous)}")
+        return anonymous.setdefault(value, f"_:{path.name}:{len(anonymous)}")
 
-    facts, literals, unused = [], _Literals(), 0
-    try:
-        # N-Triples is a subset of Turtle.
-        for quad in pyoxigraph.parse(text, pyoxigraph.RdfFormat.TURTLE, base_iri=folder):
-            subject, predicate, value = id_of(quad.subject), id_of(quad.predicate), quad.object
-            is_literal = isinstance(value, pyoxigraph.Literal)
-            has_address = is_literal or isinstance(value, pyoxigraph.NamedNode)
-            is_picture = has_address and _last_part(predicate) in _PICTURE_PREDICATES
-            if isinstance(value, pyoxigraph.Triple) or (held_out and (is_literal or is_picture)):
-                unused += 1
-            elif is_picture:
-                found = pictures.named_in(_as_path(value.value), str(path))
-                source.entities[subject].pictures.update(found)
-            elif is_literal:
-                unused += not literals.add(subject, predicate, value)
-            else:
-                facts.append((subject, predicate, id_of(value)))
-    except SyntaxError as error:
-        kind = "Turtle" if format_of(path) == ".ttl" else "N-Triples"
-        raise InputError(
-            f"{path}, line {error.lineno}: not {kind}: {first_line(error)}."
-        ) from error
+    links, values, literals = [], [], Literals(str(path), held_out)
+    for quad in _statements(ox, path, text, folder, source):
+        subject, predicate, value = id_of(quad.subject), quad.predicate.value, quad.object
+        is_picture = predicate.endswith(_PICTURE_PREDICATES) and not predicate.startswith(OWN_IRI)
+        is_picture = is_picture and last_part(predicate) in _PICTURE_PREDICATES
+        if isinstance(value, ox.Triple) or (held_out and is_picture):
+            literals.unused += 1
+        elif is_picture and not isinstance(value, ox.BlankNode):
+            is_file = value.value.startswith("file:")
+            address = url2pathname(urlsplit(value.value).path) if is_file else value.value
+            source.entities[subject].pictures.update(pictures.named_in(address, str(path)))
+        elif isinstance(value, ox.Literal):
+            is_number = _NUMERIC_TYPE.search(value.datatype.value) and _NUMBER.fullmatch(
+                value.value
+            )
+            given = float(value.value) if is_number else value.value
+            values.append((subject, id_of(quad.predicate), given, value.language or ""))
+        else:
+            links.append((subject, id_of(quad.predicate), id_of(value)))
 
+    ontology = owl.Ontology(links, values)
+    for statement in values:
+        if statement[0] not in ontology.syntax:
+            literals.add(*statement)
+    literals.unused += ontology.unused
     literals.write_to(source)
-    if unused:
-        why = (
-            "a held-out file gives only links; the rest belongs in the train or entities file"
-            if held_out
-            else "the value is neither a resource, a label, a comment, a picture nor a number"
+    source.described = (source.described | ontology.declared) - ontology.properties
+    facts = FactList.of(ontology.true + ontology.false)
+    if ontology.false:
+        facts.label = [True] * len(ontology.true) + [False] * len(ontology.false)
+    return facts
+
+
+def _statements(ox: Any, path: Path, text: str, base: str, source: Source) -> Iterator[Any]:
+    lines = text.split("\n")
+
+    def refusal(line: int | None, cause: str) -> InputError:
+        shown = f", line {line} ({lines[min(line, len(lines)) - 1][:80]!r})" if line else ""
+        return InputError(f"{path}{shown}: not RDF: {re.sub('^Parser error.*?: ', '', cause)}.")
+
+    if format_of(path) == ".nt":
+        # Each line stands alone, so a rare bad one costs nothing else. Turtle allows relative IRIs.
+        bad = {}
+        for line, statement in enumerate(lines, 1):
+            try:
+                yield from list(ox.parse(statement, ox.RdfFormat.TURTLE, base_iri=base))
+            except SyntaxError as error:
+                bad[line] = refusal(line, error.msg)
+        if 100 * len(bad) > len(lines):
+            raise bad[min(bad)]
+        source.warn_of("statement", f"of {path.name} left out, being no RDF, at line", list(bad))
+        return
+    try:
+        if is_xml := re.match(r"\s*<(\?xml|!|\w*:?(RDF|Ontology)\s)", text):
+            # The RDF parser takes a file that was cut short, and sets no limit on entities.
+            expat.ParserCreate().Parse(text, True)
+            if not re.search(r"<(\w+:)?RDF\s", text):
+                raise InputError(f"{path} is not RDF/XML. Save it as that, or as Turtle.")
+            text = re.sub(r"^<\?xml.*?\?>", "", text)
+        yield from ox.parse(
+            text, getattr(ox.RdfFormat, "RDF_XML" if is_xml else "TURTLE"), base_iri=base
         )
-        source.warnings.append(f"{path.name}: left {counted(unused, 'statement')} unused: {why}.")
-    return FactList.of(facts)
-
-
-class _Literals:
-    def __init__(self) -> None:
-        self.texts: dict[tuple[str, str], list[tuple[int, int, str]]] = defaultdict(list)
-        self.numbers: dict[tuple[str, str], set[float]] = defaultdict(set)
-
-    def add(self, subject: str, predicate: str, literal: Any) -> bool:
-        """Whether the literal is of any use."""
-        for role, predicates in _TEXT_PREDICATES.items():
-            if (name := _last_part(predicate)) in predicates:
-                foreign = (literal.language or "en").split("-")[0] != "en"
-                text = " ".join(literal.value.split())
-                self.texts[subject, role].append((foreign, predicates.index(name), text))
-                return True
-        if not _NUMERIC_TYPE.fullmatch(literal.datatype.value):
-            return False
-        try:
-            number = float(literal.value)
-        except ValueError:
-            return False
-        if math.isfinite(number):
-            self.numbers[subject, predicate].add(number)
-        return math.isfinite(number)
-
-    def write_to(self, source: Source) -> None:
-        for (subject, role), choices in self.texts.items():
-            setattr(source.entities[subject], role, min(choices)[2])
-            setattr(source.relations[subject], role, min(choices)[2])
-        for (subject, predicate), values in self.numbers.items():
-            source.entities[subject].numbers[predicate] = math.fsum(values) / len(values)
-        source.described |= {subject for subject, _ in (*self.texts, *self.numbers)}
-
-
-def _last_part(iri: str) -> str:
-    return re.split("[/#]", iri)[-1]
-
-
-def _as_path(iri: str) -> str:
-    return url2pathname(urlsplit(iri).path) if iri.startswith("file:") else iri
+    except (SyntaxError, expat.ExpatError) as error:
+        raise refusal(error.lineno, getattr(error, "msg", first_line(error))) from error

@@ -1,22 +1,24 @@
 """What files say about a graph, in users' ids, and how that becomes a `Dataset`."""
 
 import math
+import re
 from collections import defaultdict
-from dataclasses import InitVar, dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
-from torch import Tensor
 from torch_geometric.data import HeteroData
 
 from mmkg.console import a_few, counted
 from mmkg.graph.dataset import Dataset
-from mmkg.graph.facts import Facts, no_facts
+from mmkg.graph.facts import no_facts
 from mmkg.graph.mkg import ENTITY, build_graph
+from mmkg.graph.vectors import attach_vectors
 from mmkg.graph.vocabulary import Vocabulary, canonical
 from mmkg.io.fact_list import FactList
+from mmkg.io.options import ReadOptions
 from mmkg.io.text_files import TextReader
-from mmkg.io.vectors import attach_vectors
 
 
 @dataclass
@@ -49,47 +51,73 @@ class DetailsById(defaultdict[str, Details]):
         return self.get(canonical(id_), _NO_DETAILS)
 
 
-@dataclass
 class Source:
-    """Readers add to this. Details of an id that is neither listed nor in a fact are not used."""
+    """Readers add to this. Details of an id that is neither listed nor in a fact are not used.
 
-    encoding: InitVar[str | None] = None
-    facts: dict[str, FactList] = field(default_factory=dict)
-    """By split. Facts that are still to be split stand under `train`."""
-    listed_entities: set[str] = field(default_factory=set)
-    takes_newcomers: bool = False
-    """The files add to a graph, so they may describe entities that no fact names."""
-    described: set[str] = field(default_factory=set)
-    """Subjects of RDF literals: entities, unless they turn out to be relations."""
-    entities: DetailsById = field(default_factory=DetailsById)
-    relations: DetailsById = field(default_factory=DetailsById)
-    warnings: list[str] = field(default_factory=list)
+    `run` is the graph that the files add to, if any. They may then describe what no fact names.
+    """
 
-    def __post_init__(self, encoding: str | None) -> None:
-        self.reader = TextReader(encoding, self.warnings)
+    def __init__(self, options: ReadOptions, run: HeteroData | None = None) -> None:
+        self.options, self.run = options, run
+        self.facts: dict[str, FactList] = {}
+        """By split. Facts that are still to be split stand under `train`."""
+        self.listed_entities: set[str] = set()
+        self.described: set[str] = set()
+        """Subjects of literals: entities, unless they turn out to be relations."""
+        self.entities, self.relations = DetailsById(), DetailsById()
+        self.warnings: list[str] = []
+        self.roles: list[tuple[str, str, str, str]] = []
+        """The file, the column, its role and the reason."""
+        self.asked: set[str] = set()
+        """The columns of the options that some table had."""
+        self.reader = TextReader(options.encoding, self.warnings)
 
     def entity_ids(self) -> list[str]:
-        in_facts = set[str]().union(*(facts.used(0, 2) for facts in self.facts.values()))
         described = self.described and self.described - set(self.relation_ids())
-        return _one_spelling_each(in_facts | self.listed_entities | described)
+        return _one_spelling_each(self._words(0, 2) | self.listed_entities | described)
+
+    def relation_ids(self) -> list[str]:
+        """Relations of true training facts come first, so that no other can renumber them."""
+        train = self.facts.get("train") or FactList.of()
+        used = range(len(train.words[1])) if train.label is None else train.codes[1][train.label]
+        trained = {canonical(train.words[1][code]) for code in np.unique(used)}
+        return sorted(_one_spelling_each(self._words(1)), key=lambda r: canonical(r) not in trained)
+
+    def _words(self, *columns: int) -> set[str]:
+        return set[str]().union(*(own.words[at] for own in self.facts.values() for at in columns))
+
+    def rename(self, meant: Mapping[str, str], *columns: int) -> None:
+        """Give ids in these columns of the facts their right spelling."""
+        for facts in self.facts.values() if meant else ():
+            for at in columns:
+                facts.words[at] = [meant.get(word, word) for word in facts.words[at]]
+
+    def join_numerals(self) -> None:
+        """`2.0` is the `2` of a column that went through floats. Only ids that tell `007` from `7`
+        and have no other such pair are taken to tell `7.0` from it too."""
+        ids = self._words(0, 2)
+        floats = (id_ for id_ in ids if id_.endswith((".0", ",0", ".00", ",00")))
+        meant = {f: n for f in floats if (n := re.sub(r"^(-?\d+)[.,]0+$", r"\1", f)) != f}
+        meant = {written: number for written, number in meant.items() if number in ids}
+        if len(meant) == 1 and any("0" * n + min(meant.values()) in ids for n in range(1, 9)):
+            return
+        self.rename(meant, 0, 2)
+        self.warn_of("id", "taken for the whole number that it equals", sorted(meant))
 
     def to_dataset(self, seed: int) -> Dataset:
         """Sorted ids make the result the same for any order of the rows."""
-        entities = vocabulary(self.entity_ids(), self.entities)
-        relations = vocabulary(self.relation_ids(), self.relations)
-        splits = {name: self.numbered(name, entities, relations) for name in self.facts}
-        graph = self.graph_of(entities, relations, no_facts())
-        return Dataset.of(graph, splits, seed, self.warnings)
+        graph = self.graph_of(self.entity_ids(), vocabulary(self.relation_ids(), self.relations))
+        facts = {s: own.numbered(graph.entities, graph.relations) for s, own in self.facts.items()}
+        data = Dataset.of(graph, facts, seed, self.warnings)
+        data.roles = self.roles
+        return data
 
     def graph_of(
-        self,
-        entities: Vocabulary,
-        relations: Vocabulary,
-        facts: Tensor,
-        columns: list[str] | None = None,
+        self, ids: list[str], relations: Vocabulary, columns: list[str] | None = None
     ) -> HeteroData:
         """These entities with their details. `columns` are the numbers to take; by default all."""
-        graph = build_graph(entities, relations, facts)
+        entities = vocabulary(ids, self.entities)
+        graph = build_graph(entities, relations, no_facts())
         rows = entities.positions(self.entities).tolist()
         details = {
             row: own for row, own in zip(rows, self.entities.values(), strict=True) if row >= 0
@@ -104,24 +132,11 @@ class Source:
         vectors = {entities.ids[at]: d.vector for at, d in details.items() if d.vector is not None}
         return attach_vectors(graph, vectors) if vectors else graph
 
-    def relation_ids(self) -> list[str]:
-        """Relations of the training file come first, so that no other file can renumber them."""
-        trained = {canonical(id_) for id_ in self.facts["train"].used(1)}
-        ids = _one_spelling_each(
-            set[str]().union(*(facts.used(1) for facts in self.facts.values()))
-        )
-        return sorted(ids, key=lambda id_: canonical(id_) not in trained)
-
-    def numbered(self, split: str, entities: Vocabulary, relations: Vocabulary) -> Facts:
-        rows = self.facts[split]
-        as_entity, as_relation = (own.positions(rows.words) for own in (entities, relations))
-        head, relation, tail = torch.from_numpy(rows.codes.T.copy())
-        return Facts(torch.stack([as_entity[head], as_relation[relation], as_entity[tail]], 1))
-
-    def warn_of(self, count_of: tuple[str, str], what: str, items: list[str]) -> None:
+    def warn_of(self, noun: str, what: str, items: Sequence[object]) -> None:
         """A warning that counts some things and names the first few."""
         if items:
-            self.warnings.append(f"{counted(len(items), *count_of)} {what}: {a_few(items)}.")
+            colon = "" if what.endswith("at line") else ":"
+            self.warnings.append(f"{counted(len(items), noun)} {what}{colon} {a_few(items)}.")
 
 
 def _one_spelling_each(ids: set[str]) -> list[str]:

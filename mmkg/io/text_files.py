@@ -1,7 +1,6 @@
 """A file's bytes and text, within limits."""
 
 import gzip
-import re
 import zlib
 from pathlib import Path
 
@@ -15,8 +14,9 @@ CHUNK_BYTES = 1024**2
 
 # What editors and spreadsheets save in. Rarer code pages only draw wrong guesses from short files.
 ENCODINGS = (
-    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
-    *("cp1252", "cp1250", "cp1251", "cp932", "gb18030", "cp949"),
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "big5"),
+    *(f"cp{page}" for page in (874, 932, 949, *range(1250, 1258))),
+    "gb18030",
 )
 
 
@@ -25,25 +25,21 @@ def format_of(path: Path) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
-def too_large(path: Path) -> InputError:
-    return InputError(
-        f"{path} unpacks to more than the limit of {MAX_UNPACKED_BYTES // 1024**2:,} MiB."
-    )
+def check_size(path: Path, size: int) -> None:
+    if size > (most := MAX_UNPACKED_BYTES):
+        raise InputError(f"{path} unpacks to more than the limit of {most // 1024**2:,} MiB.")
 
 
 def read_bytes(path: Path, has_lines: bool = True) -> bytes:
     """The file's content, unpacked. A first pass that keeps nothing checks the limits."""
     open_file = gzip.open if path.suffix.lower() == ".gz" else open
     try:
-        if path.stat().st_size > MAX_UNPACKED_BYTES:
-            raise too_large(path)
+        check_size(path, path.stat().st_size)
         with open_file(path, "rb") as file:
             size = line_length = 0
             line = 1
             while chunk := file.read(CHUNK_BYTES):
-                size += len(chunk)
-                if size > MAX_UNPACKED_BYTES:
-                    raise too_large(path)
+                check_size(path, size := size + len(chunk))
                 last_break = max(chunk.rfind(b"\n"), chunk.rfind(b"\r"))
                 line_length = len(chunk) - last_break - 1 + (line_length if last_break < 0 else 0)
                 line += chunk.count(b"\n")
@@ -63,30 +59,25 @@ class TextReader:
     or the first one guessed, so that an id is spelt alike in all of them."""
 
     def __init__(self, encoding: str | None, warnings: list[str]) -> None:
-        self.encoding = encoding
-        self.warnings = warnings
+        self.encoding, self.warnings = encoding, warnings
 
     def read(self, path: Path) -> str:
         """The text, with `\\n` for every line end."""
         content = read_bytes(path)
         guess = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=ENCODINGS)
-        found = guess["encoding"] or "utf-8"
-        is_unicode = found.lower().startswith("utf")
-        chosen = found if is_unicode else self.encoding or found
+        found = (guess["encoding"] or "utf-8").lower()
+        is_unicode = found.startswith("utf") or (found == "ascii" and not self.encoding)
+        if not (is_unicode or self.encoding):
+            self.encoding = found
+            self.warnings.append(
+                f"{path.name} is not Unicode, and its encoding is unsure. It was read as {found}. "
+                "If letters look wrong, name the encoding with --encoding."
+            )
         try:
-            text = content.decode(chosen)
+            text = content.decode(found if is_unicode else self.encoding or found)
         except UnicodeError as error:
             raise InputError(
-                f"{path} cannot be read as {chosen} text: {first_line(error)}. "
+                f"{path} cannot be read as text: {first_line(error)}. "
                 "Save it as UTF-8, or name its encoding with --encoding."
             ) from error
-        if not (is_unicode or self.encoding or text.isascii()):
-            self.encoding = chosen
-            sample = next(re.finditer(r"\b\w*[^\x00-\x7f]\w*|[^\x00-\x7f]", text)).group()
-            self.warnings.append(
-                f"{path.name} is not Unicode and was read as {chosen}. If {sample[:40]!r} is "
-                "misspelt, name the encoding with --encoding."
-            )
-        # Files that were joined end to end have a byte-order mark at the start of each part.
-        text = text.replace("\r\n", "\n").replace("\r", "\n").replace("\n\ufeff", "\n")
-        return text.removeprefix("\ufeff")
+        return text.replace("\r\n", "\n").replace("\r", "\n").removeprefix("\ufeff")

@@ -49,7 +49,7 @@ def test_all_files_share_the_encoding_that_was_guessed(tmp_path):
 def test_a_header_in_unknown_words_is_known_by_its_numbers(tmp_path):
     data = folder_with(tmp_path, "sku_no,weight,cost\njug,1.5,3\ntray,2,4\n")
     assert of(data, "numbers", "jug").tolist() == [3, 1.5]
-    assert data.warnings == ["entities.csv: took the ids from the column headed 'sku_no'."]
+    assert mmkg.inspect(data)["roles"]["entities.csv"]["sku_no"] == "id"
 
 
 def test_a_rare_first_fact_of_a_held_out_file_is_not_taken_for_a_header(tmp_path):
@@ -127,7 +127,7 @@ def test_numeric_columns_become_numbers(tmp_path, table):
 def test_an_odd_cell_in_a_numeric_column_is_missing_and_reported(tmp_path):
     data = folder_with(tmp_path, "id,kg\njug,1\ntray,２\nclay,#DIV/0!\ntin,about 4\n")
     assert data.graph["entity"].numbers.nansum() == 3
-    assert "1 cell without a number, taken as missing (line 5)" in data.warnings[0]
+    assert "without a number, taken as missing, at line 5" in data.warnings[0]
 
 
 def test_a_text_file_that_matches_no_id_is_refused(tmp_path):
@@ -148,11 +148,10 @@ def test_an_unclear_decimal_mark_needs_the_option(tmp_path):
     ("table", "message"),
     [
         ("id,name\njug,Jug\njug,Pitcher\n", "line 3: 'jug' already has the name"),
-        ("id,name\njug,Jug\n,Tray\n", "line 3: the row has no id"),
         ("id,name\njug,Jug, large\n", "line 2: the row has 3 cells"),
-        ("id,name\n1,Jug\n2,Tray\n", "no column holds any id"),
+        ("id,name\n1,Pitcher\n2,Salver\n", "no column holds any id"),
         ("id,kg,kg\njug,1,2\n", "two columns called 'kg'"),
-        ("one,other,name\njug,tray,Jug\n", "any of 'one', 'other'"),
+        ("one,other,name\njug,tray,Jug\n", "'one' or 'other'"),
         ("id,kg\njug,1\njug,2\n", "line 3: 'jug' already has another 'kg'"),
     ],
 )

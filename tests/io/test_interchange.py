@@ -9,7 +9,7 @@ import pytest
 import torch
 from hypothesis import given
 from torch_geometric.data import HeteroData
-from torch_geometric.transforms import ToUndirected
+from torch_geometric.transforms import ToSparseTensor, ToUndirected
 
 import mmkg
 from mmkg.io.export import write_facts
@@ -119,5 +119,33 @@ def test_users_text_stays_text_in_every_export(tmp_path):
     ]
     assert cells[0][3].value == 0.5
     ids = mmkg.load_dataset(tmp_path / "triples.nt").graph.entities.ids
-    assert len(ids) == 7
-    assert {"http://a.example/b", "urn:mmkg:007"} < set(ids)
+    assert ids == sorted([*HOSTILE, "a"])
+    assert "<urn:mmkg:007>" in (tmp_path / "triples.nt").read_text()
+
+
+def test_an_edge_keeps_its_weight_and_its_label():
+    graph = nx.DiGraph([("a", "b", {"weight": 2, "label": 1}), ("b", "c", {"label": 0})])
+    graph.add_edge("c", "a", negated=True)
+    data = mmkg.load_dataset(graph)
+    assert named(data) == [("a", "linked to", "b")]
+    assert named(data, data.false_facts) == [("b", "linked to", "c"), ("c", "linked to", "a")]
+    assert [about["weight"] for *_, about in mmkg.to_networkx(data).edges(data=True)] == [2]
+
+
+def test_a_hetero_data_with_bfloat16_features_and_sparse_edges():
+    graph = HeteroData()
+    graph["a"].x, graph["b"].x = torch.eye(2).bfloat16(), torch.ones(3, 1).to_sparse()
+    graph["a", "to", "b"].edge_index = torch.tensor([[0, 1], [2, 0]])
+    graph["a", "to", "b"].edge_weight = torch.tensor([0.5, 0.25])
+    data = mmkg.load_dataset(ToSparseTensor()(graph))
+    assert named(data) == [("a/0", "to", "b/2"), ("a/1", "to", "b/0")]
+    assert data.facts("train").weight.tolist() == [0.5, 0.25]
+    assert data.graph["entity"].x_vector[[1, 2]].tolist() == [[0, 1, 0], [0, 0, 1]]
+
+
+def test_our_own_graph_trains_after_those_transforms(grouped):
+    graph = mmkg.attach_vectors(grouped.graph, {"item0": [1.0, 0.0], "item1": [0.0, 1.0]})
+    graph["entity"].x_vector = graph["entity"].x_vector.bfloat16()
+    run = mmkg.train(ToSparseTensor()(graph), epochs=1, rank=4, rerank=False)
+    assert named(run.data) == named(grouped, grouped.train)
+    assert run.record["modalities"] == ["structure", "vector"]

@@ -1,11 +1,13 @@
 import re
 from urllib.parse import quote
 
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import mmkg
+from mmkg.io.export import write_facts
 from tests.graphs import drawing, named
 
 TURTLE = """
@@ -79,3 +81,103 @@ def test_a_depiction_may_not_lead_outside(tmp_path):
     (tmp_path / "data/a.ttl").write_text(re.sub("my%20jug", "../jug", TURTLE))
     with pytest.raises(mmkg.InputError, match="--allow-folder"):
         mmkg.load_dataset(tmp_path / "data/a.ttl")
+
+
+PREFIXES = """
+@prefix : <urn:x:> . @prefix owl: <http://www.w3.org/2002/07/owl#> .
+@prefix rdfs: <http://www.w3.org/2000/01/rdf-schema#> .
+"""
+XML = """<?xml version="1.0" encoding="ISO-8859-1"?>
+<!DOCTYPE rdf:RDF [<!ENTITY x "urn:x:">]>
+<rdf:RDF xmlns:rdf="http://www.w3.org/1999/02/22-rdf-syntax-ns#"
+  xmlns:rdfs="http://www.w3.org/2000/01/rdf-schema#" xmlns:owl="http://www.w3.org/2002/07/owl#">
+<owl:Ontology rdf:about="urn:x:all"><rdfs:label>All</rdfs:label></owl:Ontology>
+<owl:ObjectProperty rdf:about="&x;in"><rdfs:label>lies in</rdfs:label></owl:ObjectProperty>
+<owl:AnnotationProperty rdf:about="&x;seen"><rdfs:label>seen</rdfs:label></owl:AnnotationProperty>
+<owl:Class rdf:about="&x;cafe"><rdfs:label>Café à côté</rdfs:label>
+  <rdfs:subClassOf rdf:resource="&x;shop"/>
+  <rdfs:subClassOf><owl:Restriction><owl:onProperty rdf:resource="&x;in"/>
+    <owl:someValuesFrom rdf:resource="&x;town"/></owl:Restriction></rdfs:subClassOf>
+</owl:Class>
+</rdf:RDF>
+"""
+
+
+def short(data, facts=None):
+    return sorted(tuple(re.split("[:#]", id_)[-1] for id_ in own) for own in named(data, facts))
+
+
+@pytest.mark.parametrize("name", ["shops.owl", "triples.rdf"])
+def test_an_ontology_in_xml(tmp_path, name):
+    (tmp_path / name).write_text(XML, encoding="latin-1")
+    data = mmkg.load_dataset(tmp_path)
+    assert short(data) == [("cafe", "in", "town"), ("cafe", "subClassOf", "shop")]
+    assert data.graph.entities.names == ["Café à côté", "urn:x:shop", "urn:x:town"]
+    assert "lies in" in data.graph.relations.names
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (XML[:-30], "line 1[01].*not RDF"),
+        (XML.replace("&x;shop", "a b"), "'a b'"),
+        ('<?xml version="1.0"?><Ontology xmlns="urn:owl"/>', "Save it as"),
+    ],
+)
+def test_broken_xml_is_refused(tmp_path, text, message):
+    (tmp_path / "a.owl").write_text(text)
+    with pytest.raises(mmkg.InputError, match=message):
+        mmkg.load_dataset(tmp_path / "a.owl")
+
+
+@pytest.mark.parametrize(
+    ("axiom", "facts"),
+    [
+        (":a a [ owl:onProperty :p ; owl:hasValue :b ] .", [("a", "p", "b")]),
+        (
+            ":a owl:equivalentClass [ owl:intersectionOf ( :c [ owl:onProperty :p ;"
+            " owl:minQualifiedCardinality 1 ; owl:onClass :b ] ) ] .",
+            [("a", "p", "b"), ("a", "subClassOf", "c")],
+        ),
+        (
+            ":a rdfs:subClassOf [ owl:onProperty :p ; owl:qualifiedCardinality 0; owl:onClass :b].",
+            [],
+        ),
+        (":a rdfs:subClassOf [ owl:unionOf ( :b :c ) ], [ owl:complementOf :d ] .", []),
+        (":a owl:disjointWith [ owl:onProperty :p ; owl:someValuesFrom :b ] .", []),
+        ('[] a owl:Axiom ; owl:annotatedSource :u ; rdfs:comment "checked" .', []),
+    ],
+)
+def test_a_class_expression_gives_what_holds_for_each_member(tmp_path, axiom, facts):
+    (tmp_path / "a.owl").write_text(f"{PREFIXES} :u :v :w . {axiom}")
+    data = mmkg.load_dataset(tmp_path / "a.owl")
+    assert short(data) == [*facts, ("u", "v", "w")]
+    assert not data.graph.entities.is_blank.any()
+
+
+def test_a_negative_assertion_is_a_false_fact(tmp_path):
+    negation = "owl:sourceIndividual :w ; owl:assertionProperty :v ; owl:targetIndividual :u"
+    (tmp_path / "a.ttl").write_text(f"{PREFIXES} :u :v :w . [] {negation} .")
+    data = mmkg.load_dataset(tmp_path / "a.ttl")
+    assert (short(data), short(data, data.false_facts)) == ([("u", "v", "w")], [("w", "v", "u")])
+
+
+@pytest.mark.parametrize("bad", ["<urn:a b> <urn:r> <urn:c> .", "<urn:a> <urn:r> <urn:c>"])
+def test_one_bad_statement_among_many_is_named_and_left_out(tmp_path, bad):
+    lines = [f"<urn:e{n}> <urn:r> <urn:e{n + 1}> ." for n in range(200)]
+    (tmp_path / "a.nt").write_text("\n".join([*lines[:50], bad, *lines[50:]]))
+    data = mmkg.load_dataset(tmp_path / "a.nt")
+    assert len(named(data)) == 200
+    assert data.warnings[0].endswith("at line 51.")
+
+
+awkward = st.text(min_size=1, max_size=6).filter(str.isascii) | st.sampled_from(
+    ["urn:mmkg:a", "http://a/%zz", "http://a/b#c#d", "http://[a]", "_:b1", "image", "http://a/é"]
+)
+
+
+@given(st.lists(st.tuples(awkward, awkward, awkward), min_size=1, max_size=5, unique=True))
+def test_what_the_writer_writes_reads_back(tmp_path, facts):
+    frame = pd.DataFrame(facts, columns=["head", "relation", "tail"]).assign(probability=0.5)
+    write_facts(frame, tmp_path / "a.nt")
+    assert named(mmkg.load_dataset(tmp_path / "a.nt")) == sorted(facts)

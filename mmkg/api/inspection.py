@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from mmkg.console import counted, progress
+from mmkg.console import a_few, counted, progress
 from mmkg.errors import InputError
 from mmkg.graph.audit import audit
 from mmkg.graph.dataset import Dataset
@@ -36,6 +36,9 @@ def describe(data: Dataset, decode_pictures: bool = True) -> dict[str, Any]:
         "with_number": int((~nodes.numbers.isnan()).any(1).sum()),
         "pictures": sum(map(len, pictures)),
         "unreadable_pictures": list(unreadable),
+        "false_facts": len(data.false_facts),
+        "roles": {f: {c: r for file, c, r, _ in data.roles if file == f} for f, *_ in data.roles},
+        "role_reasons": role_lines(data.roles),
         "audit": findings,
         "warnings": warnings,
     }
@@ -50,7 +53,23 @@ def short_form(data: Dataset) -> list[str]:
         f"{about['with_image']:,} with pictures, {about['with_number']:,} with numbers), "
         f"{counted(about['relations'], 'relation')}. Facts: {facts}."
     )
-    return [summary, *(f"Warning: {warning}" for warning in about["warnings"])]
+    summary += f" Known to be false: {about['false_facts']:,}." * bool(about["false_facts"])
+    return [
+        *about["role_reasons"],
+        summary,
+        *(f"Warning: {warning}" for warning in about["warnings"]),
+    ]
+
+
+def role_lines(roles: Sequence[tuple[str, str, str, str]]) -> list[str]:
+    """A line for each table, or for several that are read alike: its columns, roles and reasons."""
+    columns: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for file, column, role, reason in roles:
+        columns[file][reason].append(column if column == role else f"{column}={role}")
+    files = defaultdict(list)
+    for file, groups in columns.items():
+        files["; ".join(f"{a_few(own, 8)} ({why})" for why, own in groups.items())].append(file)
+    return [f"Columns of {', '.join(own)}: {line}." for line, own in files.items()]
 
 
 def _unreadable_pictures(pictures: Sequence[Sequence[str]]) -> dict[str, str]:

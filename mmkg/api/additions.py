@@ -1,0 +1,93 @@
+"""Reading new entities and facts for a graph that exists."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from torch_geometric.data import HeteroData
+
+from mmkg.console import a_few
+from mmkg.errors import InputError
+from mmkg.graph.facts import Facts, no_facts
+from mmkg.graph.mkg import build_graph, count_query_relations
+from mmkg.graph.repeats import without_repeats
+from mmkg.graph.spellings import Spellings, loose
+from mmkg.graph.vocabulary import Vocabulary, canonical
+from mmkg.io.names import plain
+from mmkg.io.options import ReadOptions
+from mmkg.io.readers import read_source
+from mmkg.io.source import Details, Source, vocabulary
+
+
+@dataclass(frozen=True)
+class Additions:
+    newcomers: HeteroData
+    """The new entities, without edges."""
+    facts: dict[str, Facts]
+    """By split. The new entities are numbered after the old."""
+    source: Source
+
+
+def read_additions(path: Path, options: ReadOptions, graph: HeteroData) -> Additions:
+    """Facts in `triples` are all taken in: none is held out."""
+    source = read_source(path, options, graph)
+    _resolve(source, graph)
+    new_ids = [id_ for id_ in source.entity_ids() if id_ not in graph.entities]
+    told = (
+        id_ for id_, own in source.entities.items() if own != Details() or own.vector is not None
+    )
+    retold = sorted(id_ for id_ in told if id_ in graph.entities)
+    source.warn_of("id", "in the run already, whose details stay", retold)
+    trained = set(map(canonical, graph.relations.ids[: count_query_relations(graph) // 2]))
+    if unknown := [id_ for id_ in source.relation_ids() if canonical(id_) not in trained]:
+        raise InputError(
+            f"{path} has relations that the run has not learned: {a_few(unknown)}. Spell them as "
+            "its data does, or learn them with `mmkg train --from`."
+        )
+    if not new_ids and not any(source.facts.values()):
+        raise InputError(f"{path} holds no new entity and no fact.")
+    whole = build_graph(Vocabulary([*graph.entities.ids, *new_ids]), graph.relations, no_facts())
+    facts = {s: own.numbered(whole.entities, whole.relations) for s, own in source.facts.items()}
+
+    columns = graph.number_names
+    spellings = {plain(canonical(name)): name for name in columns} | {
+        name: name for name in columns
+    }
+    for details in source.entities.values():
+        details.numbers = {
+            spellings.get(name) or spellings.get(plain(canonical(name)), name): number
+            for name, number in details.numbers.items()
+        }
+    given = {name for id_ in new_ids for name in source.entities.peek(id_).numbers}
+    source.warn_of("numeric column", "that the run does not know", sorted(given - set(columns)))
+    newcomers = source.graph_of(new_ids, graph.relations, columns)
+    return Additions(newcomers, without_repeats(facts, whole, source.warnings), source)
+
+
+def _resolve(source: Source, graph: HeteroData) -> None:
+    """What is known by its name or in another spelling gets its id, as in `predict`."""
+    old, meant = Spellings(graph.entities, "entity"), {}
+    for id_ in sorted(source.listed_entities | source.described):
+        if id_ not in graph.entities and (at := old.find(id_)) is not None:
+            name, known = source.entities.peek(id_).name, graph.entities.ids[at]
+            if name and loose(name) not in map(loose, (known, graph.entities.names[at])):
+                raise InputError(
+                    f"{id_!r} ({name}) may be the run's {known!r} ({graph.entities.names[at]}), "
+                    "or something new. Write the run's id, or give it one that is unlike it."
+                )
+            meant[id_] = known
+    source.listed_entities -= meant.keys()
+    source.described -= meant.keys()
+    listed = (id_ for id_ in source.listed_entities | source.described if id_ not in graph.entities)
+    new = vocabulary(sorted(listed), source.entities)
+    entities = Vocabulary(graph.entities.ids + new.ids, graph.entities.names + new.names)
+    for words, kind, used, columns in (
+        (entities, "entity", source.entity_ids(), (0, 2)),
+        (graph.relations, "relation", source.relation_ids(), (1,)),
+    ):
+        find = Spellings(words, kind).find
+        found = {
+            id_: words.ids[at] for id_ in used if id_ not in words and (at := find(id_)) is not None
+        }
+        source.rename(found, *columns)
+        meant |= found
+    source.warn_of("name", "taken for a known id", [f"{a} for {b}" for a, b in meant.items()])

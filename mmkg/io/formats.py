@@ -1,0 +1,149 @@
+"""A file of any format, or a DataFrame, as a table."""
+
+import datetime
+import io
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from mmkg.errors import InputError, first_line
+from mmkg.io.delimited import read_delimited
+from mmkg.io.options import ReadOptions
+from mmkg.io.tables import MAX_CELLS, Table
+from mmkg.io.text_files import TextReader, check_size, format_of, read_bytes
+
+WORKBOOKS = (".xlsx", ".xlsm")
+JSON_LINES = (".jsonl", ".ndjson", ".json")
+UNREADABLE = (".xls", ".ods", ".numbers")
+DELIMITED = (".tsv", ".csv", ".txt", ".tab")
+TABLE_FORMATS = (*DELIMITED, ".sif", ".parquet", *WORKBOOKS, *JSON_LINES, *UNREADABLE)
+
+
+def read_table(path: Path, options: ReadOptions, reader: TextReader, of_facts: bool) -> Table:
+    form = format_of(path)
+    if form in UNREADABLE:
+        raise InputError(f"{path}: {form} files cannot be read. Save it as .xlsx or .csv.")
+    if form in WORKBOOKS:
+        from mmkg.io.workbook import read_sheet
+
+        rows = read_sheet(path, options.sheets, 2 + of_facts, reader.warnings)
+        return _typed(str(path), rows)
+    if form == ".parquet":
+        return frame_table(_parquet(path), str(path))
+    if form in JSON_LINES:
+        return _json_lines(path, reader.read(path))
+    if form == ".sif":
+        return _sif(path, reader.read(path))
+    return read_delimited(path, reader.read(path), options.delimiter, of_facts)
+
+
+def frame_table(frame: pd.DataFrame, source: str = "the DataFrame") -> Table:
+    """An index is a column too, unless it only numbers the rows."""
+    is_named = not all(isinstance(name, int) for name in frame.columns)
+    columns = [(str(name), frame.iloc[:, at]) for at, name in enumerate(frame.columns)]
+    numbering = pd.RangeIndex(len(frame))
+    for at, name in reversed(list(enumerate(frame.index.names))):
+        level = frame.index.get_level_values(at)
+        is_count = level.dtype.kind in "iu" and (not is_named or level.equals(numbering))
+        if name not in frame.columns and (name is not None or not is_count):
+            columns.insert(0, ("" if name is None else str(name), level.to_series()))
+    parts = [pa.array([], pa.large_string())]
+    for name, column in columns:
+        if pd.api.types.infer_dtype(column) in ("string", "integer"):
+            texts = pa.chunked_array(pa.array(column)).cast(pa.large_string()).fill_null("").chunks
+        else:
+            texts = [pa.array(map(_as_text, column), pa.large_string())]
+        parts += [pa.array([name * is_named], pa.large_string()), *texts]
+    offsets = np.arange(len(columns) + 1) * (len(frame) + 1)
+    cells = pa.LargeListArray.from_arrays(offsets, pa.concat_arrays(parts))
+    return Table.of(source, cells, True, lines=np.arange(len(frame) + 1), has_header=is_named)
+
+
+def _typed(source: str, rows: list[Any], **about: Any) -> Table:
+    """The formats with typed cells leave out empty ones, so no row of theirs is too short."""
+    width = max(map(len, rows), default=0)
+    texts = [[*map(_as_text, row), *[""] * (width - len(row))] for row in rows]
+    return Table.of(source, texts, **about)
+
+
+def _as_text(value: Any) -> str:
+    """A typed cell as a person would have typed it."""
+    match value:
+        case str():
+            return value
+        # A line for each value: a list of pictures is understood so, and no id can be one.
+        case list() | tuple() | np.ndarray():
+            return "\n".join(map(_as_text, value))
+        case dict():
+            return _as_text(list(value.items()))
+        case _ if pd.isna(value):
+            return ""
+        case float() if value.is_integer():
+            return str(int(value))
+        case datetime.datetime() if value.time() == datetime.time():
+            return value.date().isoformat()
+        case bytes():
+            return value.decode(errors="backslashreplace")
+    return str(value)
+
+
+def _json_lines(path: Path, text: str) -> Table:
+    def flat(record: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+        for key, value in record.items():
+            is_nested = isinstance(value, dict)
+            yield from flat(value, f"{prefix}{key}.") if is_nested else [(prefix + key, value)]
+
+    # Numbers stay as written.
+    decode, records = json.JSONDecoder(parse_int=str, parse_float=str).decode, []
+    for line, content in enumerate(text.split("\n"), 1):
+        try:
+            record = decode(content.strip("\ufeff \t") or "[]")
+            is_row = isinstance(record, list) and not {dict, list} & set(map(type, record))
+            if not (is_row or isinstance(record, dict)):
+                raise ValueError("it is no single row")
+            records.append(record if is_row else dict(flat(record)))
+        except (ValueError, RecursionError) as error:
+            raise InputError(
+                f"{path}, line {line}: {first_line(error)}. JSON Lines has one whole object on "
+                "each line."
+            ) from error
+    names = list({name: None for own in records if isinstance(own, dict) for name in own})
+    rows = [names, *([*map(own.get, names)] if isinstance(own, dict) else own for own in records)]
+    return _typed(str(path), rows, lines=np.arange(len(rows)), has_header=bool(names))
+
+
+def _sif(path: Path, text: str) -> Table:
+    """Cytoscape's lines: a node alone, or a source, a relation and any number of targets."""
+    rows, lines, separator = [["head", "relation", "tail", "id"]], [0], "\t" in text and "\t"
+    for line, content in enumerate(text.split("\n"), 1):
+        cells = content.strip().split(separator or None)
+        own = [[*cells[:2], tail] for tail in cells[2:] if tail] or [cells]
+        rows += own if len(cells) > 1 else [["", "", "", *cells]]
+        lines += [line] * len(own)
+    return Table.of(str(path), rows, lines=lines, has_header=True)
+
+
+def _parquet(path: Path) -> pd.DataFrame:
+    try:
+        content = io.BytesIO(read_bytes(path, has_lines=False))
+        about = pq.read_metadata(content)
+        groups = map(about.row_group, range(about.num_row_groups))
+        check_size(path, sum(group.total_byte_size for group in groups))
+        if about.num_rows * about.num_columns > MAX_CELLS:
+            raise InputError(f"{path} has more than the limit of {MAX_CELLS:,} cells.")
+        # A repeated text is stored once. It stays so until we know what it would unpack to.
+        packed = pq.ParquetFile(content, read_dictionary=range(about.num_columns)).read()
+        chunks = (chunk for column in packed.columns for chunk in column.chunks)
+        texts = (chunk for chunk in chunks if pa.types.is_dictionary(chunk.type))
+        lengths = (pc.binary_length(own.dictionary).take(own.indices) for own in texts)
+        check_size(path, sum(own.sum().as_py() or 0 for own in lengths))
+        return pq.read_table(content).to_pandas(integer_object_nulls=True)
+    except (pa.ArrowException, OSError) as error:
+        raise InputError(f"{path} is not a whole Parquet file: {first_line(error)}.") from error

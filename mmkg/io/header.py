@@ -1,0 +1,183 @@
+"""Which rows of a table are its header, its titles and its totals, and which are its data."""
+
+import re
+from collections.abc import Collection
+from pathlib import Path
+
+import numpy as np
+
+from mmkg.console import a_few, counted
+from mmkg.graph.spellings import loose
+from mmkg.io.columns import NUMBER, WHOLE, Column
+from mmkg.io.names import FACT, fit, plain, roles_named
+from mmkg.io.numbers import parse_number
+from mmkg.io.tables import Table, matches
+
+TITLE_ROWS = 50
+_CURE = "If it is a header, give --role or --columns its names; if not, numbers (--role 1=...)."
+_SUBTOTAL = r"(?i)(.+ |sub-?)?totals?:?|zwischensumme|小計|小计"
+_TOTAL = r"(?i)(total.*|sum|summe|gesamt.*|average|mean|count|totaal|итого|合計|合计|总计):?"
+
+
+def split_header(
+    table: Table, of_facts: bool, asked: Collection[str], known: Collection[str], notes: list[str]
+) -> tuple[list[str], Table]:
+    """The names of the columns, if it has any, and the rows of data.
+
+    `asked` are the columns that the user gave roles to, and `known` the ids met before.
+    """
+    is_comment = matches(table.words, "# .*|```.*")[table.codes[:, 0]] & ~table.codes[:, 2:].any(1)
+    skipped, table = table.lines[is_comment].tolist(), table[~is_comment]
+    if not len(table):
+        return [], table
+    # A title fills one cell of a wider table.
+    is_wide = np.count_nonzero(table.codes[:1000], axis=1) > 1
+    is_titled = is_wide.mean() >= 0.5 and not table.has_header
+    first = int(is_wide.argmax()) if is_titled and loose(table.row(0)[0]) not in known else 0
+    first += _is_numbering(table, first)
+    asked, at = {plain(name) for name in asked}, None
+    if table.has_header and not first:
+        at = None if of_facts and _is_fact(table, 0) else 0
+    elif first < len(table):
+        at = (_header_of_facts if of_facts else _header_of_items)(table, first, asked, known, notes)
+    skipped += table.lines[: first if at is None else at].tolist()
+    names, body = ([], table[first:]) if at is None else (table.row(at), table[at + 1 :])
+    is_data = ~_totals(body, known) & ~(of_facts & _other_headers(body, bool(names)))
+    if at is not None:
+        is_data &= (body.codes != table.codes[at]).any(1)
+    if is_data.any() and (names or of_facts):
+        _refuse_wide_rows(body[is_data], len(names), 0 if at is None else table.lengths[at])
+    if skipped := sorted(skipped + body.lines[~is_data].tolist()):
+        notes.append(
+            f"{Path(table.source).name}: skipped {counted(len(skipped), 'row')} of titles, "
+            f"comments, totals or repeated headers (line {a_few(skipped)})."
+        )
+    return names, body[is_data]
+
+
+def _recurs(table: Table, at: int, columns: slice = slice(None)) -> np.ndarray:
+    """For these cells of a row, whether a later, different row has them in these columns."""
+    row, later = table.codes[at], table.codes[at + 1 :]
+    is_used = np.zeros(len(table.words), bool)
+    is_used[later[(later != row).any(1), columns]] = True
+    return is_used[row[columns]] & (row[columns] > 0)
+
+
+def _is_numbering(table: Table, at: int) -> bool:
+    """Whether a row is the `0, 1, 2` or `V1, V2, V3` that programs write for lack of names."""
+    cells = [cell for cell in table.row(at) if cell]
+    prefix, below = cells[0].rstrip("01"), table.codes[at + 1 : at + 1000, table.codes[at] > 0]
+    start = int(cells[0].endswith("1") and bool(prefix))
+    if len(cells) < 2 or cells != [f"{prefix}{start + n}" for n in range(len(cells))]:
+        return False
+    if prefix:
+        is_usual = re.fullmatch(r"(?i)_c|v|x|(col|column|field|var)[ _]?", prefix)
+        return bool(is_usual and below.size) and not _recurs(table, at).any()
+    are_ids = matches(table.words.take(below.ravel()), WHOLE).all()
+    return table.has_header or not table.codes[at, 0] or not are_ids
+
+
+def _is_fact(table: Table, at: int) -> bool:
+    """`source, type, target` is a fact where other facts have that relation and such an entity.
+    So is the header of a DataFrame that was read from a file without one."""
+    cells = table.row(at)
+    if {"head", "tail"} <= roles_named(cells):
+        is_related = fit("relation", cells[1]) and _recurs(table, at, slice(1, 2)).any()
+        return bool(is_related and _recurs(table, at).sum() > 1)
+    is_related = _recurs(table, at, slice(1, 2) if len(cells) > 2 else slice(2)).any()
+    return bool(is_related and not roles_named(cells))
+
+
+def _heads_numbers(table: Table, at: int) -> bool:
+    """Whether the row has a word above a column of numbers, as only a header does."""
+    columns = (Column(table[at + 1 : at + 101], *cell) for cell in enumerate(table.row(at)))
+    return any(re.search(r"[^\W\d]{2}", c.name) and c.share(NUMBER) == 1 for c in columns)
+
+
+def _header_of_facts(
+    table: Table, first: int, asked: set[str], known: Collection[str], notes: list[str]
+) -> int | None:
+    """The first row that names the ends, or has names and shares nothing with the rest."""
+    alone, width = [], min(3, len(table.row(len(table) // 2)))
+    for at in range(first, len(table))[:TITLE_ROWS]:
+        cells = table.row(at)
+        named, wanted = roles_named(cells), [c for c in cells if plain(c) in asked and c > "9"]
+        if len(wanted) > 1 or ({"head", "tail"} <= named and not _is_fact(table, at)):
+            return at
+        if sum(map(bool, cells)) < width:
+            continue
+        if _recurs(table, at).any() or at + 1 == len(table) or loose(cells[1 % width]) in known:
+            break
+        is_named = len(named) > 1 or any(len(c) > 1 and fit("relation", c) > 2 for c in cells)
+        if wanted or is_named or (at == first and _heads_numbers(table, at)):
+            return at
+        alone.append(at)
+    if first in alone and not any(map(str.isdecimal, asked)):
+        is_odd = len(table) > 5 and (np.bincount(table.codes[first:, 1 % width]) == 1).sum() == 1
+        if (is_odd or width < 3) and not known:
+            raise table.error(first, f"this may be a header or a fact. {_CURE}")
+        notes.append(str(table.error(first, f"read as a fact, but unlike the others. {_CURE}")))
+    return None
+
+
+def _header_of_items(
+    table: Table, first: int, asked: set[str], known: Collection[str], notes: list[str]
+) -> int | None:
+    """Of the rows above the first known id, the one with the most names of roles."""
+    merits = {}
+    for at in range(first, len(table))[:TITLE_ROWS]:
+        cells = table.row(at)
+        # `townLabel` and `book_id` count by their last word.
+        ends = [plain(cell).rpartition(" ")[2] for cell in cells if " " not in cell]
+        named = len(roles_named(cells + ends, ("id", "name", "text", "picture")))
+        named += sum(plain(cell) in asked and cell > "9" for cell in cells)
+        if named < 2 and any(loose(cell) in known for cell in cells):
+            break
+        if named or _heads_numbers(table, at):
+            merits[at] = named, sum(map(bool, cells))
+    if not merits and at == first + 1 and len(cells) > 1 and not any(map(str.isdecimal, asked)):
+        below = list(table[at : at + 100].rows())
+        if len(below) > 4 and all(any(loose(cell) in known for cell in row) for row in below):
+            raise table.error(first, f"this may be a header, or an id that no fact has. {_CURE}")
+    return max(merits, key=merits.__getitem__, default=None)
+
+
+def _other_headers(table: Table, has_header: bool) -> np.ndarray:
+    """Rows that only name the parts of a fact: those of joined files, or moved by sorting."""
+    found = np.zeros(len(table), bool)
+    is_lone = np.bincount(table.codes.ravel(), minlength=len(table.words)) == 1
+    is_lone &= matches(table.words, r"\D{3,19}\d?") & (has_header or len(table) > 5)
+    for at in np.flatnonzero(is_lone[table.codes[:, :3]].all(1))[:1000]:
+        found[at] = len(roles_named(table.row(at))) == min(len(FACT), table.codes.shape[1])
+    return found
+
+
+def _totals(table: Table, known: Collection[str]) -> np.ndarray:
+    """Rows of a word for a sum, and numbers. The last may also be known by its arithmetic."""
+    leading = table.codes[np.arange(len(table)), (table.codes > 0).argmax(1)]
+    found = matches(table.words, _SUBTOTAL)[leading]
+    found[-3:] |= matches(table.words.take(leading[-3:]), _TOTAL)
+    for at in {*np.flatnonzero(found), *range(len(table))[-1:]}:
+        word, *rest = filter(None, table.row(at))
+        is_label = loose(word) not in known and not re.search(r"\d", word)
+        has_numbers = bool(rest) and all(re.match(r"\W*\d", cell) for cell in rest)
+        found[at] = is_label and has_numbers and (found[at] or (bool(known) and _is_sum(table)))
+    return found
+
+
+def _is_sum(table: Table) -> bool:
+    columns = (table.cells(codes[codes > 0]) for codes in table.codes.T[table.codes[-1] > 0][-3:])
+    numbers = ([parse_number(cell) or 0 for cell in cells] for cells in columns)
+    return any(len(own) > 3 and own[-1] and np.isclose(sum(own), 2 * own[-1]) for own in numbers)
+
+
+def _refuse_wide_rows(table: Table, named: int, header_length: int) -> None:
+    """A stray separator moves the cells after it, even where the last of them is empty."""
+    usual = max(header_length, int(np.median(table.lengths)), 3 * (not named))
+    width = min(named or usual, table.codes.shape[1])
+    is_wide = table.codes[:, width:].any(1)
+    is_wide |= (table.lengths > usual) & (bool(named) and not table.codes[:, width - 1].all())
+    if is_wide.any():
+        at, other = is_wide.argmax(), "header" if named else "others"
+        problem = f"the row has {table.lengths[at]} cells, and is wider than the {other} ({width})."
+        raise table.error(at, f"{problem} If a cell holds the separator, put it in quotes.")
