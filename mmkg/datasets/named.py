@@ -15,6 +15,7 @@ from mmkg.datasets.emoji import write_emoji_graph
 from mmkg.errors import InputError, first_line
 from mmkg.store.atomic import file_digest, replacing
 from mmkg.store.cache_home import cache_home
+from mmkg.store.write_errors import CURES, OTHER_CACHE, writing
 
 MAX_DOWNLOAD_BYTES = 256 * 1024**2
 TIMEOUT_SECONDS = 60
@@ -65,17 +66,12 @@ def fetch(name: str) -> Path:
     """The DATA folder of a named data set."""
     folder = cache_home() / "datasets" / name
     note(EMOJI_CREDIT if name == "emoji" else CATALOGUE[name].credit)
-    try:
+    with writing(folder, OTHER_CACHE):
         folder.parent.mkdir(parents=True, exist_ok=True)
         if name == "emoji":
             _build_emoji(folder)
         else:
             _download(name, folder)
-    except OSError as error:
-        raise InputError(
-            f"Cannot write to {folder}: {error.strerror}. Free some space, or set MMKG_CACHE to "
-            "another folder."
-        ) from error
     return folder
 
 
@@ -93,6 +89,8 @@ def _download(name: str, folder: Path) -> None:
         try:
             download.fetch(folder / file)
         except (OSError, ValueError, http.client.HTTPException) as error:
+            if isinstance(error, OSError) and error.errno in CURES:
+                raise  # The disk failed, not the download.
             raise InputError(
                 f"{download.url} could not be fetched: {first_line(error)}. Try again, or give the "
                 f"path of your own copy of {name} as DATA."

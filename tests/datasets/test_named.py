@@ -1,3 +1,4 @@
+import errno
 import hashlib
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -54,6 +55,15 @@ def test_a_bad_download_leaves_nothing_behind(server, body, status, message):
     assert not list((cache_home() / "datasets/shop").iterdir())
     server.body, server.status = CONTENT, 200
     assert named(mmkg.load_dataset("shop")) == sorted(SHOP)
+
+
+def test_a_full_disk_is_not_blamed_on_the_download(server, monkeypatch):
+    def sync(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr("os.fsync", sync)
+    with pytest.raises(mmkg.InputError, match=r"Free some space.*MMKG_CACHE"):
+        mmkg.load_dataset("shop")
 
 
 def test_a_damaged_cached_file_is_fetched_again(server):
