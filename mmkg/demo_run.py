@@ -9,11 +9,13 @@ import torch
 
 from mmkg.api.data import load_dataset
 from mmkg.api.run import Run
+from mmkg.api.storage import save
 from mmkg.api.train import train
 from mmkg.console import note
 from mmkg.datasets.named import fetch
 from mmkg.report.page import write_report
 from mmkg.store.cache_home import cache_home
+from mmkg.store.run_folder import RunFolder
 
 QUESTIONS = 12
 
@@ -33,9 +35,12 @@ def demo(out: str | os.PathLike[str] | None = None, *, overwrite: bool = False) 
     Without `out` the run goes into the cache, where it replaces the last demo's.
     """
     data = load_dataset(fetch("emoji"))
-    if out is None:
-        out, overwrite = cache_home() / "demo-run", True
-    run = train(data, out, overwrite=overwrite)
+    folder = RunFolder(cache_home() / "demo-run" if out is None else Path(out))
+    with folder.claimed(None, overwrite or out is None):
+        folder.refuse_a_foreign_report()
+        run = train(data)
+        save(run, folder)
+        folder.forget_checkpoints()
     note("Now the same without texts and pictures, to compare.")
     return Demo(run, train(data, modalities="structure"), _sample_questions(run), write_report(run))
 

@@ -15,6 +15,9 @@ from mmkg.io.export import writable
 from mmkg.report import charts
 from mmkg.report.links import link_content
 from mmkg.store.atomic import write_atomically
+from mmkg.store.ownership import is_own_report, signed
+from mmkg.store.run_folder import REPORT
+from mmkg.store.write_errors import writing
 
 if TYPE_CHECKING:
     from mmkg.api.analogy_run import AnalogyRun
@@ -25,16 +28,21 @@ COLUMNS = {"mrr": "MRR", "hits@1": "Hits@1", "hits@3": "Hits@3", "hits@10": "Hit
 def write_report(
     run: "Run | AnalogyRun", out: str | os.PathLike[str] | None = None, *, overwrite: bool = False
 ) -> Path:
-    """Write the page to `out`; by default over `report.html` in the run's folder."""
+    """Write a run's figures and suggestions as one page, and give its path.
+
+    Args:
+        out: By default `report.html` in the run's folder, in place of mmkg's last report.
+        overwrite: Replace any file that is there.
+    """
     if out is None:
         if run.path is None:
             raise InputError("This run has no folder. Say where the report goes.")
-        out, overwrite = run.path / "report.html", True
+        out = run.path / REPORT
+        overwrite = overwrite or is_own_report(out)
     file = writable(out, overwrite, (".html", ".htm"))
-    try:
-        write_atomically(file, _rendered(run).encode(errors="replace"))
-    except OSError as error:
-        raise InputError(f"{file} cannot be written: {error.strerror}.") from error
+    page = signed(_rendered(run).encode(errors="replace"))
+    with writing(file):
+        write_atomically(file, page)
     return file
 
 

@@ -1,0 +1,62 @@
+"""Telling by its content whether mmkg wrote a file. One that cannot be read is not mmkg's."""
+
+import hashlib
+import json
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+import safetensors
+
+UNREADABLE = (OSError, ValueError, LookupError, TypeError, safetensors.SafetensorError)
+# Earlier reports have no signature. Signed ones have a third <meta> here, and so never match.
+_UNSIGNED_REPORT = re.compile(
+    rb"""\s*<!doctype html>\n<html lang="en">\n<head>\n(<meta [^\n]*>\n){2}"""
+    rb"""<meta http-equiv="Content-Security-Policy" [^\n]* script-src 'sha256-[^\n]*>\n"""
+    rb"<title>(Missing facts|Analogies)[:<]"
+)
+
+
+def own_record(path: Path) -> dict[str, Any] | None:
+    """The content of a `run.json`, if it is a run's."""
+    try:
+        record = json.loads(_content(path))
+        is_own = isinstance(record["format"], int) and _is_digest(record["digest"])
+        return record if is_own and isinstance(record["files"], dict) else None
+    except UNREADABLE:
+        return None
+
+
+def is_own_checkpoint(path: Path, stage: str) -> bool:
+    """A copy that a user saved under another stage's name is theirs."""
+    if not os.path.isfile(path):
+        return False
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            metadata = file.metadata()
+        is_own = "format" in json.loads(metadata["state"]) and _is_digest(metadata["digest"])
+        return is_own and metadata.get("stage", stage) == stage
+    except UNREADABLE:
+        return False
+
+
+def signed(page: bytes) -> bytes:
+    """The page with its digest in a last line, so that an edited report counts as the user's."""
+    return page + f"\n<!-- mmkg {hashlib.sha256(page).hexdigest()} -->".encode()
+
+
+def is_own_report(path: Path) -> bool:
+    try:
+        page = _content(path)
+    except OSError:
+        return False
+    return page == signed(page.rpartition(b"\n")[0]) or bool(_UNSIGNED_REPORT.match(page))
+
+
+def _content(path: Path) -> bytes:
+    return path.read_bytes() if os.path.isfile(path) else b""
+
+
+def _is_digest(text: str) -> bool:
+    return bool(re.fullmatch("[0-9a-f]{64}", text))
