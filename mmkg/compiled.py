@@ -1,25 +1,64 @@
 """Loops that numba compiles at their first use, and running them on several threads."""
 
+import os
+import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from functools import partial
 from itertools import pairwise
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
 import torch
 from numba.core import event
+from numba.core.caching import FunctionCache
 from threadpoolctl import threadpool_limits
+
+from mmkg.errors import InputError
+from mmkg.store.cache_home import cache_home
 
 Result = TypeVar("Result")
 LEAST_ROWS_PER_THREAD = 64
+# The limits are the whole process's: overlapping calls would restore each other's limit of one.
+_limiting_threads = threading.Lock()
 
-compiled: Any = numba.njit(cache=True, nogil=True, error_model="numpy")
+
+class _OptionalCache(FunctionCache):
+    """A cache file that cannot be read or written costs a compilation and no more."""
+
+    @contextmanager
+    def _guard_against_spurious_io_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError:
+            # The index is written first, and might now list the code of an older source.
+            with suppress(OSError):
+                self.flush()
+
+
+def compiled(function: Callable[..., Any], **options: Any) -> Any:
+    """`njit(cache=True)`, which in a read-only install caches in mmkg's folder, or not at all."""
+    loop = numba.njit(function, nogil=True, error_model="numpy", **options)
+    chosen = numba.config.CACHE_DIR
+    beside = Path(function.__code__.co_filename).with_name("__pycache__")
+    # numba raises a RuntimeError where it can write nowhere.
+    with suppress(RuntimeError, InputError):
+        try:
+            if not chosen and not os.access(beside, os.W_OK | os.X_OK):
+                # Read only while the cache is made, so the user's own functions never see it.
+                numba.config.CACHE_DIR = str(cache_home() / "compiled")
+            loop._cache = _OptionalCache(function)
+        finally:
+            numba.config.CACHE_DIR = chosen
+    return loop
+
+
 inlined: Any = numba.njit(inline="always")
 # Sums may be reordered, so that they fill vector registers. NaN and infinity keep their meaning.
-vectorised: Any = numba.njit(
-    cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "arcp", "afn"}
-)
+vectorised: Any = partial(compiled, fastmath={"reassoc", "contract", "arcp", "afn"})
 
 _compiling: Any = event.TimingListener()
 event.register("numba:compiler_lock", _compiling)
@@ -48,9 +87,10 @@ def side_by_side(work: Callable[[Any], Result], items: Sequence[Any]) -> list[Re
     threads = torch.get_num_threads()
     if threads == 1 or len(items) < 2 * threads:
         return list(map(work, items))
-    torch.set_num_threads(1)
-    try:
-        with threadpool_limits(1, "blas"), ThreadPoolExecutor(threads) as pool:
-            return list(pool.map(work, items))
-    finally:
-        torch.set_num_threads(threads)
+    with _limiting_threads:
+        torch.set_num_threads(1)
+        try:
+            with threadpool_limits(1, "blas"), ThreadPoolExecutor(threads) as pool:
+                return list(pool.map(work, items))
+        finally:
+            torch.set_num_threads(threads)
