@@ -29,16 +29,22 @@ def choose_device(name: str | torch.device | None) -> torch.device:
 
 @contextmanager
 def quick_products() -> Iterator[None]:
-    """Let matrix products round their inputs where the hardware is faster for it: to bfloat16 on
-    a CPU, to TF32 on a GPU. Sums and all other work stay float32. For training steps only."""
+    """Let a CPU's matrix products round their inputs to bfloat16, where it is faster for that.
+    Sums and all other work stay float32. For training steps only.
+
+    A precision that the user has chosen stays. It could not be put back either: torch reports an
+    inherited value and a set one alike.
+    """
     backends: Any = torch.backends
-    cpu, gpu = backends.mkldnn.matmul, backends.cuda.matmul
-    before = cpu.fp32_precision, gpu.fp32_precision
-    cpu.fp32_precision, gpu.fp32_precision = "bf16", "tf32"
+    products = backends.mkldnn.matmul
+    if products.fp32_precision != "none":
+        yield
+        return
+    products.fp32_precision = "bf16"
     try:
         yield
     finally:
-        cpu.fp32_precision, gpu.fp32_precision = before
+        products.fp32_precision = "none"
 
 
 def mixed_precision(device: torch.device) -> torch.autocast:
@@ -51,5 +57,13 @@ def mixed_precision(device: torch.device) -> torch.autocast:
 def seeded(seed: int, device: torch.device) -> Iterator[None]:
     """The caller's random state is left as it was."""
     with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
-        torch.manual_seed(seed)
+        reseed(seed, device)
         yield
+
+
+def reseed(seed: int, device: torch.device) -> None:
+    """Seed the CPU and this device, where `torch.manual_seed` would seed every GPU."""
+    torch.default_generator.manual_seed(seed)
+    if device.type == "cuda":
+        with torch.cuda.device(device):
+            torch.cuda.manual_seed(seed)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from torch import Tensor, nn
 from mmkg import processes
 from mmkg.compiled import working_time
 from mmkg.console import progress as progress_bar
-from mmkg.device import mixed_precision, quick_products
+from mmkg.device import mixed_precision, quick_products, reseed
 from mmkg.errors import InputError
 from mmkg.training.checkpoints import Checkpoints, Progress
 from mmkg.training.learner import Learner, learned_state, load_learned
@@ -24,6 +25,7 @@ LEAST_STEPS_BETWEEN_VALIDATIONS = 50
 CLOSING_VALIDATIONS = 5
 PROBE_FACTS = 250
 MOST_SHARE_SAVING = 0.05
+KNOWN_LAYERS = ("mmkg.", "torch.nn.", "torch_geometric.", "peft.", "bitsandbytes.")
 DIVERGED = (
     "Training diverged. Lower learning_rate or dense_learning_rate, and check any features of "
     "your own for NaN."
@@ -49,6 +51,10 @@ class Trainer:
         self.settings = settings
         self.checkpoints = checkpoints
         self.learner = Learner(model, settings)
+        # A user's own code runs under the user's own precision flags, and may read them.
+        self._is_quick = self.device.type == "cpu" and all(
+            type(part).__module__.startswith(KNOWN_LAYERS) for part in model.modules()
+        )
         self._unread_loss: Tensor | float = 0.0
         self.epoch_steps = math.ceil(task.size / settings.batch_size)
         self.last_step = self.epoch_steps * (settings.epochs or settings.max_epochs)
@@ -74,7 +80,7 @@ class Trainer:
         next_save = working_time() + self.settings.checkpoint_seconds
         processes.adopt_firsts(learned_state(model).values())
         if processes.rank():
-            torch.manual_seed(hash((self.settings.seed, state.step, processes.rank())) % 2**32)
+            reseed(hash((self.settings.seed, state.step, processes.rank())) % 2**32, self.device)
         # The bar counts steps, or seconds where the clock decides.
         limit = None if self.settings.epochs else self.settings.time_limit
         layout = "{l_bar}{bar}| {elapsed}, at most {remaining} left{postfix}"
@@ -102,7 +108,7 @@ class Trainer:
     def _step(self, rows: Tensor) -> None:
         state, model = self.progress, self.learner.model.train()
         own = processes.own_share(rows) if len(rows) >= processes.count() else rows
-        with quick_products():
+        with quick_products() if self._is_quick else nullcontext():
             with mixed_precision(self.device):
                 loss = self.task.loss(model, own)
             self._unread_loss = self._unread_loss + loss.detach()
