@@ -16,10 +16,12 @@ def weighted_sums(
     per_edge = rows.size(1) if rows.dim() == 2 else 1
     order = targets.argsort(stable=True)
     starts = torch.searchsorted(targets[order], torch.arange(num_targets, device=targets.device))
+    # On CUDA, `embedding_bag` has no gradient for bfloat16 `per_sample_weights`.
+    dtype = torch.promote_types(table.dtype, torch.float32)
     return F.embedding_bag(
         rows[order].flatten(),
-        table,
+        table.to(dtype),
         offsets=starts * per_edge,
         mode="sum",
-        per_sample_weights=weights.index_select(0, order).flatten().to(table.dtype),
-    )
+        per_sample_weights=weights.index_select(0, order).flatten().to(dtype),
+    ).to(table.dtype)
