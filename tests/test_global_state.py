@@ -101,10 +101,11 @@ def test_every_recipe_trains_with_quick_products(gallery, tiny, monkeypatch, nam
         mmkg.train(gallery, model=name, device="cpu", **tiny)
 
 
-def test_training_on_the_cpu_seeds_no_gpu(monkeypatch):
+def test_training_on_the_cpu_seeds_no_gpu(grouped, monkeypatch):
     monkeypatch.setattr("torch.cuda.manual_seed_all", pytest.fail)
     with seeded(3, torch.device("cpu")):
         assert torch.initial_seed() == 3
+    mmkg.train(grouped, epochs=1, final=True, device="cpu")
 
 
 def test_overlapping_rankings_limit_threads_in_turn(monkeypatch):

@@ -1,7 +1,9 @@
 """Tiny transformers with random weights, saved as the published ones are."""
 
 import string
+from unittest import mock
 
+import torch
 import transformers
 
 WORDS = [
@@ -33,7 +35,9 @@ def save_tiny_bert(folder):
 
 
 def save_tiny_vit(folder):
-    transformers.ViTModel(transformers.ViTConfig(image_size=64, **VIT)).save_pretrained(folder)
+    # trunc_normal_ draws other numbers in older versions of torch.
+    with mock.patch("transformers.initialization.trunc_normal_", torch.nn.init.normal_):
+        transformers.ViTModel(transformers.ViTConfig(image_size=64, **VIT)).save_pretrained(folder)
     transformers.ViTImageProcessor(size=SIZE).save_pretrained(folder)
     return str(folder)
 

@@ -26,7 +26,7 @@ from mmkg.api.storage import save
 from mmkg.api.train import checkpoints_for, digest_of_data
 from mmkg.compiled import working_time
 from mmkg.console import note
-from mmkg.device import choose_device, seeded
+from mmkg.device import choose_device, reseed, seeded
 from mmkg.encoders.attach import Encoders
 from mmkg.encoders.batches import encode_texts
 from mmkg.errors import InputError
@@ -62,7 +62,8 @@ def train_analogies(
     options, changes = split_options({**(set or {}), **keywords})
     place = choose_device(device)
     folder = None if out is None else RunFolder(Path(out))
-    with folder.claimed(resume, overwrite) if folder else contextlib.nullcontext():
+    stages = ["analogies", "links"] if model == "default" else ["analogies"]
+    with folder.claimed(resume, overwrite, stages) if folder else contextlib.nullcontext():
         analogies = _read(data, options, AnalogySettings().updated(changes))
         plan = AnalogyPlan.make(analogies.data.graph, model, modalities, changes)
         if (
@@ -145,12 +146,12 @@ def _fit(
         checkpoints = partial(Checkpoints, folder, digest, choices, resume)
 
     # Each stage is seeded afresh, so that it makes no difference which of them were resumed.
-    torch.manual_seed(seed)
+    reseed(seed, device)
     model = FormerLinks(data.graph, plan.modalities, plan.former).to(device)
     prepared(model, graph)
     steps = plan.analogy.pretraining_steps
     first = pretrain(model, analogies, plan.modalities, plan.stage(0), steps, checkpoints(""))
-    torch.manual_seed(seed)
+    reseed(seed, device)
     started, settings = working_time(), plan.stage(1)
     candidates = candidate_nodes(model, graph, analogies)
     task = AnalogyTask(analogies, graph, candidates, plan.analogy, settings.validation_facts)
@@ -159,7 +160,7 @@ def _fit(
 
     links = None
     if plan.name == "default":
-        torch.manual_seed(seed)
+        reseed(seed, device)
         own = plan.links(data.graph, has_validation=len(data.valid) > 0)
         stored = checkpoints_for(folder, data, own, resume, "links") if folder else None
         links = fit(data, own, own.name, device, stored)
@@ -168,7 +169,7 @@ def _fit(
     started, limit = working_time(), plan.training.time_limit
     solver = Solver(analogies, graph, model, links.stages if links else None, names)
     if links:
-        torch.manual_seed(seed)
+        reseed(seed, device)
         solver.fit(Budget(None if limit is None else 0.8 * (limit - spent)))
     record = {
         "mmkg": __version__,

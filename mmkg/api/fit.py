@@ -15,6 +15,7 @@ from mmkg.api.run import Run
 from mmkg.api.warm_start import restore_features, take_over
 from mmkg.compiled import working_time
 from mmkg.console import note
+from mmkg.device import reseed
 from mmkg.evaluation.calibration import Calibration
 from mmkg.graph.dataset import Dataset
 from mmkg.graph.facts import QUESTIONS
@@ -65,7 +66,7 @@ def fit(
         note("Too few facts are held out, so the earlier run's mixer and calibration stay.")
     if plan.rerank.rerank:
         # Seeded afresh, so that it makes no difference whether the first stage was resumed.
-        torch.manual_seed(plan.training.seed)
+        reseed(plan.training.seed, device)
         if lender:
             plan = dataclasses.replace(
                 plan, rerank=RerankSettings().updated(lender.record["settings"])
@@ -121,7 +122,7 @@ def fit_finally(
     fitted, limit = working_time(), plan.training.time_limit
     stages = first.stages.on(data, model, None)
     if first.stages.second:
-        torch.manual_seed(plan.training.seed)
+        reseed(plan.training.seed, device)
         budget = Budget(None if limit is None else limit - spent)
         refit_second_stage(stages, first.stages, plan.training, budget)
     seconds = first.record["training_seconds"] + spent + working_time() - fitted

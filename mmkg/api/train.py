@@ -74,7 +74,7 @@ def train(
         is_writer = folder is not None and not processes.rank()
         if folder and is_writer:
             # Claimed first, so that a folder in the way does not show only after an hour's work.
-            stack.enter_context(folder.claimed(resume, overwrite))
+            stack.enter_context(folder.claimed(resume, overwrite, ["final"] if final else []))
         dataset = as_dataset(data, **options)
         dataset = without_leaks(dataset, earlier) if earlier else dataset
         plan = Plan.make(dataset.graph, given, modalities, changes)

@@ -8,6 +8,7 @@ import torch
 from mmkg import processes
 from mmkg.compiled import working_time
 from mmkg.console import progress
+from mmkg.device import reseed
 from mmkg.evaluation.ranks import chunk_size
 from mmkg.graph.answers import KnownAnswers
 from mmkg.graph.facts import QUESTIONS
@@ -84,7 +85,7 @@ def _fit_evidence(
     if second.features:
         # Processes that trained the LSTM for different times have drawn different numbers.
         if processes.count() > 1:
-            torch.manual_seed(seed)
+            reseed(seed, stages.device)
         second.feature_epochs = _fit_features(
             stages, second.features, settings, training, budget.part(0.45)
         )

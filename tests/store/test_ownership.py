@@ -69,15 +69,14 @@ def test_a_file_in_the_way_is_refused_before_the_data_is_read(tmp_path, name, fl
     assert are_whole(tmp_path, name)
 
 
-def test_a_later_stage_refuses_a_file_in_its_way(grouped, tmp_path):
-    put(tmp_path, name := "checkpoint-final.safetensors")
-    with (
-        pytest.raises(mmkg.InputError, match=f"{name} is in the way"),
-        RunFolder(tmp_path).claimed(False, True, ["final"]),
-    ):
-        pass
+@pytest.mark.parametrize("stage", ["final", "analogies", "links"])
+def test_a_file_in_the_way_of_a_later_stage_is_refused_as_early(tmp_path, stage):
+    put(tmp_path, name := f"checkpoint-{stage}.safetensors")
+    train, flags = (mmkg.train, {"final": True}) if stage == "final" else (mmkg.train_analogies, {})
     with pytest.raises(mmkg.InputError, match=f"{name} is in the way"):
-        mmkg.train(grouped, tmp_path, final=True, overwrite=True, **QUICK)
+        train(tmp_path / "no data", tmp_path, overwrite=True, **flags)
+    with pytest.raises(mmkg.InputError, match=f"{name} is in the way"):
+        RunFolder(tmp_path).write_checkpoint({}, {}, stage)
     assert are_whole(tmp_path, name)
 
 
