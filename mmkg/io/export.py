@@ -10,6 +10,7 @@ import pandas as pd
 
 from mmkg.errors import InputError
 from mmkg.store.atomic import replacing
+from mmkg.store.write_errors import writing
 
 MOST_SHEET_ROWS = 1_048_575
 OWN_IRI = "urn:mmkg:"
@@ -33,11 +34,8 @@ def writable(path: str | os.PathLike[str], overwrite: bool, suffixes: tuple[str,
 
 
 def write_facts(facts: pd.DataFrame, path: Path) -> None:
-    try:
-        with replacing(path) as file:
-            WRITERS[path.suffix.lower()](facts, file)
-    except OSError as error:
-        raise InputError(f"{path} cannot be written: {error.strerror}.") from error
+    with writing(path), replacing(path) as file:
+        WRITERS[path.suffix.lower()](facts, file)
 
 
 def _csv(facts: pd.DataFrame, file: BinaryIO) -> None:

@@ -201,7 +201,7 @@ def _place_the_rest(roles: Roles, known: Collection[str]) -> None:
 
 def _find_id(roles: Roles, known: Collection[str], kind: str, may_be_new: bool) -> None:
     """The column that joins best with the facts, and is a key."""
-    named, merits = roles.free(lambda c: fit("id", c.name)), {}
+    named, merits = roles.free(lambda c: fit("id", c.name) and len(c.values)), {}
     for column in (may_be_new and named) or roles.free(lambda c: c.at < 2 or kind != "vectors"):
         ids = column.values.tolist()
         merits[column] = column.uniqueness * sum(own in known for own in (*ids, *map(loose, ids)))

@@ -172,9 +172,8 @@ def test_kgtk_labels_are_names(tmp_path):
 def test_apocs_export_in_one_file(tmp_path):
     nodes = [(0, ":Cook", "Ann", 31), (1, ":Dish", "Pie", ""), (2, ":Dish", "Soup", "")]
     rows = [*((*node, "", "", "", "") for node in nodes), ("", "", "", "", 0, 1, "MADE", 1999)]
-    table = save(
-        tmp_path / "a.csv", [["_id", "_labels", "name", "age", "_start", "_end", "_type", "since"], *rows]
-    )
+    header = "_id,_labels,name,age,_start,_end,_type,since"
+    table = save(tmp_path / "a.csv", [header.split(","), *rows])
     records = [
         *({"type": "node", "id": n, "properties": {"name": s, "age": a}} for n, _, s, a in nodes),
         {"type": "relationship", "id": 0, "label": "MADE", "start": {"id": 0}, "end": {"id": 1}},
