@@ -16,10 +16,10 @@ if TYPE_CHECKING:
     from mmkg.api.storage import load
     from mmkg.api.train import train
     from mmkg.demo_run import demo
+    from mmkg.graph.conversions import to_networkx, to_pykeen
     from mmkg.graph.dataset import Dataset
     from mmkg.graph.facts import Facts
     from mmkg.graph.vectors import attach_vectors
-    from mmkg.io.interchange import to_networkx, to_pykeen
     from mmkg.report.page import write_report
 
 __version__ = "0.1.0"
@@ -60,8 +60,8 @@ _HOMES = {
     "inspect": "api.data",
     "load": "api.storage",
     "load_dataset": "api.data",
-    "to_networkx": "io.interchange",
-    "to_pykeen": "io.interchange",
+    "to_networkx": "graph.conversions",
+    "to_pykeen": "graph.conversions",
     "train": "api.train",
     "train_analogies": "api.analogy_train",
     "write_report": "report.page",

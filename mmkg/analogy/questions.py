@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from mmkg.analogy.mars import Mars
 from mmkg.errors import InputError
 from mmkg.graph.answers import KnownAnswers, query_keys
 from mmkg.graph.dataset import Dataset
 from mmkg.graph.facts import among, as_queries, mirrored
-from mmkg.io.mars import Mars
 from mmkg.store.tensors import prefixed, under
 
 ENTITY, TEXT, PICTURE = range(3)

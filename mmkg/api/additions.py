@@ -15,7 +15,7 @@ from mmkg.graph.vocabulary import Vocabulary, canonical
 from mmkg.io.names import plain
 from mmkg.io.options import ReadOptions
 from mmkg.io.readers import read_source
-from mmkg.io.source import Details, Source, vocabulary
+from mmkg.io.source import Source
 
 
 @dataclass(frozen=True)
@@ -32,10 +32,10 @@ def read_additions(path: Path, options: ReadOptions, graph: HeteroData) -> Addit
     source = read_source(path, options, graph)
     _resolve(source, graph)
     new_ids = [id_ for id_ in source.entity_ids() if id_ not in graph.entities]
-    told = (
-        id_ for id_, own in source.entities.items() if own != Details() or own.vector is not None
+    told = {id_: vars(own) for id_, own in source.entities.items() if id_ in graph.entities}
+    retold = sorted(
+        id_ for id_, own in told.items() if any(x is not None and len(x) for x in own.values())
     )
-    retold = sorted(id_ for id_ in told if id_ in graph.entities)
     source.warn_of("id", "in the run already, whose details stay", retold)
     trained = set(map(canonical, graph.relations.ids[: count_query_relations(graph) // 2]))
     if unknown := [id_ for id_ in source.relation_ids() if canonical(id_) not in trained]:
@@ -57,28 +57,28 @@ def read_additions(path: Path, options: ReadOptions, graph: HeteroData) -> Addit
             spellings.get(name) or spellings.get(plain(canonical(name)), name): number
             for name, number in details.numbers.items()
         }
-    given = {name for id_ in new_ids for name in source.entities.peek(id_).numbers}
+    given = {name for id_ in new_ids for name in source.entities[id_].numbers}
     source.warn_of("numeric column", "that the run does not know", sorted(given - set(columns)))
-    newcomers = source.graph_of(new_ids, graph.relations, columns)
+    newcomers = source.graph_of(new_ids, graph.relations)
     return Additions(newcomers, without_repeats(facts, whole, source.warnings), source)
 
 
 def _resolve(source: Source, graph: HeteroData) -> None:
     """What is known by its name or in another spelling gets its id, as in `predict`."""
     old, meant = Spellings(graph.entities, "entity"), {}
-    for id_ in sorted(source.listed_entities | source.described):
+    for id_ in sorted(source.listed | source.described):
         if id_ not in graph.entities and (at := old.find(id_)) is not None:
-            name, known = source.entities.peek(id_).name, graph.entities.ids[at]
+            name, known = source.entities[id_].name, graph.entities.ids[at]
             if name and loose(name) not in map(loose, (known, graph.entities.names[at])):
                 raise InputError(
                     f"{id_!r} ({name}) may be the run's {known!r} ({graph.entities.names[at]}), "
                     "or something new. Write the run's id, or give it one that is unlike it."
                 )
             meant[id_] = known
-    source.listed_entities -= meant.keys()
+    source.listed -= meant.keys()
     source.described -= meant.keys()
-    listed = (id_ for id_ in source.listed_entities | source.described if id_ not in graph.entities)
-    new = vocabulary(sorted(listed), source.entities)
+    listed = (id_ for id_ in source.listed | source.described if id_ not in graph.entities)
+    new = source.entities.vocabulary(sorted(listed))
     entities = Vocabulary(graph.entities.ids + new.ids, graph.entities.names + new.names)
     for words, kind, used, columns in (
         (entities, "entity", source.entity_ids(), (0, 2)),

@@ -12,6 +12,7 @@ from typing import Any
 import torch
 
 from mmkg import __version__
+from mmkg.analogy.mars import read_mars
 from mmkg.analogy.mart import AnalogyTask, pretrain
 from mmkg.analogy.questions import Analogies
 from mmkg.analogy.settings import AnalogySettings
@@ -32,7 +33,7 @@ from mmkg.encoders.batches import encode_texts
 from mmkg.errors import InputError
 from mmkg.graph.dataset import Dataset
 from mmkg.graph.mkg import ENTITY, available_modalities, flatten
-from mmkg.io.mars import find_mars, read_mars
+from mmkg.io.folder import find_mars
 from mmkg.io.options import ReadOptions
 from mmkg.models.former_links import FormerLinks
 from mmkg.store.run_folder import RunFolder

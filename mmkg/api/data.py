@@ -12,9 +12,9 @@ from torch_geometric.data import HeteroData
 from mmkg.api.inspection import describe
 from mmkg.datasets import named
 from mmkg.errors import InputError, did_you_mean
+from mmkg.graph.conversions import in_plain_tensors
 from mmkg.graph.dataset import Dataset
 from mmkg.graph.vocabulary import Vocabulary
-from mmkg.io.interchange import in_plain_tensors
 from mmkg.io.options import ReadOptions
 from mmkg.io.readers import read_source
 

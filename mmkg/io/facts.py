@@ -9,12 +9,11 @@ import pandas as pd
 
 from mmkg.io.columns import FALSE, NEGATED, TRUE, Column
 from mmkg.io.export import FORMULA
-from mmkg.io.fact_list import UNNAMED_RELATION, FactList
 from mmkg.io.literals import TAGGED, Literals
 from mmkg.io.names import FACT, id_space, plain
 from mmkg.io.numbers import is_missing, parse_number
 from mmkg.io.roles import Roles
-from mmkg.io.source import Source
+from mmkg.io.source import UNNAMED_RELATION, FactList, Source
 from mmkg.io.tables import Table, matches
 
 _KGTK_LITERAL = r"[\"'].*[\"']|\^-?\d.*"
@@ -59,7 +58,7 @@ def read_facts(roles: Roles, source: Source, held_out: bool = False) -> FactList
     if id_space(head.name) != id_space(tail.name):
         for at, column in ((0, head), (2, tail)):
             facts.words[at] = [id_space(column.name) + id_ for id_ in facts.words[at]]
-    facts.label = None if label.all() else label[rows]
+    facts.label = label[rows]
     for column in roles.of("weight")[:1]:
         facts.weight = _weights(column, source)[rows]
     return facts

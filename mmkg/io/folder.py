@@ -1,93 +1,113 @@
-"""The plain layout: one file of facts, or a folder of them with tables of details beside."""
+"""Which files a layout has, and the steps that each of them takes."""
 
+import re
 from collections.abc import Collection
 from pathlib import Path
+
+import pandas as pd
 
 from mmkg.console import a_few
 from mmkg.errors import InputError
 from mmkg.graph.spellings import loose
+from mmkg.io import research
 from mmkg.io.facts import nodes_of, read_facts
-from mmkg.io.formats import TABLE_FORMATS, read_table
+from mmkg.io.formats import TABLE_FORMATS, frame_table, read_table
 from mmkg.io.items import read_entities, read_relations, read_vectors
 from mmkg.io.names import id_space
-from mmkg.io.picture_files import PictureFinder
 from mmkg.io.rdf import RDF_FORMATS, read_rdf
-from mmkg.io.research import NUMERIC_LITERALS, RESEARCH_FILES, read_numeric_literals, read_texts
 from mmkg.io.roles import Roles, assign_roles
 from mmkg.io.source import Source
 from mmkg.io.tables import Table
 from mmkg.io.text_files import format_of
 
 _NOT_DATA = ("licen", "readme", ".", "~$")
-_SPLIT_FILES = {
-    "train": ["train"],
-    "valid": ["valid", "dev", "val", "validation"],
-    "test": ["test"],
-}
+CANDIDATES = "analogy_entities.txt"
 
 
-def read_fact_file(
-    file: Path | Table, source: Source, pictures: PictureFinder, split: str = "train"
-) -> None:
+def read_fact_file(file: Path | pd.DataFrame, source: Source, split: str = "train") -> None:
     if isinstance(file, Path) and format_of(file) in RDF_FORMATS:
-        source.facts[split] = read_rdf(file, source, pictures, held_out=split != "train")
+        source.facts[split] = read_rdf(file, source, held_out=split != "train")
         return
-    roles = _roles(file, "facts", source)
+    roles = _roles(file if isinstance(file, Path) else frame_table(file), "facts", source)
     source.facts[split] = read_facts(roles, source, held_out=split != "train")
     source.join_numerals()
     if roles.of("id") and split == "train":
         source.roles = [own for own in source.roles if own[2] not in ("id", "ignore")]
-        read_entities(_roles(nodes_of(roles), "entities", source, numbers=()), source, pictures)
+        read_entities(_roles(nodes_of(roles), "entities", source, numbers=()), source)
 
 
-def fact_files(folder: Path) -> dict[str, Path]:
-    """The file of each split. A file of RDF or SIF that is alone needs no special name."""
-    splits = {name: file for name, stems in _SPLIT_FILES.items() if (file := _find(folder, stems))}
-    if (triples := _find(folder, ["triples"])) and splits:
-        raise InputError(
-            f"{folder} has {triples.name} as well as {a_few([f.name for f in splits.values()])}. "
-            "Keep either one file of triples or the train, valid and test files."
-        )
-    files = _data_files(folder)
-    if len(files) == 1 and format_of(files[0]) in (*RDF_FORMATS, ".sif") and not splits:
-        triples = None if _find(folder, ["entities"]) else files[0]
-    return {"train": triples} if triples else splits
-
-
-def read_folder(folder: Path, source: Source, pictures: PictureFinder) -> None:
-    files = fact_files(folder)
+def read_folder(folder: Path, source: Source) -> None:
+    files = _fact_files(folder)
     if "train" not in files and source.run is None:
         names = sorted(entry.name for entry in folder.iterdir() if not entry.name.startswith("."))
         raise InputError(
             f"{folder} has no file of facts: it holds {a_few(names) or 'nothing'}. Name the file "
-            "triples.tsv (or .csv, .xlsx, .parquet, .jsonl, .nt, .ttl), or give train, valid and "
-            "test files."
+            "triples.tsv (or .csv, .xlsx, .parquet, .ttl), or give train, valid and test files."
         )
     for split, file in files.items():
-        read_fact_file(file, source, pictures, split)
+        read_fact_file(file, source, split)
     if source.facts.get("train") or source.run is not None:
-        read_details(folder, source, pictures, files.values())
+        read_details(folder, source, files.values())
 
 
-def read_details(
-    folder: Path, source: Source, pictures: PictureFinder, already_read: Collection[Path] = ()
-) -> None:
-    found = {kind: _find(folder, [kind]) for kind in ("entities", "relations", "vectors")}
+def is_openke(folder: Path) -> bool:
+    return (folder / "train2id.txt").is_file() and not _fact_files(folder)
+
+
+def read_openke_folder(folder: Path, source: Source) -> None:
+    research.read_openke(folder, source)
+    read_details(folder, source)
+
+
+def find_mars(path: Path) -> Path | None:
+    """The folder of questions, given itself or the one above it."""
+    return next((at for at in (path, path / "MARS") if (at / CANDIDATES).is_file()), None)
+
+
+def read_markg(path: Path, source: Source) -> None:
+    """The background graph, with the candidate answers as its listed entities."""
+    folder = find_mars(path) or path
+    triples = folder.resolve().parent / "MarKG" / "wiki_tuple_ids.txt"
+    if not triples.is_file():
+        raise InputError(f"{folder} holds MARS's questions, but its graph {triples} is missing.")
+    read_fact_file(triples, source)
+    listed = read_table(folder / CANDIDATES, source.options, source.reader, of_facts=False)
+    source.listed = {row[0] for row in listed.rows()}
+    research.read_texts(triples.parent, source)
+    # As published, the texts also cover entities that no fact or question has.
+    source.warnings[:] = [line for line in source.warnings if " unused, for ids" not in line]
+
+
+def _fact_files(folder: Path) -> dict[str, Path]:
+    """The file of each split. A file of RDF or SIF that is alone needs no special name."""
+    stems = {"train": "train", "valid": "valid|dev|val|validation", "test": "test"}
+    splits = {name: file for name in stems if (file := _find(folder, stems[name]))}
+    if (triples := _find(folder, "triples")) and splits:
+        others = a_few([file.name for file in splits.values()])
+        raise InputError(f"{folder} has {triples.name} as well as {others}. Keep one or the other.")
+    files = _data_files(folder)
+    if len(files) == 1 and format_of(files[0]) in (*RDF_FORMATS, ".sif") and not splits:
+        triples = None if _find(folder, "entities") else files[0]
+    return {"train": triples} if triples else splits
+
+
+def read_details(folder: Path, source: Source, already_read: Collection[Path] = ()) -> None:
+    found = {kind: _find(folder, kind) for kind in ("entities", "relations", "vectors")}
     for kind, file in found.items():
         if file and format_of(file) in RDF_FORMATS:
-            links = read_rdf(file, source, pictures, held_out=False).words[1]
+            links = read_rdf(file, source, held_out=False).words[1]
             source.warn_of("relation", f"unused in {file.name}, which is no file of facts", links)
         elif file and kind == "entities":
-            read_entities(_roles(file, kind, source), source, pictures)
+            read_entities(_roles(file, kind, source), source)
         elif file:
             read = read_relations if kind == "relations" else read_vectors
             read(_roles(file, kind, source), source)
-    read_texts(folder, source)
+    research.read_texts(folder, source)
     unread = []
     for file in (own for own in _data_files(folder) if own not in (*already_read, *found.values())):
-        if file.name.lower().endswith(NUMERIC_LITERALS):
-            read_numeric_literals(file, source)
-        elif not file.name.lower().startswith(RESEARCH_FILES):
+        if file.name.lower().endswith(research.NUMERIC_LITERALS):
+            research.read_numeric_literals(file, source)
+        elif not file.name.lower().startswith(research.RESEARCH_FILES):
             unread.append(file.name)
     source.warn_of("file", "not read, for lack of a name such as train, test or entities", unread)
 
@@ -108,7 +128,8 @@ def _roles(
     numbers = numbers if run is None else run.number_names
     roles = assign_roles(file, kind, options, source.warnings, {*ids, *map(loose, ids)}, numbers)
     name = Path(file.source).name
-    source.asked |= {own for title in roles.asked for own in (title, f"{name}:{title}")}
+    met = {own for title in roles.asked for own in (title, f"{name}:{title}")}
+    source.unmet = {title: role for title, role in source.unmet.items() if title not in met}
     shown = (column for column in roles.columns if column.name or column.reason != "empty")
     source.roles += [(name, column.title, column.role, column.reason) for column in shown]
     return roles
@@ -119,10 +140,9 @@ def _data_files(folder: Path) -> list[Path]:
     return [file for file in files if format_of(file) in (*TABLE_FORMATS, *RDF_FORMATS)]
 
 
-def _find(folder: Path, stems: list[str]) -> Path | None:
+def _find(folder: Path, stems: str) -> Path | None:
     """The one file of this name, in any format."""
-    files = _data_files(folder)
-    found = [f for f in files if f.name.lower().removesuffix(".gz").rpartition(".")[0] in stems]
+    found = [f for f in _data_files(folder) if re.fullmatch(rf"(?i)({stems})\.\w+(\.gz)?", f.name)]
     if len(found) > 1:
         raise InputError(f"{folder} has both {found[0].name} and {found[1].name}. Keep one.")
     return found[0] if found else None

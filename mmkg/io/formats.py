@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 
 from mmkg.errors import InputError, first_line
 from mmkg.io.delimited import read_delimited
-from mmkg.io.options import ReadOptions
+from mmkg.io.options import ReadOptions, several
 from mmkg.io.tables import MAX_CELLS, Table
 from mmkg.io.text_files import TextReader, check_size, format_of, read_bytes
 
@@ -33,7 +33,7 @@ def read_table(path: Path, options: ReadOptions, reader: TextReader, of_facts: b
     if form in WORKBOOKS:
         from mmkg.io.workbook import read_sheet
 
-        rows = read_sheet(path, options.sheets, 2 + of_facts, reader.warnings)
+        rows = read_sheet(path, several(options.sheet), 2 + of_facts, reader.warnings)
         return _typed(str(path), rows)
     if form == ".parquet":
         return frame_table(_parquet(path), str(path))

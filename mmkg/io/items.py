@@ -16,7 +16,6 @@ from mmkg.io.columns import Column
 from mmkg.io.literals import TAGGED
 from mmkg.io.names import bare, fit, id_space
 from mmkg.io.numbers import is_missing, parse_number
-from mmkg.io.picture_files import PictureFinder
 from mmkg.io.roles import Roles
 from mmkg.io.source import DetailsById, Source
 
@@ -24,14 +23,14 @@ _MARKUP = re.compile(r"</\w+>|<br ?/?>")
 _BETWEEN_WORDS = re.compile(r"<(style|script).*?</\1>|</?(p|br|div|li|tr|td|h\d)\b[^>]*>", re.S)
 
 
-def read_entities(roles: Roles, source: Source, pictures: PictureFinder) -> None:
+def read_entities(roles: Roles, source: Source) -> None:
     name, known = Path(roles.table.source).name, source.entity_ids()
     ids = _ids(roles, source, known)
     _read_texts(roles, ids, source.entities)
     for column in roles.of("picture"):
         for id_, cell, line in zip(ids, column.cells(), roles.table.lines, strict=True):
             if id_ and cell:
-                found = pictures.named_in(cell, f"{roles.table.source}, line {line}")
+                found = source.pictures.named_in(cell, f"{roles.table.source}, line {line}")
                 source.entities[id_].pictures.update(found)
     for column in roles.of("number"):
         _read_numbers(roles, column, ids, source)
@@ -39,7 +38,7 @@ def read_entities(roles: Roles, source: Source, pictures: PictureFinder) -> None
     source.warn_of(
         "column", f"of {name} left unused", [f"{c.title!r} ({c.reason})" for c in unused]
     )
-    source.listed_entities.update(filter(None, ids))
+    source.listed.update(filter(None, ids))
     if source.run is None and name.lower().startswith("entities"):
         factless = sorted({*map(canonical, ids)} - {"", *map(canonical, known)})
         source.warn_of("id", f"listed in {name} but in no fact", factless)
@@ -65,7 +64,7 @@ def read_vectors(roles: Roles, source: Source) -> None:
         strangers = sorted({*map(canonical, ids)} - {"", *map(canonical, known)})
         source.warn_of("vector", "for ids that are no entities", strangers)
     else:
-        source.listed_entities.update(filter(None, ids))
+        source.listed.update(filter(None, ids))
 
 
 def _ids(roles: Roles, source: Source, known: Collection[str]) -> list[str]:

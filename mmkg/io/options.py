@@ -1,9 +1,9 @@
 """The options that settle what a file leaves open."""
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from mmkg.errors import InputError
 
@@ -13,6 +13,11 @@ ROLES = {
     "relations": ("id", "name", "text", "ignore"),
     "vectors": ("id", "number", "ignore"),
 }
+
+
+def several(given: Any) -> list[Any]:
+    """An option that takes one value or several, as a list."""
+    return list(given) if isinstance(given, list | tuple | set) else [given] if given else []
 
 
 @dataclass(frozen=True)
@@ -60,16 +65,6 @@ class ReadOptions:
         """Those that a table of this kind can have, without this file's name before them."""
         own = (pair for pair in self.asked.items() if pair[1] in ROLES[kind])
         return {column.removeprefix(f"{file}:"): role for column, role in own}
-
-    @property
-    def sheets(self) -> list[str]:
-        return [self.sheet] if isinstance(self.sheet, str) else list(self.sheet or ())
-
-    @property
-    def allowed_folders(self) -> list[Path]:
-        given = self.allow_folders
-        folders = [given] if isinstance(given, str | Path) else given
-        return [Path(os.path.expanduser(folder)).resolve() for folder in folders]
 
     @property
     def delimiter(self) -> str | None:

@@ -11,10 +11,8 @@ from xml.parsers import expat
 from mmkg.errors import InputError, first_line
 from mmkg.io import owl
 from mmkg.io.export import OWN_IRI
-from mmkg.io.fact_list import FactList
 from mmkg.io.literals import Literals, last_part
-from mmkg.io.picture_files import PictureFinder
-from mmkg.io.source import Source
+from mmkg.io.source import FactList, Source
 from mmkg.io.text_files import format_of
 
 RDF_FORMATS = (".nt", ".ttl", ".rdf", ".owl")
@@ -25,7 +23,7 @@ _NUMERIC_TYPE = re.compile(
 _NUMBER = re.compile(r"\s*[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?\s*")
 
 
-def read_rdf(path: Path, source: Source, pictures: PictureFinder, held_out: bool) -> FactList:
+def read_rdf(path: Path, source: Source, held_out: bool) -> FactList:
     """The links between resources. Literals and depictions go into `source` as details."""
     try:
         import pyoxigraph as ox
@@ -59,7 +57,7 @@ def read_rdf(path: Path, source: Source, pictures: PictureFinder, held_out: bool
         elif is_picture and not isinstance(value, ox.BlankNode):
             is_file = value.value.startswith("file:")
             address = url2pathname(urlsplit(value.value).path) if is_file else value.value
-            source.entities[subject].pictures.update(pictures.named_in(address, str(path)))
+            source.entities[subject].pictures.update(source.pictures.named_in(address, str(path)))
         elif isinstance(value, ox.Literal):
             is_number = _NUMERIC_TYPE.search(value.datatype.value) and _NUMBER.fullmatch(
                 value.value
@@ -76,10 +74,8 @@ def read_rdf(path: Path, source: Source, pictures: PictureFinder, held_out: bool
     literals.unused += ontology.unused
     literals.write_to(source)
     source.described = (source.described | ontology.declared) - ontology.properties
-    facts = FactList.of(ontology.true + ontology.false)
-    if ontology.false:
-        facts.label = [True] * len(ontology.true) + [False] * len(ontology.false)
-    return facts
+    label = [True] * len(ontology.true) + [False] * len(ontology.false)
+    return FactList.of(ontology.true + ontology.false, label=label)
 
 
 def _statements(ox: Any, path: Path, text: str, base: str, source: Source) -> Iterator[Any]:

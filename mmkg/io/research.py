@@ -6,11 +6,10 @@ from pathlib import Path
 
 from mmkg.errors import InputError, first_line
 from mmkg.graph.vocabulary import canonical
-from mmkg.io.fact_list import FactList
 from mmkg.io.formats import read_table
 from mmkg.io.literals import Literals
 from mmkg.io.numbers import parse_number
-from mmkg.io.source import Source
+from mmkg.io.source import FactList, Source
 
 RESEARCH_FILES = (
     *("entity2text.txt", "entity2textlong.txt", "relation2text.txt", "entity2wikidata.json"),
@@ -43,7 +42,7 @@ def read_openke(folder: Path, source: Source) -> None:
         return ids
 
     entities, relations = ids_by_number("entity2id.txt"), ids_by_number("relation2id.txt")
-    source.listed_entities.update(entities.values())
+    source.listed.update(entities.values())
     for split in ("train", "valid", "test"):
         if (file := folder / f"{split}2id.txt").exists():
             facts = []

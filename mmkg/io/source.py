@@ -3,22 +3,54 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 from torch_geometric.data import HeteroData
 
 from mmkg.console import a_few, counted
 from mmkg.graph.dataset import Dataset
-from mmkg.graph.facts import no_facts
+from mmkg.graph.facts import Facts, no_facts
 from mmkg.graph.mkg import ENTITY, build_graph
 from mmkg.graph.vectors import attach_vectors
 from mmkg.graph.vocabulary import Vocabulary, canonical
-from mmkg.io.fact_list import FactList
 from mmkg.io.options import ReadOptions
+from mmkg.io.picture_files import PictureFinder
 from mmkg.io.text_files import TextReader
+
+UNNAMED_RELATION = "linked to"
+
+
+@dataclass
+class FactList:
+    words: list[list[str]]
+    """The distinct heads, relations and tails."""
+    codes: list[np.ndarray]
+    """For each of the three, the place of every fact's word."""
+    weight: Any = None
+    label: Any = None
+
+    @classmethod
+    def of(cls, facts: Iterable[Sequence[str]] = (), **marks: Any) -> "FactList":
+        codes, words = zip(
+            *map(pd.factorize, np.array([*facts], object).reshape(-1, 3).T), strict=True
+        )
+        return cls([own.tolist() for own in words], list(codes), **marks)
+
+    def numbered(self, entities: Vocabulary, relations: Vocabulary) -> Facts:
+        columns = zip((entities, relations, entities), self.words, self.codes, strict=True)
+        triples = torch.stack([own.positions(words)[codes] for own, words, codes in columns], 1)
+        weight = None if self.weight is None or np.isnan(self.weight).all() else self.weight
+        label = None if self.label is None or np.all(self.label) else self.label
+        return Facts(triples, *(x if x is None else torch.tensor(x) for x in (weight, label)))
+
+    def __len__(self) -> int:
+        return len(self.codes[0])
 
 
 @dataclass
@@ -27,28 +59,19 @@ class Details:
     description: str = ""
     pictures: set[str] = field(default_factory=set)
     numbers: dict[str, float] = field(default_factory=dict)
-    vector: np.ndarray | None = field(default=None, compare=False)
-
-    @property
-    def text(self) -> str:
-        return ": ".join(part for part in (self.name, self.description) if part)
-
-
-_NO_DETAILS = Details()
+    vector: Any = None
 
 
 class DetailsById(defaultdict[str, Details]):
     """Looking an id up gives it empty details. Equivalent spellings share theirs."""
 
-    def __init__(self) -> None:
-        super().__init__(Details)
-
     def __getitem__(self, id_: str) -> Details:
         return super().__getitem__(canonical(id_))
 
-    def peek(self, id_: str) -> Details:
-        """For reading only: it makes no entry."""
-        return self.get(canonical(id_), _NO_DETAILS)
+    def vocabulary(self, ids: list[str]) -> Vocabulary:
+        found = (self.get(canonical(id_)) for id_ in ids)
+        names = [(own and own.name) or id_ for id_, own in zip(ids, found, strict=True)]
+        return Vocabulary(ids, names)
 
 
 class Source:
@@ -57,30 +80,31 @@ class Source:
     `run` is the graph that the files add to, if any. They may then describe what no fact names.
     """
 
-    def __init__(self, options: ReadOptions, run: HeteroData | None = None) -> None:
+    def __init__(self, path: Path, options: ReadOptions, run: HeteroData | None = None) -> None:
         self.options, self.run = options, run
         self.facts: dict[str, FactList] = {}
         """By split. Facts that are still to be split stand under `train`."""
-        self.listed_entities: set[str] = set()
+        self.listed: set[str] = set()
         self.described: set[str] = set()
         """Subjects of literals: entities, unless they turn out to be relations."""
-        self.entities, self.relations = DetailsById(), DetailsById()
+        self.entities, self.relations = DetailsById(Details), DetailsById(Details)
         self.warnings: list[str] = []
         self.roles: list[tuple[str, str, str, str]] = []
         """The file, the column, its role and the reason."""
-        self.asked: set[str] = set()
-        """The columns of the options that some table had."""
+        self.unmet = dict(options.asked)
+        """The roles that were asked for columns which no table has had yet."""
         self.reader = TextReader(options.encoding, self.warnings)
+        self.pictures = PictureFinder(path, options)
 
     def entity_ids(self) -> list[str]:
         described = self.described and self.described - set(self.relation_ids())
-        return _one_spelling_each(self._words(0, 2) | self.listed_entities | described)
+        return _one_spelling_each(self._words(0, 2) | self.listed | described)
 
     def relation_ids(self) -> list[str]:
         """Relations of true training facts come first, so that no other can renumber them."""
         train = self.facts.get("train") or FactList.of()
-        used = range(len(train.words[1])) if train.label is None else train.codes[1][train.label]
-        trained = {canonical(train.words[1][code]) for code in np.unique(used)}
+        used = np.bincount(train.codes[1], train.label).nonzero()[0]
+        trained = {canonical(train.words[1][code]) for code in used}
         return sorted(_one_spelling_each(self._words(1)), key=lambda r: canonical(r) not in trained)
 
     def _words(self, *columns: int) -> set[str]:
@@ -88,48 +112,60 @@ class Source:
 
     def rename(self, meant: Mapping[str, str], *columns: int) -> None:
         """Give ids in these columns of the facts their right spelling."""
-        for facts in self.facts.values() if meant else ():
-            for at in columns:
-                facts.words[at] = [meant.get(word, word) for word in facts.words[at]]
+        for words in (own.words[at] for own in self.facts.values() for at in columns if meant):
+            words[:] = [meant.get(word, word) for word in words]
 
     def join_numerals(self) -> None:
         """`2.0` is the `2` of a column that went through floats. Only ids that tell `007` from `7`
         and have no other such pair are taken to tell `7.0` from it too."""
         ids = self._words(0, 2)
-        floats = (id_ for id_ in ids if id_.endswith((".0", ",0", ".00", ",00")))
-        meant = {f: n for f in floats if (n := re.sub(r"^(-?\d+)[.,]0+$", r"\1", f)) != f}
-        meant = {written: number for written, number in meant.items() if number in ids}
-        if len(meant) == 1 and any("0" * n + min(meant.values()) in ids for n in range(1, 9)):
-            return
-        self.rename(meant, 0, 2)
-        self.warn_of("id", "taken for the whole number that it equals", sorted(meant))
+        floats = filter(None, map(re.compile(r"(-?\d+)[.,]0+").fullmatch, ids))
+        meant = {found[0]: found[1] for found in floats if found[1] in ids}
+        if len(meant) > 1 or not any(
+            "0" * n + own in ids for own in meant.values() for n in range(1, 9)
+        ):
+            self.rename(meant, 0, 2)
+            self.warn_of("id", "taken for a whole number among the others", sorted(meant))
+
+    def take_pictures(self) -> None:
+        """Give each entity the files named after it, and report what matched nothing."""
+        known, unmatched = [] if self.run is None else self.run.entities.ids, list[str]()
+        # Pictures that are added with nothing else are each a new entity.
+        are_new = bool(known) and not (self.entities or any(self.facts.values()))
+        for owner, name, files in self.pictures.by_name(lambda: known + self.entity_ids()):
+            if owner or are_new:
+                self.listed.update([] if owner else [name])
+                self.entities[owner or name].pictures.update(files)
+            else:
+                unmatched += files.values()
+        self.warn_of("picture", "matching no entity", unmatched)
+        self.warn_of("picture", "named but not found", self.pictures.missing)
+        self.warn_of(
+            "picture", "given as web addresses, which are never fetched", self.pictures.remote
+        )
 
     def to_dataset(self, seed: int) -> Dataset:
         """Sorted ids make the result the same for any order of the rows."""
-        graph = self.graph_of(self.entity_ids(), vocabulary(self.relation_ids(), self.relations))
+        graph = self.graph_of(self.entity_ids(), self.relations.vocabulary(self.relation_ids()))
         facts = {s: own.numbered(graph.entities, graph.relations) for s, own in self.facts.items()}
         data = Dataset.of(graph, facts, seed, self.warnings)
         data.roles = self.roles
         return data
 
-    def graph_of(
-        self, ids: list[str], relations: Vocabulary, columns: list[str] | None = None
-    ) -> HeteroData:
-        """These entities with their details. `columns` are the numbers to take; by default all."""
-        entities = vocabulary(ids, self.entities)
-        graph = build_graph(entities, relations, no_facts())
-        rows = entities.positions(self.entities).tolist()
-        details = {
-            row: own for row, own in zip(rows, self.entities.values(), strict=True) if row >= 0
-        }
+    def graph_of(self, ids: list[str], relations: Vocabulary) -> HeteroData:
+        """These entities with their details, and no edge. For a run, its numbers are taken."""
+        graph = build_graph(self.entities.vocabulary(ids), relations, no_facts())
+        rows = graph.entities.positions(self.entities).tolist()
+        details = {at: own for at, own in zip(rows, self.entities.values(), strict=True) if at >= 0}
         given = sorted({name for own in details.values() for name in own.numbers})
-        graph.number_names = names = given if columns is None else columns
-        nodes, numbers = graph[ENTITY], np.full((len(entities), len(names)), math.nan)
-        for row, own in details.items():
-            nodes.texts[row], nodes.pictures[row] = own.text, tuple(sorted(own.pictures))
-            numbers[row] = [own.numbers.get(name, math.nan) for name in names]
+        graph.number_names = names = given if self.run is None else self.run.number_names
+        nodes, numbers = graph[ENTITY], np.full((len(ids), len(names)), math.nan)
+        for at, own in details.items():
+            nodes.texts[at] = ": ".join(filter(None, (own.name, own.description)))
+            nodes.pictures[at] = tuple(sorted(own.pictures))
+            numbers[at] = [own.numbers.get(name, math.nan) for name in names]
         nodes.numbers = torch.from_numpy(numbers)
-        vectors = {entities.ids[at]: d.vector for at, d in details.items() if d.vector is not None}
+        vectors = {ids[at]: own.vector for at, own in details.items() if own.vector is not None}
         return attach_vectors(graph, vectors) if vectors else graph
 
     def warn_of(self, noun: str, what: str, items: Sequence[object]) -> None:
@@ -145,7 +181,3 @@ def _one_spelling_each(ids: set[str]) -> list[str]:
         return sorted(ids)
     spellings = {canonical(id_): id_ for id_ in sorted(ids)}
     return [key if key in ids else spellings[key] for key in sorted(spellings)]
-
-
-def vocabulary(ids: list[str], details: DetailsById) -> Vocabulary:
-    return Vocabulary(ids, [details.peek(id_).name or id_ for id_ in ids] if details else ids)

@@ -32,22 +32,17 @@ def check_size(path: Path, size: int) -> None:
 
 def read_bytes(path: Path, has_lines: bool = True) -> bytes:
     """The file's content, unpacked. A first pass that keeps nothing checks the limits."""
-    open_file = gzip.open if path.suffix.lower() == ".gz" else open
     try:
         check_size(path, path.stat().st_size)
-        with open_file(path, "rb") as file:
-            size = line_length = 0
-            line = 1
+        with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
+            line, unbroken = 1, 0
             while chunk := file.read(CHUNK_BYTES):
-                check_size(path, size := size + len(chunk))
-                last_break = max(chunk.rfind(b"\n"), chunk.rfind(b"\r"))
-                line_length = len(chunk) - last_break - 1 + (line_length if last_break < 0 else 0)
+                check_size(path, file.tell())
                 line += chunk.count(b"\n")
-                if has_lines and line_length > MAX_LINE_BYTES:
-                    raise InputError(
-                        f"{path}, line {line}: longer than the limit of "
-                        f"{MAX_LINE_BYTES // 1024**2} MiB. Is this a table?"
-                    )
+                unbroken = 0 if b"\n" in chunk or b"\r" in chunk else unbroken + len(chunk)
+                if has_lines and unbroken >= MAX_LINE_BYTES:
+                    most = f"{MAX_LINE_BYTES // 1024**2} MiB"
+                    raise InputError(f"{path}, line {line}: longer than the limit of {most}.")
             file.seek(0)
             return bytes(file.read())
     except (OSError, EOFError, zlib.error) as error:

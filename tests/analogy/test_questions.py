@@ -5,12 +5,13 @@ import torch
 from hypothesis import given
 
 import mmkg
+from mmkg.analogy.mars import read_mars
 from mmkg.analogy.metrics import figures, look_up
 from mmkg.analogy.questions import ENTITY, PICTURE, TEXT, Analogies
 from mmkg.analogy.things import Things
 from mmkg.graph.facts import as_queries
 from mmkg.graph.mkg import flatten
-from mmkg.io.mars import find_mars, read_mars
+from mmkg.io.folder import find_mars
 from mmkg.io.options import ReadOptions
 from tests.graphs import dataset_of, drawing, small_graphs, write_rows
 

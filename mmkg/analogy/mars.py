@@ -1,4 +1,4 @@
-"""MARS and its background graph MarKG, in the layout in which they are published."""
+"""The questions of MARS, in the layout in which they are published."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,17 +9,13 @@ from torch import Tensor
 from mmkg.errors import InputError
 from mmkg.graph.dataset import Dataset
 from mmkg.graph.facts import distinct
-from mmkg.io.fact_list import FactList
-from mmkg.io.folder import read_fact_file
+from mmkg.io.folder import CANDIDATES, read_markg
 from mmkg.io.formats import read_table
 from mmkg.io.names import plain
 from mmkg.io.options import ReadOptions
-from mmkg.io.picture_files import PictureFinder
-from mmkg.io.research import read_texts
-from mmkg.io.source import Source
+from mmkg.io.source import FactList, Source
 from mmkg.io.tables import PADDING
 
-CANDIDATES = "analogy_entities.txt"
 QUESTION_FILES = {"train": "train.json", "valid": "dev.json", "test": "test.json"}
 FIELDS = ("example", "question", "answer", "mode")
 
@@ -36,29 +32,10 @@ class Mars:
     """Of the training questions. No other file's are read."""
 
 
-def find_mars(path: Path) -> Path | None:
-    """The folder of questions, given itself or the one above it."""
-    return next((at for at in (path, path / "MARS") if (at / CANDIDATES).is_file()), None)
-
-
-def read_markg(path: Path, source: Source, pictures: PictureFinder) -> None:
-    """The background graph, with the candidate answers as its listed entities."""
-    folder = find_mars(path) or path
-    triples = folder.resolve().parent / "MarKG" / "wiki_tuple_ids.txt"
-    if not triples.is_file():
-        raise InputError(f"{folder} holds MARS's questions, but its graph {triples} is missing.")
-    read_fact_file(triples, source, pictures)
-    listed = read_table(folder / CANDIDATES, source.options, source.reader, of_facts=False)
-    source.listed_entities = {row[0] for row in listed.rows()}
-    read_texts(triples.parent, source)
-    # As published, the texts also cover entities that no fact or question has.
-    source.warnings[:] = [line for line in source.warnings if " unused, for ids" not in line]
-
-
 def read_mars(folder: Path, options: ReadOptions) -> Mars:
-    source, pictures = Source(options), PictureFinder(folder, options)
-    read_markg(folder, source, pictures)
-    background, candidates = source.facts["train"], set(source.listed_entities)
+    source = Source(folder, options)
+    read_markg(folder, source)
+    background, candidates = source.facts["train"], set(source.listed)
     known = {*source.entity_ids()}
     asked = {
         split: _read_questions(folder / name, source, known, candidates, split == "train")
@@ -67,8 +44,10 @@ def read_mars(folder: Path, options: ReadOptions) -> Mars:
     if not asked["train"]:
         raise InputError(f"{folder / QUESTION_FILES['train']} holds no questions.")
     pairs = {(q[at], q[5], q[at + 1]) for q in asked["train"] for at in (0, 2)}
-    source.facts = {"train": FactList.of({*background, *pairs}), "valid": FactList.of()}
-    pictures.finish(source)
+    words = zip(background.words, background.codes, strict=True)
+    pairs.update(zip(*([own[code] for code in codes] for own, codes in words), strict=True))
+    source.facts = {"train": FactList.of(pairs), "valid": FactList.of()}
+    source.take_pictures()
     data = source.to_dataset(seed=0)
     entities, relations = data.graph.entities, data.graph.relations
     rows = {
