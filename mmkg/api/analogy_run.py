@@ -15,7 +15,7 @@ from mmkg.analogy.questions import FORMS, Analogies
 from mmkg.analogy.solver import Solver
 from mmkg.api.notebook import Figures, run_as_html
 from mmkg.api.run import stages_of, weights_of
-from mmkg.encoders.attach import Encoders, EncoderSettings
+from mmkg.encoders.of_run import RunEncoders
 from mmkg.errors import InputError
 from mmkg.former import FormerSettings
 from mmkg.graph.dataset import Dataset
@@ -33,8 +33,8 @@ class AnalogyRun:
         self.model = solver.model
         self.record = record
         self.path = path
-        settings = EncoderSettings().updated(record["settings"])
-        self.encoders = Encoders(settings, str(solver.graph.n_id.device))
+        device = str(solver.graph.n_id.device)
+        self.encoders = RunEncoders(record["settings"], self.data.graph, device)
 
     def solve(self, a: Given, b: Given, c: Given, k: int | None = 10) -> pd.DataFrame:
         """The best `k` answers to "A is to B as C is to ?", or all for `k=None`.

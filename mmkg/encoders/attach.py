@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import torch
 from torch import Tensor
@@ -12,9 +12,11 @@ from mmkg.console import counted, note
 from mmkg.encoders.batches import encode_pictures, encode_texts
 from mmkg.encoders.cache import Features
 from mmkg.encoders.image import ImageEncoder
+from mmkg.encoders.languages import ENGLISH, MULTILINGUAL, is_notable
 from mmkg.encoders.numbers import encode_numbers
 from mmkg.encoders.text import TextEncoder
 from mmkg.encoders.thumbnails import thumbnails
+from mmkg.errors import InputError
 from mmkg.graph.facts import degrees
 from mmkg.graph.mkg import (
     ENTITY,
@@ -32,8 +34,13 @@ ENTITIES_AT_ONCE = 50_000
 
 @dataclass(frozen=True)
 class EncoderSettings(Settings):
-    text_encoder: str = "sentence-transformers/all-MiniLM-L6-v2"
+    text_encoder: str = ENGLISH
     image_encoder: str = "hf-hub:timm/vit_base_patch32_clip_224.openai"
+    text_revision: str | None = None
+    image_revision: str | None = None
+    sentence_modules: bool = True
+    text_prompt: str | None = None
+    picture_crop: bool = False
     max_tokens: int = setting(128, least=4)
     text_spans: int = setting(0, below=65)
     region_grid: int = setting(2, least=1)
@@ -53,7 +60,14 @@ class Encoders:
     def text(self) -> TextEncoder:
         own = self.settings
         return TextEncoder(
-            own.text_encoder, own.max_tokens, self.device, own.text_spans, own.pretrained_layers
+            own.text_encoder,
+            own.max_tokens,
+            self.device,
+            own.text_spans,
+            own.pretrained_layers,
+            revision=own.text_revision,
+            modules=own.sentence_modules,
+            prompt=own.text_prompt,
         )
 
     @cached_property
@@ -66,13 +80,36 @@ class Encoders:
             own.pretrained_layers,
             own.coupled_layers,
             own.token_grid,
+            revision=own.image_revision,
+            crop=own.picture_crop,
         )
+
+    def admit_pictures(self) -> None:
+        """Called before pictures are encoded."""
+
+    def admit_texts(self, texts: Sequence[str]) -> None:
+        """Called before these are encoded. Warns of those of which the encoder loses much."""
+        unread = cache(self.text.unread)
+        if lost := [text for text in texts if not text.isascii() and is_notable(text, unread)]:
+            name = self.settings.text_encoder
+            other = (
+                f" --set text_encoder={MULTILINGUAL[name]} reads more."
+                if name in MULTILINGUAL
+                else ""
+            )
+            note(
+                f"Warning: the text encoder {name} cannot read much of "
+                f"{counted(len(lost), 'text')}, such as {lost[0][:60]!r}.{other}"
+            )
 
 
 _DEPENDS_ON = {
-    "text": ("text_encoder", "max_tokens", "text_spans", "pretrained_layers"),
+    "text": (
+        *("text_encoder", "text_revision", "sentence_modules", "text_prompt"),
+        *("max_tokens", "text_spans", "pretrained_layers"),
+    ),
     "image": (
-        *("image_encoder", "region_grid", "pretrained_layers"),
+        *("image_encoder", "image_revision", "picture_crop", "region_grid", "pretrained_layers"),
         *("picture_tokens", "coupled_layers", "token_grid"),
     ),
 }
@@ -95,12 +132,24 @@ def attach_features(graph: HeteroData, modalities: Collection[str], encoders: En
     image_encoder = encoders.image if "image" in modalities and any(nodes.pictures) else None
 
     if text_encoder:
+        encoders.admit_texts(nodes.texts)
         _attach(graph, "text", _text_features(text_encoder, nodes.texts))
         _record(graph, "text", settings)
     if image_encoder:
+        encoders.admit_pictures()
         readable: list[tuple[str, ...]] = []
         found = _picture_features(image_encoder, nodes.pictures, readable)
         _attach(graph, "image", found, settings.picture_tokens)
+        if (
+            settings.picture_tokens
+            and settings.pretrained_layers
+            and any(readable)
+            and PICTURE_TOKENS not in nodes
+        ):
+            raise InputError(
+                f"The encoder {settings.image_encoder!r} is no ViT, so it has no tokens for a "
+                "former to read. Choose another with --set image_encoder=NAME."
+            )
         nodes.pictures, nodes.thumbnails = readable, thumbnails(readable)
         _record(graph, "image", settings)
     if "number" in modalities and not nodes.numbers.isnan().all():

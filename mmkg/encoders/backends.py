@@ -1,6 +1,5 @@
 """Loading pretrained networks through `transformers` and `open_clip`, which import slowly."""
 
-import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -9,24 +8,34 @@ import torch
 
 from mmkg.encoders.source import OPEN_CLIP_CONFIG, ModelSource
 
+_TOKENIZER_FILES = ("tokenizer.json", "vocab.*", "*.model")
+
 
 def load_pretrained(kind: Any, source: ModelSource, **options: Any) -> Any:
-    """`kind.from_pretrained`, at the pinned version and without the library's own chatter."""
-    # Left unsaid, the library would offer to run code that came with the model.
-    options["trust_remote_code"] = False
+    """`kind.from_pretrained`, from files that are here and without the library's own chatter."""
     with _quiet_transformers():
-        if source.repository is None:
-            return kind.from_pretrained(source.folder, **options)
-        return kind.from_pretrained(source.repository, revision=source.version, **options)
+        # Left unsaid, the library would offer to run code that came with the model.
+        return kind.from_pretrained(source.folder, trust_remote_code=False, **options)
+
+
+def load_tokenizer(source: ModelSource) -> Any:
+    from transformers import AutoTokenizer
+
+    source.fetch(*_TOKENIZER_FILES)
+    # The library would make up a tokenizer to which every word is unknown.
+    if not source.has(*_TOKENIZER_FILES):
+        raise ValueError("its files lack a tokenizer")
+    return load_pretrained(AutoTokenizer, source)
 
 
 def load_transformer(source: ModelSource, part: str | None = None) -> Any:
-    """The model. FLAVA holds several, of which `part` picks the "text" or the "image" one."""
-    from transformers import AutoModel
+    """The model, or a T5's encoder. Of FLAVA's several, `part` picks the "text" or "image" one."""
+    from transformers import AutoModel, AutoModelForTextEncoding
 
-    model, report = load_pretrained(
-        AutoModel, source, dtype=torch.float32, output_loading_info=True
-    )
+    source.fetch()
+    is_t5 = source.read("config.json").get("model_type") in ("t5", "mt5", "umt5")
+    kind = AutoModelForTextEncoding if is_t5 else AutoModel
+    model, report = load_pretrained(kind, source, dtype=torch.float32, output_loading_info=True)
     # The library fills missing weights with noise. Only the pooler, which we never read, may be.
     missing = sorted(key for key in report["missing_keys"] if "pooler" not in key)
     if missing:
@@ -52,26 +61,30 @@ def load_open_clip(source: ModelSource) -> tuple[Any, Any]:
     import open_clip
     from transformers import AutoConfig
 
-    # open_clip would let transformers offer to run a text tower's own code. This refuses first.
-    config = json.loads((source.folder / OPEN_CLIP_CONFIG).read_bytes())
-    if tower := config["model_cfg"]["text_cfg"].get("hf_model_name"):
-        AutoConfig.from_pretrained(tower, trust_remote_code=False)
-    if source.repository is not None:
-        _fetch_open_clip_weights(source.repository, source.version)
+    source.fetch()
+    changes = {}
+    if tower := source.text_tower:
+        # open_clip would let transformers offer to run a text tower's own code. This refuses first.
+        load_pretrained(AutoConfig, tower)
+        pinned = {"hf_model_name": str(tower.folder), "hf_model_pretrained": False}
+        changes["text_cfg"] = _text_config(source) | pinned
     model, _, transform = open_clip.create_model_and_transforms(
-        f"local-dir:{source.folder}", require_pretrained=True
+        f"local-dir:{source.folder}", require_pretrained=True, **changes
     )
     return model.eval(), transform
 
 
-def _fetch_open_clip_weights(repository: str, commit: str) -> None:
-    from huggingface_hub import hf_hub_download
-    from huggingface_hub.errors import EntryNotFoundError
+def load_clip_tokenizer(source: ModelSource) -> Any:
+    """From the model's own files, whichever repository its configuration names."""
+    import open_clip
 
-    try:
-        hf_hub_download(repository, "open_clip_model.safetensors", revision=commit)
-    except EntryNotFoundError:
-        hf_hub_download(repository, "open_clip_pytorch_model.bin", revision=commit)
+    if _text_config(source).get("hf_tokenizer_name"):
+        load_tokenizer(source)  # Refuses one that is code; open_clip would ask.
+    return open_clip.get_tokenizer(f"local-dir:{source.folder}")
+
+
+def _text_config(source: ModelSource) -> dict[str, Any]:
+    return source.read(OPEN_CLIP_CONFIG)["model_cfg"].get("text_cfg", {})
 
 
 @contextmanager

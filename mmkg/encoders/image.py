@@ -15,6 +15,11 @@ from mmkg.io.pictures import on_white_square
 
 # Pictures to pooled vectors [B, D] and the middle layer's patch tokens [B, width, rows, columns].
 Network = Callable[[list[Image]], tuple[Tensor, Tensor]]
+# Those whose vector is their last class token, and whose patches stay in their places.
+PLAIN_VITS = (
+    *("vit", "vit_msn", "deit", "flava_image_model"),
+    *("dinov2", "dinov2_with_registers", "dinov3_vit"),
+)
 
 
 class ImageEncoder:
@@ -26,6 +31,10 @@ class ImageEncoder:
 
     The same pass gives the tokens that enter the `top` layers, from which MKGformer goes on: the
     class token, and the patches averaged into `token_grid` x `token_grid` (0 keeps them all).
+    A CLIP tower that is no ViT has no such tokens, and its regions are of its last stage but one.
+
+    Pictures are padded to a square and seen whole. With `crop`, a processor that is configured to
+    cut off the borders, as DINOv2's is, does so.
     """
 
     def __init__(
@@ -36,12 +45,18 @@ class ImageEncoder:
         layers: bool = True,
         top: int = 3,
         token_grid: int = 2,
+        *,
+        revision: str | None = None,
+        crop: bool = False,
     ) -> None:
-        self.source = ModelSource.find(name)
+        self.source = ModelSource.find(name, revision)
+        self.crop = crop
         self.grid = grid
         self.device = device
-        self.identity = f"image 2 {self.source.version} {grid} {top} {token_grid}"
-        self.identity += " no layers" * (not layers)
+        self.identity = f"image 2 {self.source.revision} {grid} {top} {token_grid}"
+        self.identity += " no layers" * (not layers) + " whole" * (
+            not crop and not self.source.open_clip
+        )
         self.layers, self.top, self.token_grid = layers, top, token_grid
         self._entering: list[Tensor] = []
 
@@ -75,9 +90,15 @@ class ImageEncoder:
     def _clip_tower(self) -> Network:
         model, transform = load_open_clip(self.source)
         tower = model.visual.to(self.device)
-        blocks = layers_of(tower)
-        self._listen_below_the_top(blocks)
-        middle = (len(blocks) - 1) // 2
+        trunk, middle = getattr(tower, "trunk", tower), -2
+        if hasattr(trunk, "transformer") or (
+            hasattr(trunk, "blocks") and hasattr(trunk, "num_prefix_tokens")
+        ):
+            blocks = layers_of(tower)
+            self._listen_below_the_top(blocks)
+            middle = (len(blocks) - 1) // 2
+        elif not self.layers:
+            raise ValueError("pretrained_layers=false needs a ViT")
 
         def forward(pictures: list[Image]) -> tuple[Tensor, Tensor]:
             pixels = torch.stack([transform(picture) for picture in pictures]).to(self.device)
@@ -92,10 +113,15 @@ class ImageEncoder:
         from transformers import AutoImageProcessor
 
         model = load_transformer(self.source, "image").to(self.device)
-        if not hasattr(model.config, "patch_size") or hasattr(model.config, "depths"):
+        if model.config.model_type not in PLAIN_VITS:
             raise ValueError("it is not a plain ViT (CLIP and SigLIP go by their hf-hub: names)")
         self._listen_below_the_top(layers_of(model))
+        self.source.fetch("*processor_config.json")
         processor = load_pretrained(AutoImageProcessor, self.source)
+        if not self.crop and getattr(processor, "do_center_crop", False):
+            processor = load_pretrained(
+                AutoImageProcessor, self.source, size=dict(processor.crop_size)
+            )
 
         def forward(pictures: list[Image]) -> tuple[Tensor, Tensor]:
             pixels = processor(pictures, return_tensors="pt")["pixel_values"].to(self.device)

@@ -1,6 +1,7 @@
 """Frozen text encoders."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import astuple, replace
 from functools import cached_property
 from typing import Any
 
@@ -8,8 +9,15 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from mmkg.encoders.backends import load_open_clip, load_pretrained, load_transformer
+from mmkg.encoders.backends import (
+    load_clip_tokenizer,
+    load_open_clip,
+    load_tokenizer,
+    load_transformer,
+)
 from mmkg.encoders.cache import Features
+from mmkg.encoders.languages import MULTILINGUAL, is_foreign
+from mmkg.encoders.sentences import SentenceModules
 from mmkg.encoders.source import ModelSource, loading
 
 # Texts to tokens [B, L, D], and which of those [B, L] are no padding.
@@ -17,10 +25,12 @@ Network = Callable[[list[str]], tuple[Tensor, Tensor]]
 
 
 class TextEncoder:
-    """Texts to unit vectors: a BERT-like model's mean token, or a CLIP text tower's output.
+    """Texts to unit vectors: a transformer's pooled tokens, or a CLIP text tower's output.
 
-    With `spans`, also the mean token of each of that many equal parts of the text. Without
-    `layers`, the tokens are the word embeddings themselves.
+    With `modules`, a sentence-transformers model has its own prompt, pooling and dense layers;
+    otherwise the vector is the mean token. `prompt` and a space go before each text, in place of
+    the model's own prompt. With `spans`, also the mean token of each of that many equal parts of
+    the text. Without `layers`, the tokens are the word embeddings themselves.
     The weights load at the first call, so a run that finds all in the cache never loads them.
     """
 
@@ -31,19 +41,31 @@ class TextEncoder:
         device: str = "cpu",
         spans: int = 0,
         layers: bool = True,
+        *,
+        revision: str | None = None,
+        modules: bool = True,
+        prompt: str | None = None,
     ) -> None:
-        self.source = ModelSource.find(name)
-        self.max_tokens = max_tokens
+        self.source = ModelSource.find(name, revision)
+        self.modules = SentenceModules()
+        # The English defaults take the mean token, so they need no file beyond a plain BERT's.
+        if modules and layers and not self.source.open_clip and name not in MULTILINGUAL:
+            with loading(name):
+                self.modules = SentenceModules.of(self.source, max_tokens)
+        if prompt is not None:
+            self.modules = replace(self.modules, prompt=prompt and f"{prompt} ")
+        self.max_tokens = self.modules.max_tokens or max_tokens
         self.device = device
-        self.identity = f"text 1 {self.source.version} {max_tokens}"
+        self.identity = f"text 1 {self.source.revision} {max_tokens}"
         self.identity += f" spans {spans}" * bool(spans) + " no layers" * (not layers)
+        self.identity += f" {astuple(self.modules)}" * (self.modules != SentenceModules())
         self.spans, self.layers = spans, layers
 
     def __call__(self, texts: Sequence[str]) -> Features:
-        network = self._network
+        network, pool = self._network, self._pool
         with torch.no_grad():
-            tokens, mask = network(list(texts))
-        features = {"pooled": F.normalize((tokens * mask.unsqueeze(2)).sum(1))}
+            tokens, mask = network(list(map(self.modules.prepared, texts)))
+            features = {"pooled": F.normalize(pool(tokens, mask))}
         if self.spans:
             parts = (
                 F.adaptive_avg_pool1d(own[real].T, self.spans).T
@@ -59,31 +81,42 @@ class TextEncoder:
         encoded = self._tokenizer(list(texts), truncation=True, max_length=self.max_tokens)
         return list(map(len, encoded["input_ids"]))
 
+    def unread(self, word: str) -> float:
+        """The share of a word that is lost on this encoder, from 0 to 1."""
+        # These spell Cyrillic, Greek or Arabic letter by letter, and know none of the words.
+        if self.source.name in MULTILINGUAL and is_foreign(word):
+            return 1.0
+        own = self._tokenizer
+        # CLIP's own tokenizer falls back on bytes, and has no unknown token.
+        if self.source.open_clip and (own := getattr(own, "tokenizer", None)) is None:
+            return 0.0
+        ids = own.encode(word, add_special_tokens=False)
+        if ids and own.unk_token_id not in ids:
+            return 0.0
+        kept = own.decode(ids, skip_special_tokens=True).replace(" ", "")
+        return max(0.0, 1 - len(kept) / len(word))
+
     @cached_property
     def _tokenizer(self) -> Any:
-        from transformers import AutoTokenizer
-
         with loading(self.source.name):
-            return load_pretrained(AutoTokenizer, self.source)
+            return (load_clip_tokenizer if self.source.open_clip else load_tokenizer)(self.source)
+
+    @cached_property
+    def _pool(self) -> Callable[[Tensor, Tensor], Tensor]:
+        with loading(self.source.name):
+            return self.modules.pooling(self.source, self.device)
 
     @cached_property
     def _network(self) -> Network:
-        with loading(self.source.name):
-            return self._clip_tower() if self.source.open_clip else self._transformer()
+        with loading(self.source.name), torch.no_grad():
+            network = self._clip_tower() if self.source.open_clip else self._transformer()
+            network(["a", "a b c"])  # A model that needs more than a text is refused here, by name.
+        return network
 
     def _clip_tower(self) -> Network:
-        import open_clip
-        from transformers import AutoTokenizer
-
         if not self.layers:
             raise ValueError("pretrained_layers=false needs a BERT-like text model")
-        source = self.source
-        model = load_open_clip(source)[0].to(self.device)
-        if (source.folder / "tokenizer_config.json").exists():
-            load_pretrained(AutoTokenizer, source)  # Refuses one that is code; open_clip would ask.
-        tokenize = open_clip.get_tokenizer(
-            source.name if source.repository else f"local-dir:{source.folder}"
-        )
+        model, tokenize = load_open_clip(self.source)[0].to(self.device), self._tokenizer
 
         def one_token(texts: list[str]) -> tuple[Tensor, Tensor]:
             token = model.encode_text(tokenize(texts).to(self.device)).unsqueeze(1)
@@ -97,6 +130,9 @@ class TextEncoder:
             raise ValueError("it is not a BERT-like text model")
         tokenizer = self._tokenizer
         length = min(self.max_tokens, tokenizer.model_max_length)
+        # GPT-2 has no token for padding. Any will do, as it comes last and is masked.
+        tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
+        tokenizer.padding_side = "right"
 
         def all_tokens(texts: list[str]) -> tuple[Tensor, Tensor]:
             tokens = tokenizer(

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from mmkg.encoders.backends import layers_of, load_open_clip, load_pretrained, load_transformer
+from mmkg.encoders.backends import layers_of, load_open_clip, load_tokenizer, load_transformer
 from mmkg.encoders.source import ModelSource, loading
 from mmkg.former.block import ACTIVATIONS, Block, Shape
 from mmkg.former.towers import STACKS, Towers
@@ -31,23 +31,28 @@ _LAYOUTS = {
 }
 
 
-def load_towers(text_encoder: str, image_encoder: str | None, top: int, joint: bool) -> Towers:
+def load_towers(
+    text_encoder: str,
+    image_encoder: str | None,
+    top: int,
+    joint: bool,
+    text_revision: str | None = None,
+    image_revision: str | None = None,
+) -> Towers:
     """With the vision tower's `top` layers; with `joint`, a FLAVA checkpoint's third encoder."""
-    from transformers import AutoTokenizer
-
     stacks: dict[str, list[Block]] = {name: [] for name in STACKS}
-    source = ModelSource.find(text_encoder)
+    source = ModelSource.find(text_encoder, text_revision)
     with loading(text_encoder):
         whole = None if source.open_clip else load_transformer(source)
         if whole is None or whole.config.model_type not in ("bert", "flava"):
             raise ValueError("a former's text tower must be a BERT or FLAVA")
         text = getattr(whole, "text_model", whole)
-        tokenizer = load_pretrained(AutoTokenizer, source)
+        tokenizer = load_tokenizer(source)
         stacks["text"] = _blocks(text, layers_of(text))
         if joint and whole is not text:
             stacks["joint"] = _blocks(whole.multimodal_model, layers_of(whole.multimodal_model))
     if image_encoder:
-        source = ModelSource.find(image_encoder)
+        source = ModelSource.find(image_encoder, image_revision)
         with loading(image_encoder):
             if source.open_clip:
                 vision = load_open_clip(source)[0].visual

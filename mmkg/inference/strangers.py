@@ -65,8 +65,10 @@ def stranger(
     text, path = _checked([name for name in FEATURES if f"has_{name}" in graph], text, image)
     node, encoded = blank_node(graph), {}
     if text:
+        encoders.admit_texts([text])
         node.texts, encoded["text"] = np.array([text], dtype=object), encoders.text([text])
     if path:
+        encoders.admit_pictures()
         encoded["image"] = encoders.image([read_picture(path)])
     for modality, features in encoded.items():
         names = (*FEATURES[modality], PICTURE_TOKENS)

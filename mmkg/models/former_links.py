@@ -172,4 +172,6 @@ def _towers_for(graph: HeteroData, modalities: Collection[str], settings: Former
         encoders.image_encoder if sees else None,
         encoders.coupled_layers,
         joint=settings.backbone == "flava",
+        text_revision=encoders.text_revision,
+        image_revision=encoders.image_revision,
     )

@@ -1,0 +1,79 @@
+"""The encoders of a trained run, which must give new things features like those that it stores."""
+
+import io
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch.nn.functional as F
+from PIL import Image
+from torch_geometric.data import HeteroData
+
+from mmkg.encoders.attach import Encoders, EncoderSettings
+from mmkg.encoders.languages import ENGLISH, MULTILINGUAL, share_of_words
+from mmkg.errors import InputError
+from mmkg.graph.mkg import ENTITY
+
+IF_UNRECORDED = {"sentence_modules": False, "picture_crop": True}
+"""How the features were computed in a run or a checkpoint that lacks these settings."""
+SAMPLES = 6
+# Rounding, also that of another device, stays far below this distance of two unit vectors.
+SAME_TEXT = 0.02
+LIKE_PICTURE = 0.5
+MOST_UNREAD = 0.5
+
+
+class RunEncoders(Encoders):
+    """From a run's recorded `settings`. At its first use, each is checked against `graph`."""
+
+    def __init__(self, settings: Mapping[str, Any], graph: HeteroData, device: str) -> None:
+        super().__init__(EncoderSettings().updated({**IF_UNRECORDED, **settings}), device)
+        self.nodes = graph[ENTITY]
+        self._checked: set[str] = set()
+
+    def check(self, modality: str) -> None:
+        """Refuses an encoder that does not give the stored features of "text" or "image"."""
+        nodes, is_text = self.nodes, modality == "text"
+        items = nodes.texts if is_text else nodes.thumbnails
+        has = nodes[f"has_{modality}"].tolist() if f"has_{modality}" in nodes else []
+        rows = [row for row, encoded in enumerate(has) if encoded and items[row]]
+        if not (rows := rows[:: len(rows) // SAMPLES + 1]):
+            return
+        if is_text:
+            found = self.text([items[row] for row in rows])["pooled"]
+        else:
+            found = self.image([Image.open(io.BytesIO(items[row])) for row in rows])["pooled"]
+        stored = nodes[f"x_{modality}"][rows].cpu()
+        if found.shape == stored.shape and (
+            (found - stored).norm(dim=1).max() < SAME_TEXT
+            if is_text
+            # Thumbnails show up another model, but not a slightly changed one.
+            else F.cosine_similarity(found, stored).max() > LIKE_PICTURE
+        ):
+            return
+        name, things = (
+            getattr(self.settings, f"{modality}_encoder"),
+            "texts" if is_text else "pictures",
+        )
+        raise InputError(
+            f"The run's features of {things} are not those that the encoder {name!r} gives, so new "
+            "ones cannot be encoded like them. Restore its encoder, or train again from the start."
+        )
+
+    def admit_pictures(self) -> None:
+        if not (self.settings.image_revision or "image" in self._checked):
+            self.check("image")
+        self._checked.add("image")
+
+    def admit_texts(self, texts: Sequence[str]) -> None:
+        """Refuses a text that is mostly lost, as every answer about it would be arbitrary."""
+        if "text" not in self._checked:
+            self.check("text")
+        self._checked.add("text")
+        for text in texts:
+            if share_of_words(text, self.text.unread) > MOST_UNREAD:
+                raise InputError(
+                    f"The run's text encoder {self.settings.text_encoder!r} cannot read "
+                    f"{text[:80]!r}. Put it in words that the encoder knows, or train again with "
+                    f"one that reads it, such as --set text_encoder={MULTILINGUAL[ENGLISH]}."
+                )
+        super().admit_texts(texts)
