@@ -33,6 +33,7 @@ class AnalogyPlan:
     training: TrainingSettings
     analogy: AnalogySettings
     link_changes: dict[str, Any]
+    has_towers = True
 
     @classmethod
     def make(

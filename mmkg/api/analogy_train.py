@@ -21,8 +21,9 @@ from mmkg.api.analogy_run import AnalogyRun
 from mmkg.api.data import Loadable, as_dataset, split_options
 from mmkg.api.encoding import encoded
 from mmkg.api.fit import fit
+from mmkg.api.resuming import checkpoint_settings, restore_rounding
 from mmkg.api.storage import save
-from mmkg.api.train import checkpoints_for, digest_of_data
+from mmkg.api.train import checkpoints_for
 from mmkg.compiled import working_time
 from mmkg.console import note
 from mmkg.device import choose_device, seeded
@@ -36,9 +37,10 @@ from mmkg.io.mars import find_mars, read_mars
 from mmkg.io.options import ReadOptions
 from mmkg.models.former_links import FormerLinks
 from mmkg.store.run_folder import RunFolder
-from mmkg.store.tensors import digest_of, prefixed
+from mmkg.store.tensors import prefixed
 from mmkg.training.budget import Budget
 from mmkg.training.checkpoints import Checkpoints
+from mmkg.training.fingerprint import Fingerprint
 from mmkg.training.protocol import prepared
 from mmkg.training.trainer import Trainer
 
@@ -76,7 +78,9 @@ def train_analogies(
                 f"{folder.path} holds the default model, of which {model} is a part only."
             )
         _describe(analogies)
-        dataset = encoded(analogies.data, plan.modalities, plan.encoders, place)
+        resumed = checkpoint_settings(folder, resume)
+        dataset, changes = encoded(analogies.data, plan, changes, resumed, place)
+        restore_rounding(dataset, folder, resumed)
         plan = AnalogyPlan.make(dataset.graph, model, modalities, changes)
         with seeded(plan.training.seed, place):
             run = _fit(replace(analogies, data=dataset), plan, place, folder, resume)
@@ -140,9 +144,9 @@ def _fit(
             **prefixed("train", vars(analogies.questions["train"])),
             **prefixed("valid", vars(analogies.questions["valid"])),
         }
-        digest = digest_of(asked, digest_of_data(data, plan.modalities))
+        fingerprint = Fingerprint(data, plan.modalities, asked)
         choices = {"task": "analogies", "modalities": plan.modalities, **plan.settings()}
-        checkpoints = partial(Checkpoints, folder, digest, choices, resume)
+        checkpoints = partial(Checkpoints, folder, fingerprint, choices, resume)
 
     # Each stage is seeded afresh, so that it makes no difference which of them were resumed.
     torch.manual_seed(seed)

@@ -90,6 +90,11 @@ class Plan:
         return asdict(self.encoders) | model | asdict(self.training) | asdict(self.rerank)
 
     @property
+    def has_towers(self) -> bool:
+        """Whether the model holds layers of the encoders themselves."""
+        return self.model is not None and find_recipe(self.name).build is FormerLinks
+
+    @property
     def first_stage_share(self) -> float:
         """Of the time limit. The second stage needs more if it has a scorer of its own to train."""
         if not self.rerank.rerank:

@@ -1,7 +1,6 @@
 """From data to a run."""
 
 import contextlib
-import json
 import math
 import os
 from collections.abc import Collection, Mapping
@@ -13,10 +12,11 @@ from torch import nn
 
 from mmkg import processes
 from mmkg.api.data import Loadable, as_dataset, split_options
-from mmkg.api.encoding import encoded
+from mmkg.api.encoding import encoded, inherited_encoders, require_same_encoders
 from mmkg.api.fit import FINAL_SHARE, fit, fit_finally
 from mmkg.api.memory import require_room
 from mmkg.api.plan import Plan
+from mmkg.api.resuming import checkpoint_settings, restore_rounding
 from mmkg.api.run import Run
 from mmkg.api.storage import load_links, save
 from mmkg.api.warm_start import inherited_settings, without_leaks
@@ -24,12 +24,11 @@ from mmkg.console import note, speaks
 from mmkg.device import choose_device, seeded
 from mmkg.errors import InputError
 from mmkg.graph.dataset import Dataset
-from mmkg.graph.packing import pack
 from mmkg.io.inspection import short_form
 from mmkg.rerank.settings import RerankSettings
 from mmkg.store.run_folder import RunFolder
-from mmkg.store.tensors import digest_of
 from mmkg.training.checkpoints import Checkpoints
+from mmkg.training.fingerprint import Fingerprint
 
 
 def train(
@@ -60,13 +59,14 @@ def train(
     options, changes = split_options({**(set or {}), **keywords})
     place = choose_device(device)
     folder = None if out is None else RunFolder(Path(out))
-    earlier = None
+    earlier, asked = None, changes
     if start_from is not None:
         earlier = start_from if isinstance(start_from, Run) else load_links(start_from, "cpu")
         earlier.require_recipe("--from")
         if model not in (None, earlier.record["model"]):
             raise InputError(f"The earlier run's model is {earlier.record['model']}. Keep it.")
         model, changes = earlier.record["model"], inherited_settings(earlier, changes)
+        changes |= inherited_encoders(earlier, asked)
         modalities = modalities or earlier.record["modalities"]
     given = "default" if model is None else model
 
@@ -81,7 +81,11 @@ def train(
         require_room(dataset.graph, plan, place, is_writer)
         for line in short_form(dataset) if speaks() else ():
             note(line)
-        dataset = encoded(dataset, plan.modalities, plan.encoders, place)
+        if earlier:
+            require_same_encoders(earlier, dataset.graph, plan, asked, place)
+        resumed = checkpoint_settings(folder, resume)
+        dataset, changes = encoded(dataset, plan, changes, resumed, place)
+        restore_rounding(dataset, folder, resumed)
         # Planned again, as a modality is gone if none of its pictures could be read.
         plan = whole = Plan.make(dataset.graph, given, modalities, changes)
         plan = plan.within(1 - FINAL_SHARE) if final else plan
@@ -125,15 +129,10 @@ def _refuse_a_worse_run(folder: RunFolder, plan: Plan, final: bool) -> None:
         )
 
 
-def digest_of_data(data: Dataset, modalities: Collection[str]) -> str:
-    words, tensors = pack(data, modalities)
-    return digest_of(tensors, json.dumps([words["entities"]["ids"], words["relations"]["ids"]]))
-
-
 def checkpoints_for(
     folder: RunFolder, data: Dataset, plan: Plan, resume: bool, stage: str = ""
 ) -> Checkpoints:
     # A checkpoint holds the first stage only, so the second may change between resumptions.
     settings = {k: v for k, v in plan.settings().items() if k not in RerankSettings.keys()}  # noqa: SIM118
     choices = {"model": plan.name, "modalities": plan.modalities, **settings}
-    return Checkpoints(folder, digest_of_data(data, plan.modalities), choices, resume, stage)
+    return Checkpoints(folder, Fingerprint(data, plan.modalities), choices, resume, stage)

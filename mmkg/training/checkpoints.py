@@ -11,7 +11,8 @@ from torch import Tensor, nn
 from mmkg import processes
 from mmkg.errors import InputError
 from mmkg.store.run_folder import LATER_STAGES, RunFolder
-from mmkg.store.tensors import under
+from mmkg.store.tensors import prefixed, under
+from mmkg.training.fingerprint import Fingerprint
 from mmkg.training.learner import Learner, load_learned
 from mmkg.training.settings import STOPPING_KEYS
 
@@ -38,22 +39,27 @@ class Checkpoints:
     def __init__(
         self,
         folder: RunFolder,
-        data_digest: str,
+        data: Fingerprint,
         settings: Mapping[str, Any],
         resume: bool,
         stage: str = "",
     ) -> None:
         self.stage = stage
         self.folder = folder
-        self.data_digest = data_digest
+        self.data = data
         self.settings = {key: value for key, value in settings.items() if key not in STOPPING_KEYS}
         self.resume = resume
 
     def save(self, progress: Progress, learner: Learner, device: torch.device) -> None:
         tensors = learner.tensors() | {"random/cpu": torch.get_rng_state()}
+        tensors |= prefixed("projections", self.data.projections)
         if device.type == "cuda":
             tensors["random/cuda"] = torch.cuda.get_rng_state(device)
-        state = {"data": self.data_digest, "settings": self.settings, "progress": asdict(progress)}
+        state = {
+            "inputs": self.data.digest,
+            "settings": self.settings,
+            "progress": asdict(progress),
+        }
         if not (self.stage or self.resume):
             # They built on a first stage that is being replaced.
             self.folder.forget_checkpoints(LATER_STAGES)
@@ -86,15 +92,21 @@ class Checkpoints:
         )
         if stored is None:
             return None
+        state, tensors = stored
         changed = [
             f"{key} {before} (now {self.settings.get(key)})"
-            for key, before in stored[0]["settings"].items()
+            for key, before in state["settings"].items()
             if self.settings.get(key) != before
         ]
-        if stored[0]["data"] != self.data_digest:
-            raise self._refusal("other data: its facts, texts, pictures or encoders differ")
+        if "inputs" not in state:
+            if state["data"] != self.data.digest_with_features():
+                raise self._refusal("other data: its facts, texts, pictures or encoders differ")
+        elif state["inputs"] != self.data.digest:
+            raise self._refusal("other data: its facts, texts, pictures or numbers differ")
         if changed:
             raise self._refusal(", ".join(changed))
+        if "inputs" in state and not self.data.has_features_like(under("projections", tensors)):
+            raise self._refusal("other data: the features of its texts or pictures differ")
         return stored
 
     @contextmanager
