@@ -126,6 +126,18 @@ def _digest_of_folder(folder: Path) -> str:
 
 
 @contextmanager
+def hub_offline() -> Iterator[None]:
+    """Any request to the hub fails at once."""
+    from huggingface_hub import constants
+
+    before, constants.HF_HUB_OFFLINE = constants.HF_HUB_OFFLINE, True
+    try:
+        yield
+    finally:
+        constants.HF_HUB_OFFLINE = before
+
+
+@contextmanager
 def loading(name: str) -> Iterator[None]:
     """Turn whatever stops a model from loading into advice."""
     try:

@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from mmkg.encoders.source import hub_offline
 from mmkg.errors import InputError
 from mmkg.former.block import Block
 from mmkg.former.settings import FormerSettings
@@ -12,6 +13,8 @@ from mmkg.former.settings import FormerSettings
 ADAPTED = ("query", "value")
 
 
+# peft imports bitsandbytes if it is installed, which asks the hub for a kernel on some CPUs.
+@hub_offline()
 def adapt(towers: nn.Module, settings: FormerSettings) -> Any:
     """The towers, with an adapter on each layer's query and value maps and all else frozen."""
     kind = settings.adapter

@@ -1,3 +1,4 @@
+import contextlib
 import shutil
 from pathlib import Path
 
@@ -10,6 +11,8 @@ from mmkg.encoders.image import ImageEncoder
 from mmkg.encoders.languages import ENGLISH
 from mmkg.encoders.of_run import RunEncoders
 from mmkg.encoders.text import TextEncoder
+from mmkg.former import FormerSettings
+from mmkg.former.adapters import adapt
 from mmkg.former.pretrained import load_towers
 from tests import towers
 from tests.graphs import drawing
@@ -147,6 +150,17 @@ def test_cached_encoders_touch_no_network(hub, tmp_path):
         for name in ("own/vit", "hf-hub:own/clip"):
             ImageEncoder(name)([drawing()])
         load_towers("own/bert", "own/vit", 1, joint=False)
+    assert hub.requests == []
+
+
+def test_adapters_keep_their_libraries_from_the_hub(hub, tiny, monkeypatch):
+    def asking(towers, config):
+        with contextlib.suppress(OSError):
+            hf_hub_download("own/kernel", "config.json")
+        return towers
+
+    monkeypatch.setattr("peft.get_peft_model", asking)
+    adapt(load_towers(tiny["text_encoder"], None, 1, joint=False), FormerSettings())
     assert hub.requests == []
 
 
