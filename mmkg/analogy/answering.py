@@ -11,11 +11,11 @@ from mmkg.analogy.questions import ENTITY, FORMS, PICTURE, TEXT
 from mmkg.analogy.solver import Solver
 from mmkg.analogy.things import Things
 from mmkg.encoders.attach import Encoders
+from mmkg.encoders.pictures import FORMATS
 from mmkg.errors import InputError
 from mmkg.evaluation.ranks import checked
 from mmkg.inference.names import find
 from mmkg.inference.strangers import stranger
-from mmkg.io.pictures import FORMATS
 from mmkg.io.tables import PADDING
 
 Given = str | os.PathLike[str]

@@ -76,6 +76,7 @@ class AnalogyRun:
         asked = asked.sample(sample) if sample and sample < len(asked) else asked
         score = self.solver.scorer(cross_validated=split == "valid")
         found = Figures(figures(score, asked, analogies))
+        found["facts_also_in_train"] = analogies.left_out(split)
         if controls:
             found["look_up"] = figures(look_up(analogies), asked, analogies)
             found["shuffled_examples"] = figures(score, with_shuffled_examples(asked), analogies)

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from mmkg.console import a_few, counted, progress
+from mmkg.encoders.pictures import read_picture
 from mmkg.errors import InputError
 from mmkg.graph.audit import audit
 from mmkg.graph.dataset import Dataset
 from mmkg.graph.mkg import ENTITY
-from mmkg.io.pictures import read_picture
 from mmkg.store.atomic import file_digest
 
 PLACEHOLDER_OWNERS = 5

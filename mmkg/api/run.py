@@ -14,7 +14,7 @@ from torch_geometric.data import HeteroData
 from mmkg.api.notebook import Figures, run_as_html
 from mmkg.console import note
 from mmkg.device import seeded
-from mmkg.encoders.attach import Encoders, EncoderSettings
+from mmkg.encoders.of_run import RunEncoders
 from mmkg.errors import InputError
 from mmkg.evaluation.calibration import Calibration
 from mmkg.evaluation.metrics import asked_facts, evaluate, evaluate_relations, rank_facts
@@ -240,8 +240,8 @@ class Run:
         return Predictor(self.stages, {asked: self.calibration(asked) for asked in QUESTIONS})
 
     @cached_property
-    def _encoders(self) -> Encoders:
-        return Encoders(EncoderSettings().updated(self.record["settings"]), str(self.stages.device))
+    def _encoders(self) -> RunEncoders:
+        return RunEncoders(self.record["settings"], self.data.graph, str(self.stages.device))
 
     def _repr_html_(self) -> str:
         return run_as_html(self)

@@ -13,9 +13,9 @@ from mmkg import processes
 from mmkg.console import progress
 from mmkg.encoders.cache import FeatureCache, Features
 from mmkg.encoders.image import ImageEncoder
+from mmkg.encoders.pictures import read_picture
 from mmkg.encoders.text import TextEncoder
 from mmkg.errors import InputError
-from mmkg.io.pictures import read_picture
 from mmkg.store.atomic import file_digest
 
 Result = TypeVar("Result")

@@ -1,6 +1,8 @@
 """Frozen features on disk, by encoder and content."""
 
+import errno
 import hashlib
+import os
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
@@ -10,8 +12,14 @@ from torch import Tensor
 
 from mmkg.errors import InputError
 from mmkg.store.cache_home import cache_home
+from mmkg.store.write_errors import OTHER_CACHE, writing
 
 Features = dict[str, Tensor]
+_CAUSES = {
+    sqlite3.SQLITE_FULL: errno.ENOSPC,
+    sqlite3.SQLITE_READONLY: errno.EACCES,
+    sqlite3.SQLITE_CANTOPEN: errno.EACCES,
+}
 
 
 class FeatureCache:
@@ -38,15 +46,18 @@ class FeatureCache:
 
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
-        try:
+        with writing(self.path, OTHER_CACHE):
             self.path.parent.mkdir(parents=True, exist_ok=True)
-            with closing(sqlite3.connect(self.path, timeout=600)) as database, database:
-                database.execute(
-                    "CREATE TABLE IF NOT EXISTS features (key TEXT PRIMARY KEY, tensors BLOB)"
-                )
-                yield database
-        except (sqlite3.Error, OSError) as error:
-            raise InputError(
-                f"The feature cache {self.path} cannot be used: {error}. Free some space, "
-                "delete the file if it is damaged, or set MMKG_CACHE to another folder."
-            ) from error
+            try:
+                with closing(sqlite3.connect(self.path, timeout=600)) as database, database:
+                    database.execute(
+                        "CREATE TABLE IF NOT EXISTS features (key TEXT PRIMARY KEY, tensors BLOB)"
+                    )
+                    yield database
+            except sqlite3.Error as error:
+                if code := _CAUSES.get(error.sqlite_errorcode & 0xFF):
+                    raise OSError(code, os.strerror(code)) from error
+                raise InputError(
+                    f"The feature cache {self.path} cannot be used: {error}. Delete the file if it "
+                    f"is damaged, or {OTHER_CACHE}."
+                ) from error

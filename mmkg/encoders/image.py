@@ -10,8 +10,8 @@ from torch import Tensor, nn
 
 from mmkg.encoders.backends import layers_of, load_open_clip, load_pretrained, load_transformer
 from mmkg.encoders.cache import Features
+from mmkg.encoders.pictures import on_white_square
 from mmkg.encoders.source import ModelSource, loading
-from mmkg.io.pictures import on_white_square
 
 # Pictures to pooled vectors [B, D] and the middle layer's patch tokens [B, width, rows, columns].
 Network = Callable[[list[Image]], tuple[Tensor, Tensor]]

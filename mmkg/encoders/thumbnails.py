@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from mmkg.encoders.cache import FeatureCache
+from mmkg.encoders.pictures import read_picture
 from mmkg.errors import InputError
-from mmkg.io.pictures import read_picture
 from mmkg.store.atomic import file_digest
 
 SIDE = 96

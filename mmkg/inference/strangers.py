@@ -10,12 +10,12 @@ import torch
 from torch_geometric.data import Data, HeteroData
 
 from mmkg.encoders.attach import Encoders
+from mmkg.encoders.pictures import read_picture
 from mmkg.errors import InputError
 from mmkg.graph.facts import no_facts
 from mmkg.graph.mkg import ENTITY, FEATURES, PICTURE_TOKENS, build_graph
 from mmkg.graph.nodes import blank_node
 from mmkg.graph.vocabulary import Vocabulary
-from mmkg.io.pictures import read_picture
 from mmkg.io.tables import PADDING
 
 MODALITY_WORDS = {"text": "texts", "image": "pictures"}

@@ -180,3 +180,16 @@ def test_a_cache_that_transformers_filled(hub, tmp_path):
         TextEncoder("own/cls")
     hub.is_down = False
     assert TextEncoder("own/cls").modules.poolings == ("cls",)
+
+
+def test_new_entities_are_encoded_as_the_run_was(gallery, tmp_path):
+    encoder = {"text_encoder": save_tiny_bert(tmp_path), "modalities": "text"}
+    add_sentence_modules(tmp_path, {"pooling_mode": "cls"})
+    run = mmkg.train(gallery, sentence_modules=False, **encoder, **QUICK)
+    asked = {"relation": "maker", "text": "oak"}
+    assert without_new_settings(run).predict(**asked).equals(run.predict(**asked))
+    with pytest.raises(mmkg.InputError, match="cannot read 'โต๊ะ'"):
+        run.predict(relation="maker", text="โต๊ะ")
+    save_tiny_bert(tmp_path)
+    with pytest.raises(mmkg.InputError, match="not those that the encoder"):
+        without_new_settings(run).predict(**asked)

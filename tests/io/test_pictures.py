@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 import mmkg
-from mmkg.io.pictures import on_white_square, read_picture
+from mmkg.encoders.pictures import on_white_square, read_picture
 from tests.graphs import SHOP, drawing, grouped_facts, write_rows
 
 

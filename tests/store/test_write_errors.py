@@ -1,3 +1,9 @@
+import sqlite3
+
+import torch
+
+from mmkg.encoders.cache import FeatureCache
+
 """A failed write names a cure that fits its cause and its command."""
 
 import errno
@@ -85,3 +91,15 @@ def test_a_mapped_tensor_without_a_cache_names_the_variable(tmp_path, monkeypatc
 def test_a_cache_in_a_missing_home_names_the_variable(monkeypatch):
     monkeypatch.setenv("MMKG_CACHE", "~no-such-user/cache")
     assert "Set MMKG_CACHE" in message_of(cache_home)
+
+
+def test_a_full_feature_cache_asks_for_space(monkeypatch):
+    def with_little_room(*arguments, **options):
+        database = connect(*arguments, **options)
+        database.execute("PRAGMA max_page_count = 4")
+        return database
+
+    connect = sqlite3.connect
+    monkeypatch.setattr(sqlite3, "connect", with_little_room)
+    with pytest.raises(mmkg.InputError, match=r"Free some space.*MMKG_CACHE"):
+        FeatureCache("an encoder").put({"a": {"pooled": torch.zeros(100_000)}})
