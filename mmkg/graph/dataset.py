@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field, replace
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -40,8 +39,8 @@ class Dataset:
     """The facts that are known to be false, by split."""
     added: Added | None = None
     """What came from `mmkg add`."""
-    roles: list[Any] = field(default_factory=list)
-    """What reading took each column for. A run does not store it."""
+    roles: list[tuple[str, str, str, str]] = field(default_factory=list)
+    """The file, name, role and reason of each column that was read. A run does not store it."""
 
     @classmethod
     def of(

@@ -12,7 +12,7 @@ _NUMERAL_OR_IRI = re.compile(r"0*(\d+)(?:[.,]0+)?|<(\w+:.+)>")
 
 def loose(text: str) -> str:
     """One form for all letter cases, for `013`, `13` and `13.0`, and for an IRI in `<>` or not."""
-    text = canonical(text).casefold()
+    text = " ".join(canonical(text).casefold().split())
     found = text[:1] in "0123456789<" and _NUMERAL_OR_IRI.fullmatch(text)
     return found.group(1) or found.group(2) if found else text
 

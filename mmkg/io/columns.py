@@ -9,9 +9,10 @@ import pyarrow as pa
 
 from mmkg.io.tables import Table, matches
 
-TRUE = r"(?i)\+?1([.,]0+)?|true|t|yes|y|pos(itive)?|wahr|vrai"
-FALSE = r"(?i)(0|-1)([.,]0+)?|false|f|no?|neg(ative)?|falsch|faux"
+TRUE = r"(?i)\+?1([.,]0+)?|true|t|yes|y|pos(itive)?|correct|valid|wahr|ja|vrai|verdadero"
+FALSE = r"(?i)(0|-1)([.,]0+)?|false|f|no?|neg(ative)?|incorrect|invalid|falsch|nein|faux|falso"
 NEGATED = rf"{TRUE}|x|not(\|.*)?|negated"
+EMPTY = r"(?i)|[-–?]|n/?a|nan|null|none"
 WHOLE = r"-?\d+([.,]0+)?"
 NUMBER = r"[+-]?\d*[.,]?\d+([eE][+-]?\d+)?"
 DATE = r"(1\d|20)\d\d([.,]0|[-/]\d\d?([-/].+)?)?|\d\d?([-/.]\d\d?[-/.]\d\d|:\d\d).*"

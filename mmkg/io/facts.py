@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from mmkg.io.columns import FALSE, NEGATED, TRUE, Column
+from mmkg.io.columns import EMPTY, FALSE, NEGATED, NUMBER, TRUE, Column
 from mmkg.io.export import FORMULA
 from mmkg.io.literals import TAGGED, Literals
 from mmkg.io.names import FACT, id_space, plain
@@ -55,7 +55,7 @@ def read_facts(roles: Roles, source: Source, held_out: bool = False) -> FactList
         facts.words = [
             [w.removeprefix("'") if FORMULA.match(w) else w for w in own] for own in facts.words
         ]
-    if id_space(head.name) != id_space(tail.name):
+    if id_space(head.name) != id_space(tail.name) or source.has_space(id_space(head.name)):
         for at, column in ((0, head), (2, tail)):
             facts.words[at] = [id_space(column.name) + id_ for id_ in facts.words[at]]
     facts.label = label[rows]
@@ -98,12 +98,16 @@ def _labels(roles: Roles) -> tuple[np.ndarray, np.ndarray]:
     """For each row, whether it is true, and whether that is known."""
     label, is_marked = np.ones((2, len(roles.table)), bool)
     for column in roles.of("label") + roles.of("negated"):
-        is_label, words, is_empty = column.role == "label", roles.table.words, column.codes == 0
+        is_label, words = column.role == "label", roles.table.words
+        is_empty = matches(words, EMPTY)[column.codes]
         yes, no = (matches(words, p)[column.codes] for p in (TRUE if is_label else NEGATED, FALSE))
         # The qualifiers of biomedical annotations say other things beside NOT.
         if (is_odd := ~(yes | no | is_empty)).any() and plain(column.name) != "qualifier":
-            problem = f"{column.title!r} should be 1 or 0. Mend it, or give it the role ignore."
-            raise roles.table.error(is_odd.argmax(), problem)
+            line = roles.table.lines[is_odd.argmax()]
+            problem = (
+                f"in line {line}, {column.title!r} is neither true nor false, so it may be no mark"
+            )
+            raise roles.doubt(problem, column, "weight", "ignore")
         label &= ~(no if is_label else yes)
         # Where only the false facts are marked, an empty cell is a true one.
         is_marked &= ~(is_empty & is_label & yes.any())
@@ -130,11 +134,13 @@ def _take_literals(
     found = matches(table.words, TAGGED)[tail.codes]
     if (plain(relation.name), plain(tail.name)) == ("label", "node2"):
         found |= matches(table.words, _KGTK_LITERAL)[tail.codes]
+        found |= matches(table.words, NUMBER)[tail.codes] & (head.share(NUMBER) == 0)
         found |= matches(table.words, "label|description|alias")[relation.codes]
     literals = Literals(table.source, held_out)
     for row in table[found & is_fact].rows():
         tagged = re.fullmatch(TAGGED, text := row[tail.at])
         text, language = tagged.groups() if tagged else (text.strip("\"'"), "")
-        literals.add(row[head.at], row[relation.at], text.replace("\\'", "'"), language)
+        value = parse_number(row[tail.at]) or text.replace("\\'", "'")
+        literals.add(row[head.at], row[relation.at], value, language)
     literals.write_to(source)
     return found

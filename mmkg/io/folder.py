@@ -33,7 +33,7 @@ def read_fact_file(file: Path | pd.DataFrame, source: Source, split: str = "trai
     source.join_numerals()
     if roles.of("id") and split == "train":
         source.roles = [own for own in source.roles if own[2] not in ("id", "ignore")]
-        read_entities(_roles(nodes_of(roles), "entities", source, numbers=()), source)
+        read_entities(_roles(nodes_of(roles), "entities", source, new=set()), source)
 
 
 def read_folder(folder: Path, source: Source) -> None:
@@ -112,21 +112,20 @@ def read_details(folder: Path, source: Source, already_read: Collection[Path] = 
     source.warn_of("file", "not read, for lack of a name such as train, test or entities", unread)
 
 
-def _roles(
-    file: Path | Table, kind: str, source: Source, numbers: Collection[str] | None = None
-) -> Roles:
+def _roles(file: Path | Table, kind: str, source: Source, new: set[str] | None = None) -> Roles:
     """A file's first two steps."""
-    options, run = source.options, source.run
+    options, run, of_relations = source.options, source.run, kind in ("facts", "relations")
     if isinstance(file, Path):
         file = read_table(file, options, source.reader, of_facts=kind == "facts")
-    ids = source.relation_ids() if kind in ("facts", "relations") else source.entity_ids()
+    ids, numbers = source.relation_ids() if of_relations else source.entity_ids(), []
     if run is not None:
-        ids += (run.relations if kind in ("facts", "relations") else run.entities).ids
+        ids, numbers = ids + (run.relations if of_relations else run.entities).ids, run.number_names
+        new = {id_ for own in source.facts.values() for id_ in own.words[0]} - {*run.entities.ids}
     # An id of a Neo4j id space joins without the name of that space too.
     spaces = {id_space(own[1]) for own in source.roles} - {""}
     ids += [id_.removeprefix(space) for space in spaces for id_ in ids]
-    numbers = numbers if run is None else run.number_names
-    roles = assign_roles(file, kind, options, source.warnings, {*ids, *map(loose, ids)}, numbers)
+    known = {*ids, *map(loose, ids)}
+    roles = assign_roles(file, kind, options, source.warnings, known, new, numbers)
     name = Path(file.source).name
     met = {own for title in roles.asked for own in (title, f"{name}:{title}")}
     source.unmet = {title: role for title, role in source.unmet.items() if title not in met}

@@ -48,15 +48,17 @@ def frame_table(frame: pd.DataFrame, source: str = "the DataFrame") -> Table:
     """An index is a column too, unless it only numbers the rows."""
     is_named = not all(isinstance(name, int) for name in frame.columns)
     columns = [(str(name), frame.iloc[:, at]) for at, name in enumerate(frame.columns)]
+    if not frame.shape[1]:
+        raise InputError(f"{source} has no columns.")
     numbering = pd.RangeIndex(len(frame))
     for at, name in reversed(list(enumerate(frame.index.names))):
         level = frame.index.get_level_values(at)
-        is_count = level.dtype.kind in "iu" and (not is_named or level.equals(numbering))
+        is_count = level.equals(numbering) or not (is_named or frame.shape[1] < 3)
         if name not in frame.columns and (name is not None or not is_count):
             columns.insert(0, ("" if name is None else str(name), level.to_series()))
     parts = [pa.array([], pa.large_string())]
     for name, column in columns:
-        if pd.api.types.infer_dtype(column) in ("string", "integer"):
+        if column.dtype.kind in "iu" or pd.api.types.infer_dtype(column) == "string":
             texts = pa.chunked_array(pa.array(column)).cast(pa.large_string()).fill_null("").chunks
         else:
             texts = [pa.array(map(_as_text, column), pa.large_string())]

@@ -27,6 +27,7 @@ def split_header(
     `asked` are the columns that the user gave roles to, and `known` the ids met before.
     """
     is_comment = matches(table.words, "# .*|```.*")[table.codes[:, 0]] & ~table.codes[:, 2:].any(1)
+    is_comment |= matches(table.words, "|:?-{3,}:?")[table.codes].all(1)
     skipped, table = table.lines[is_comment].tolist(), table[~is_comment]
     if not len(table):
         return [], table
@@ -34,7 +35,10 @@ def split_header(
     is_wide = np.count_nonzero(table.codes[:1000], axis=1) > 1
     is_titled = is_wide.mean() >= 0.5 and not table.has_header
     first = int(is_wide.argmax()) if is_titled and loose(table.row(0)[0]) not in known else 0
-    first += _is_numbering(table, first)
+    if _is_numbering(table, first):
+        # With no name above it, the first column is the index of a DataFrame.
+        table.codes[:, 0] *= bool(table.codes[first, 0]) or not of_facts
+        first += 1
     asked, at = {plain(name) for name in asked}, None
     if table.has_header and not first:
         at = None if of_facts and _is_fact(table, 0) else 0
@@ -78,43 +82,59 @@ def _is_numbering(table: Table, at: int) -> bool:
 
 
 def _is_fact(table: Table, at: int) -> bool:
-    """`source, type, target` is a fact where other facts have that relation and such an entity.
-    So is the header of a DataFrame that was read from a file without one."""
-    cells = table.row(at)
-    if {"head", "tail"} <= roles_named(cells):
-        is_related = fit("relation", cells[1]) and _recurs(table, at, slice(1, 2)).any()
-        return bool(is_related and _recurs(table, at).sum() > 1)
-    is_related = _recurs(table, at, slice(1, 2) if len(cells) > 2 else slice(2)).any()
-    return bool(is_related and not roles_named(cells))
+    """Whether a row that could be a header goes on below as facts do: `source, type, target` in a
+    graph with that relation and such an entity, or `e1, likes, e2` above `e3, likes, e4`."""
+    cells, below = table.row(at), table[at + 1 : at + 100]
+    ends = [n for n, cell in enumerate(cells) if fit("head", cell) or fit("tail", cell)]
+    forms = (re.sub(r"\d+", r"\\d+", re.escape(cells[n])) for n in ends)
+    if any(
+        f != re.escape(cells[n]) and Column(below, n, "").share(f) > 0.5
+        for n, f in zip(ends, forms, strict=True)
+    ):
+        return True
+    if len(cells) < 3 or 1 in ends:
+        return not ends and bool(_recurs(table, at).any())
+    is_related = _recurs(table, at, slice(1, 2)).any()
+    if ends and fit("relation", cells[1]):
+        return bool(is_related and _recurs(table, at)[ends].any())
+    return bool(is_related or (len(ends) > 1 and _recurs(table, at)[ends].all()))
 
 
-def _heads_numbers(table: Table, at: int) -> bool:
-    """Whether the row has a word above a column of numbers, as only a header does."""
+def _above_numbers(table: Table, at: int) -> list[str]:
+    """The row's words that stand above a column of numbers, as in a header."""
     columns = (Column(table[at + 1 : at + 101], *cell) for cell in enumerate(table.row(at)))
-    return any(re.search(r"[^\W\d]{2}", c.name) and c.share(NUMBER) == 1 for c in columns)
+    return [c.name for c in columns if re.search(r"[^\W\d]{2}", c.name) and c.share(NUMBER) == 1]
 
 
 def _header_of_facts(
     table: Table, first: int, asked: set[str], known: Collection[str], notes: list[str]
 ) -> int | None:
-    """The first row that names the ends, or has names and shares nothing with the rest."""
-    alone, width = [], min(3, len(table.row(len(table) // 2)))
+    """The first row that names the ends, or that has names and shares nothing with others."""
+    alone, width = list[int](), min(3, len(table.row(len(table) // 2)))
     for at in range(first, len(table))[:TITLE_ROWS]:
         cells = table.row(at)
         named, wanted = roles_named(cells), [c for c in cells if plain(c) in asked and c > "9"]
         if len(wanted) > 1 or ({"head", "tail"} <= named and not _is_fact(table, at)):
             return at
-        if sum(map(bool, cells)) < width:
+        has_index = not cells[0] and Column(table[at + 1 :], 0, "").share(WHOLE) == 1
+        if sum(map(bool, cells)) < width and not has_index:
             continue
         if _recurs(table, at).any() or at + 1 == len(table) or loose(cells[1 % width]) in known:
             break
-        is_named = len(named) > 1 or any(len(c) > 1 and fit("relation", c) > 2 for c in cells)
-        if wanted or is_named or (at == first and _heads_numbers(table, at)):
+        numbers = _above_numbers(table, at)
+        is_named = len(named) > 1 or any(fit("relation", c) > 4 and c[1:] for c in cells)
+        is_named |= "relation" in named and plain(cells[-1]) == "value"
+        is_named |= len(numbers) > 1 or any(
+            fit("weight", own) or fit("note", own) for own in numbers
+        )
+        if wanted or has_index or (is_named and not alone):
             return at
         alone.append(at)
     if first in alone and not any(map(str.isdecimal, asked)):
-        is_odd = len(table) > 5 and (np.bincount(table.codes[first:, 1 % width]) == 1).sum() == 1
-        if (is_odd or width < 3) and not known:
+        is_odd = len(table) > (5 if re.search(r"\d", "".join(table.row(first))) else 3)
+        is_odd &= (np.bincount(table.codes[first:, 1 % width]) == 1).sum() == 1
+        is_odd |= bool(roles_named([cell for cell in table.row(first) if cell[2:]]))
+        if (is_odd or width < 3 or _above_numbers(table, first)) and not known:
             raise table.error(first, f"this may be a header or a fact. {_CURE}")
         notes.append(str(table.error(first, f"read as a fact, but unlike the others. {_CURE}")))
     return None
@@ -133,11 +153,12 @@ def _header_of_items(
         named += sum(plain(cell) in asked and cell > "9" for cell in cells)
         if named < 2 and any(loose(cell) in known for cell in cells):
             break
-        if named or _heads_numbers(table, at):
+        if named or _above_numbers(table, at):
             merits[at] = named, sum(map(bool, cells))
     if not merits and at == first + 1 and len(cells) > 1 and not any(map(str.isdecimal, asked)):
         below = list(table[at : at + 100].rows())
-        if len(below) > 4 and all(any(loose(cell) in known for cell in row) for row in below):
+        are_known = len(below) > 4 and all(any(cell in known for cell in row) for row in below)
+        if are_known and not re.search(r"\d", table.row(first)[0]):
             raise table.error(first, f"this may be a header, or an id that no fact has. {_CURE}")
     return max(merits, key=merits.__getitem__, default=None)
 
@@ -160,7 +181,7 @@ def _totals(table: Table, known: Collection[str]) -> np.ndarray:
     for at in {*np.flatnonzero(found), *range(len(table))[-1:]}:
         word, *rest = filter(None, table.row(at))
         is_label = loose(word) not in known and not re.search(r"\d", word)
-        has_numbers = bool(rest) and all(re.match(r"\W*\d", cell) for cell in rest)
+        has_numbers = bool(rest) and all(re.match(r"\W*(\d|$)", cell) for cell in rest)
         found[at] = is_label and has_numbers and (found[at] or (bool(known) and _is_sum(table)))
     return found
 
@@ -176,7 +197,8 @@ def _refuse_wide_rows(table: Table, named: int, header_length: int) -> None:
     usual = max(header_length, int(np.median(table.lengths)), 3 * (not named))
     width = min(named or usual, table.codes.shape[1])
     is_wide = table.codes[:, width:].any(1)
-    is_wide |= (table.lengths > usual) & (bool(named) and not table.codes[:, width - 1].all())
+    last = table.codes[:, width - 1] > 0
+    is_wide |= (table.lengths > usual) & last & (bool(named) and not last.all())
     if is_wide.any():
         at, other = is_wide.argmax(), "header" if named else "others"
         problem = f"the row has {table.lengths[at]} cells, and is wider than the {other} ({width})."

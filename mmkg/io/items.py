@@ -73,7 +73,7 @@ def _ids(roles: Roles, source: Source, known: Collection[str]) -> list[str]:
         return []
     name, [column] = Path(roles.table.source).name, roles.of("id")
     ids, space = column.cells(), id_space(column.name)
-    if space and any(id_.startswith(space) for id_ in known):
+    if source.has_space(space):
         ids = [id_ and space + id_ for id_ in ids]
     lines = roles.table.lines[column.codes == 0].tolist()
     source.warn_of("row", f"of {name} left out for lack of an id, at line", lines)
@@ -94,6 +94,7 @@ def _read_texts(roles: Roles, ids: list[str], details: DetailsById) -> None:
     for field, columns in (("name", names), ("description", roles.of("text"))):
         for at, cells in enumerate(zip(*(column.cells() for column in columns), strict=True)):
             texts = [re.sub(f"^{TAGGED}$", r"\1", c) if "@" in c else c for c in cells if c]
+            texts = [text for text in texts if field == "name" or not is_missing(text)]
             text = " ".join(texts[:1] if field == "name" else map(_without_markup, texts))
             text, earlier = " ".join(text.split()), getattr(details[ids[at]], field)
             if ids[at] and text and earlier and text != earlier:

@@ -7,37 +7,43 @@ from functools import lru_cache
 FACT = ("head", "relation", "tail")
 _ID = r"( ?(id|entity|node|uri|iri|curie|index))?"
 _RELATION = r"( ?(id|type|uri|iri))?"
-_ITEM = r"((entity|relation|node|item|product|object|display) )?"
+_ITEM = r"((entity|relation|node|item|product|object|display|full) )?"
 # For each role, the better names come first. Those of head and tail are pairs.
 NAMES = {
     "head": (
-        rf"(head|subject|subj){_ID}|(entity|node) ?[1a]( id)?|e1|h|s",
+        rf"(head|subj|subje[ck]t|sujeto?|头实体){_ID}|(entity|node) ?[1a]( id)?|e1|h|s|x index",
         rf"(source|src){_ID}",
         rf"(from|start){_ID}",
         r"(head|subject|source|from|start) (name|label)",
     ),
     "tail": (
-        rf"(tail|object|obj){_ID}|(entity|node) ?[2b]( id)?|e2|t|o",
+        rf"(tail|obj|obje[ck]t|objeto?|尾实体){_ID}|(entity|node) ?[2b]( id)?|e2|t|o|y index",
         rf"(target|dst|dest|destination){_ID}",
         rf"(to|end){_ID}",
         r"(tail|object|target|to|end) (name|label)",
     ),
     "relation": (
-        rf"(predicate|pred){_RELATION}|p",
-        rf"(relation|relationship|rel){_RELATION}|(edge|link) ?type|r",
-        rf"(property|metaedge|interaction|verb){_RELATION}|edge|link",
+        rf"(predicate|pred|prädikat|prédicat|predicado){_RELATION}|p",
+        rf"(relation|relationship|rel){_RELATION}|(edge|link) ?type|r|关系",
+        rf"(property|attribute|metaedge|interaction|verb){_RELATION}|edge|link",
         r"(relation|relationship|predicate|property|rel|edge|link) (name|label)",
         r"type|kind",
         r"label",
     ),
     "label": (r"((is|ground) ?)?(label|truth|true|valid|correct|positive|fact|gold|exists)|y",),
-    "negated": (r"(is ?)?(negated|negative|negation|false|wrong|incorrect)|not|qualifier",),
+    "negated": (
+        r"(is ?)?(negated|negative|negation|false|wrong|incorrect)|not|qualifier|.+ modifier",
+    ),
     "weight": (
         r"(edge )?weight",
         r"confidence( score)?|conf|probability|prob|certainty",
         r"(.+ )?score|strength|rating|count",
     ),
-    "id": (rf"{_ITEM}id|identifier|key|uri|iri", r"entity|relation|node|item|sku|code|handle"),
+    "id": (
+        rf"{_ITEM}id|identifier|key|uri|iri",
+        r"entity|relation|node|item|sku|code|handle",
+        r"(.+ )?(id|idx|no|nr)",
+    ),
     "name": (
         rf"{_ITEM}name|nom|nombre|nome|naam|bezeichnung|название|名前|名称",
         r"(pref )?label",
@@ -49,9 +55,12 @@ NAMES = {
     ),
     "picture": (r"(image|picture|photo|img)s?( ?(path|file|filename|file name|url|src|\d+))?",),
     # These are no roles. They say why a column has none.
+    "index": (r"id|suid|index|idx|key|row|level 0|unnamed \d+|",),
+    "kind": (r"(head|tail|subject|object|source|target|src|dst|start|end) (type|kind|class)",),
     "code": (
-        r"(.+ )?(ids?|no|nr|number|code|key|index|idx|position|sku|zip|zipcode|postcode|plz|phone"
-        r"|tel|fax)|(.+ )?(ean|upc|gtin|isbn|issn|barcode) ?\d*|row|level 0|unnamed \d+|",
+        r"(.+ )?(ids?|no|nr|key|idx|position|sku|postcode|plz|phone|tel|fax)|(product|item|user)id"
+        r"|(.+ )?(ean|upc|gtin|isbn|issn|barcode|zip|zipcode|postal)( ?\d*| code)|post code",
+        r"(.+ )?(number|code|index)",
     ),
     "note": (
         r"(.+ )?(source|provenance|note|comment|reference|evidence|reason|date|time|year|timestamp"
@@ -60,7 +69,9 @@ NAMES = {
     ),
 }
 NEO4J = re.compile(r"(.*):(ID|START_ID|END_ID|TYPE|LABEL|IGNORE)(?:\((.+)\))?(?:\{.*\})?")
-_NEO4J_TYPE = re.compile(r"^properties\.|:(int|long|float|double|boolean|string|date)(\[\])?$")
+_NEO4J_TYPE = re.compile(
+    r"^properties\.|:(int|long|float|double|boolean|string|date|token)(\[\])?$"
+)
 
 
 def bare(name: str) -> str:

@@ -9,6 +9,7 @@ OWL = "http://www.w3.org/2002/07/owl#"
 RDF = "http://www.w3.org/1999/02/22-rdf-syntax-ns#"
 RDFS = "http://www.w3.org/2000/01/rdf-schema#"
 SUBCLASS = f"{RDFS}subClassOf"
+_TYPES = (RDF, RDFS, "http://www.w3.org/2001/XMLSchema#")
 _FILLERS = ("someValuesFrom", "hasValue", "allValuesFrom", "onClass")
 _NEGATION = ("sourceIndividual", "assertionProperty", "targetIndividual")
 
@@ -49,7 +50,7 @@ class Ontology:
     def _links(self, subject: str, relation: str, node: Any, seen: set[str]) -> Iterator[Fact]:
         """What follows for every member of a class expression. A union says nothing of each."""
         if node not in self.syntax:
-            yield from [(subject, relation, node)] if node not in (None, f"{RDF}nil") else []
+            yield from [(subject, relation, node)] if node and not node.startswith(_TYPES) else []
         elif node not in seen and len(seen) < 200:
             about = self.syntax[node]
             seen.add(node)

@@ -5,10 +5,12 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
+
 from mmkg.console import a_few
 from mmkg.errors import InputError
 from mmkg.graph.spellings import loose
-from mmkg.io.columns import DATE, FALSE, NEGATED, NUMBER, TRUE, WHOLE, Column
+from mmkg.io.columns import DATE, EMPTY, FALSE, NEGATED, NUMBER, TRUE, WHOLE, Column
 from mmkg.io.header import split_header
 from mmkg.io.names import FACT, fit, plain
 from mmkg.io.numbers import is_numeric
@@ -16,7 +18,7 @@ from mmkg.io.options import ROLES, ReadOptions
 from mmkg.io.tables import Table
 
 BY_NAME, BY_PLACE, ASKED, MARKS = "by name", "by place", "as asked", "true or false"
-HEAD, FROM_TO = fit("head", "head"), fit("head", "from")
+HEAD, FROM = fit("head", "head"), fit("head", "from")
 TRUTH = f"{TRUE}|{FALSE}"
 
 
@@ -57,7 +59,10 @@ class Roles:
             choices[0].take(role, reason)
 
     def doubt(self, readings: str, column: Column, *roles: str) -> InputError:
-        cures = " or ".join(f"--role '{column.title}={role}'" for role in roles)
+        # Another table may have a column of that name, which is not to be ignored.
+        file = f"{Path(self.table.source).name}:"
+        titles = {role: file * (role == "ignore") + column.title for role in roles}
+        cures = " or ".join(f"--role '{title}={role}'" for role, title in titles.items())
         return InputError(f"{self.table.source}: {readings}. Say which, as in {cures}.")
 
 
@@ -67,14 +72,16 @@ def assign_roles(
     options: ReadOptions,
     warnings: list[str],
     known: Collection[str] = (),
-    numbers: Collection[str] | None = None,
+    new: Collection[str] | None = None,
+    numbers: Collection[str] = (),
 ) -> Roles:
     """Give each column a role and a reason, or refuse and name the readings.
 
     Args:
         kind: What a row is of: "facts", "entities", "relations" or "vectors".
-        known: The `loose` ids that the table should join with.
-        numbers: For a table that adds to a run, and so may join with nothing: its numeric columns.
+        known: The ids that the table should join with, each also in its `loose` form.
+        new: For a table that need not join, such as one that adds to a run: the new heads of facts.
+        numbers: The numeric columns of that run.
     """
     asked = options.roles_for(Path(table.source).name, kind)
     names, body = split_header(table, kind == "facts", asked, known, warnings)
@@ -93,8 +100,8 @@ def assign_roles(
         _name_the_fact(roles)
         _place_the_rest(roles, known)
     elif len(body):
-        _find_id(roles, known, kind, may_be_new=numbers is not None)
-        _describe(roles, kind, {plain(name) for name in numbers or ()})
+        _find_id(roles, known, kind, new)
+        _describe(roles, kind, {plain(name) for name in numbers})
     roles.give("ignore", "empty", lambda c: not len(c.values))
     roles.give("ignore", "no role fits", bool)
     return roles
@@ -106,67 +113,73 @@ def _titles(columns: Sequence[Column]) -> str:
 
 def _mark_and_weigh(roles: Roles) -> None:
     """The columns that say something about a fact."""
-    gephi, apoc = r"(?i)(un)?directed|mixed", "node|relationship"
-    roles.give("direction", "Gephi's", lambda c: fit("relation", c.name) and c.share(gephi) == 1)
-    roles.give("ignore", "APOC's kind of row", lambda c: c.name == "type" and c.share(apoc) == 1)
+    for column in roles.free(lambda c: c.name.lower() == "type" and len(c.values)):
+        is_rival = len(roles.free(lambda c: fit("relation", c.name) and len(c.values))) > 1
+        if column.share("(?i)(un)?directed|mixed") > 0.5 and (is_rival or column.share("(?i)un.*")):
+            column.take("direction", "as in Gephi")
+        elif column.share("node|relationship") == 1 and is_rival:
+            column.take("ignore", "the kind of row, as in APOC")
     filled = [column for column in roles.columns if len(column.values)]
-    is_wide = len(filled) > 3
     # KGTK's `label`, between the two ends, is the relation whatever it holds.
-    labels = roles.free(lambda c: fit("label", c.name) and (c.at != 1 or is_wide))
-    roles.give("label", MARKS, lambda c: c in labels and c.share(TRUTH) > 0.5)
+    labels = roles.free(lambda c: fit("label", c.name) and (c.at != 1 or len(filled) > 3))
+    roles.give("label", MARKS, lambda c: c in labels and c.share(f"{TRUTH}|{EMPTY}") > 0.5)
     roles.give("negated", BY_NAME, lambda c: fit("negated", c.name) and c.share(NEGATED))
     roles.settle("weight", BY_NAME, roles.best("weight", lambda c: c.share(NUMBER) > 0.5)[:1])
-    if is_wide and not roles.has_names:
-        first, last = filled[0], filled[-1]
-        is_index = first.share(WHOLE) == first.uniqueness == 1 and last.share(NUMBER) < 1
-        roles.give("ignore", "an index", lambda c: c is first and (is_index or c.is_running))
-        if len(filled) - len(roles.of("ignore")) > 3:
-            roles.give("label", MARKS, lambda c: c is last and c.share(TRUTH) == 1)
-            roles.give("weight", "fractions", lambda c: c is last and c.is_fractional)
+    if len(filled) > 3 and not roles.has_names:
+        roles.give("label", MARKS, lambda c: c is filled[-1] and c.share(TRUTH) == 1)
+        roles.give("weight", "fractions", lambda c: c is filled[-1] and c.is_fractional)
+        if len(roles.free(filled.__contains__)) > 3 and filled[1].uniqueness > filled[2].uniqueness:
+            roles.give("ignore", "a running number", lambda c: c is filled[0] and c.is_running)
 
 
 def _may_hold_ids(column: Column) -> bool:
-    is_key = plain(column.name) in ("", "id", "index", "key", "row", "unnamed 0")
+    is_key = fit("index", column.name) and (column.uniqueness == 1 or column.share(WHOLE) == 1)
     is_measure = column.share(DATE) > 0.5 or column.is_fractional
     return bool(len(column.values)) and not (is_key or is_measure or fit("note", column.name))
 
 
 def _name_the_fact(roles: Roles) -> None:
-    """Head, relation and tail by their names, where the content does not speak against it."""
+    """Head, relation and tail by their names. A pair of ends outranks a better one alone."""
     roles.settle("relation", BY_NAME, roles.best("relation", lambda c: len(c.values)))
-    spans = roles.free(lambda c: FROM_TO in (fit("head", c.name), fit("tail", c.name)))
-    if spans and len(roles.free(_may_hold_ids)) > 1:
-        roles.give("ignore", "dates", lambda c: c in spans and c.share(DATE) > 0.5)
-    # Names that come as a pair outrank a better one alone.
     fits = [{fit(end, c.name) for c in roles.free()} for end in ("head", "tail")]
     paired = max(fits[0] & fits[1], default=0)
     for end in ("head", "tail"):
         named = roles.best(end, lambda c: not paired or fit(end, c.name) == paired)
         roles.settle(end, BY_NAME, named)
-    # `source` may be where a fact comes from, and `from` something about it.
+    if roles.of("tail"):
+        roles.settle("weight", BY_NAME, roles.free(lambda c: c.name == "value" and c.share(NUMBER)))
     for head in (c for c in roles.of("head") if c.reason == BY_NAME and fit("head", c.name) < HEAD):
-        at = min((column.at for column in roles.of("relation")), default=head.at)
-        rival = roles.free(lambda c: c.at == at - 1 and (_may_hold_ids(c) or fit("head", c.name)))
-        if not roles.of("tail") and len(roles.free(_may_hold_ids)) > 1:
-            head.take("ignore", "where a fact comes from")
-        elif rival and len(head.values) == 1 < len(rival[0].values) and head.at != at + 1:
-            head.take("ignore", "one value")
-            rival[0].take("head", BY_PLACE)
-        elif rival and roles.of("relation") and head.at != at + 1:
-            joins = any(map(head.overlap, roles.of("tail")))
-            if head.at > at or (len(head.values) < len(rival[0].values) and not joins):
-                raise roles.doubt(f"the head may be {_titles([*rival, head])}", rival[0], "head")
+        _question(roles, head, roles.free(lambda c: _may_hold_ids(c) or fit("head", c.name)))
+
+
+def _question(roles: Roles, head: Column, rivals: list[Column]) -> None:
+    """`source` may be where a fact comes from, and `from` and `to` may say something about it."""
+    [tail], [relation] = roles.of("tail") or [head], roles.of("relation") or [head]
+    before, is_span = [c for c in rivals if c.at < tail.at], fit("head", head.name) == FROM
+    is_dated = is_span and head.share(DATE) > 0.5
+    if len(rivals) > 1 and (tail is head or (is_dated and before == rivals)):
+        for column in (head, tail):
+            column.take("ignore", "dates" if is_dated else "not paired with a tail")
+        return
+    is_flanked = bool(rivals) and rivals[0].at < relation.at < rivals[-1].at < head.at
+    if (is_dated and len(rivals) > 1) or (is_span and is_flanked):
+        raise roles.doubt(f"the head may be {_titles([rivals[0], head])}", rivals[0], "head")
+    between = [c for c in before if c.at > head.at and len(c.values) > len(head.values)]
+    rivals = before if head.at > tail.at else between if roles.of("relation") else []
+    if rivals and not head.overlap(tail):
+        if len(rivals) > 1 or not len(head.values) == 1 < len(rivals[0].values):
+            raise roles.doubt(f"the head may be {_titles([*rivals, head])}", rivals[0], "head")
+        head.take("ignore", "one value")
+        rivals[0].take("head", BY_PLACE)
 
 
 def _place_the_rest(roles: Roles, known: Collection[str]) -> None:
     """What no name settles goes by order, if there is just one column for each role."""
     lacking = [role for role in FACT if not roles.of(role)]
     left = roles.free(lambda c: len(c.values) and (c.name or not roles.has_names))
-    for column in left if roles.has_names and len(left) > len(lacking) else ():
-        if column.share(TRUE) and column.share(FALSE) and column.share(TRUTH) == 1:
-            readings = f"{column.name!r} may say which facts are true, or something else"
-            if not fit("note", column.name):
-                raise roles.doubt(readings, column, "label", "negated", "ignore")
+    for column in filter(_may_be_marks, left) if len(left) > len(lacking) else ():
+        readings = f"{column.name!r} may say which facts are true, or something else"
+        raise roles.doubt(readings, column, "label", "negated", "weight", "ignore")
     if roles.has_names and (lacking == ["relation"] or len(left) > len(lacking) < len(FACT)):
         left = list(filter(_may_hold_ids, left))
     if lacking == ["relation"] and left:
@@ -180,43 +193,69 @@ def _place_the_rest(roles: Roles, known: Collection[str]) -> None:
         shown = a_few([repr(c.name or c.cells()[0][:40]) for c in roles.columns[:99]], 12)
         raise InputError(
             f"{roles.table.source} has the columns {shown}. Say which is the {lacking[0]}, by name "
-            f"or number: --role 1={lacking[0]}, or --columns for head, relation and tail at once."
+            f"or number: --role COLUMN={lacking[0]}, or --columns for head, relation and tail."
         )
     for role, column in zip(lacking, left, strict=False):
         column.take(role, BY_PLACE)
     [head], [tail] = roles.of("head"), roles.of("tail")
-    if len(lacking) == 3 and not any(loose(id_) in known for id_ in left[1].values[:99].tolist()):
-        is_varied = len(left[1].values) > max(20, 3 * min(len(head.values), len(tail.values)))
-        if is_varied or left[1].overlap(head) > max(0.3, 3 * tail.overlap(head)):
-            readings = f"{_titles(left[1:2])} may not be the relation, but the tail"
-            raise roles.doubt(readings, left[1], "relation", "tail")
-    are_numbers = head.name and head in left and head.share(WHOLE) == tail.share(WHOLE) == 1
-    if are_numbers and head.overlap(tail):
-        readings = f"{head.name!r} and {tail.name!r} may number the same entities, or two kinds"
-        raise roles.doubt(f"{readings}: then head them :START_ID(a) and :END_ID(b)", head, "head")
+    is_open = len(lacking) == 3 and not any(id_ in known for id_ in left[1].values[:99].tolist())
+    if is_open and _may_be_the_tail(*left):
+        readings = f"{_titles(left[1:2])} may not be the relation, but the tail"
+        raise roles.doubt(readings, left[1], "relation", "tail")
+    if head.name and head.share(WHOLE) == tail.share(WHOLE) == 1 and head.overlap(tail):
+        kinds = roles.free(lambda c: fit("kind", c.name))
+        is_typed = len(kinds) == 2 and _has_two_kinds([head, tail], kinds)
+        if is_typed or head in left:
+            readings = f"{head.name!r} and {tail.name!r} may number the same entities, or several"
+            cure = (kinds[0], "ignore") if is_typed else (head, "head")
+            raise roles.doubt(f"{readings} kinds. If several, write the kind into each id", *cure)
     # APOC and SIF put nodes in the table of edges.
     if (is_node := (head.codes == 0) & (tail.codes == 0)).any():
         roles.settle("id", "rows of nodes", roles.best("id", lambda c: c.codes[is_node].all())[:1])
 
 
-def _find_id(roles: Roles, known: Collection[str], kind: str, may_be_new: bool) -> None:
+def _may_be_marks(column: Column) -> bool:
+    is_binary = column.share(TRUE) and column.share(FALSE) and column.share(TRUTH) == 1
+    is_graded = fit("label", column.name) and (column.share(TRUTH) or len(column.values) == 2)
+    return bool(column.name and (is_binary or is_graded)) and not fit("note", column.name)
+
+
+def _may_be_the_tail(head: Column, middle: Column, last: Column) -> bool:
+    """Whether the second of three columns holds entities, or the third only measures them."""
+    count, is_numbered = len(middle.values), head.share(NUMBER) == 1
+    joins = middle.overlap(head) > max(0.3, 3 * last.overlap(head)) and count > 5 * is_numbered
+    measures = count > 1 and (last.share(f"{NUMBER}|{DATE}|{{.*}}") == 1 > is_numbered)
+    is_varied = count > max(20, 3 * min(len(head.values), len(last.values)))
+    return bool(joins or measures or is_varied or (last.name and fit("note", last.name)))
+
+
+def _has_two_kinds(ends: list[Column], kinds: list[Column]) -> bool:
+    pairs = np.hstack([[end.codes, kind.codes] for end, kind in zip(ends, kinds, strict=True)])
+    return np.unique(pairs, axis=1).shape[1] > len(np.unique(pairs[0]))
+
+
+def _find_id(roles: Roles, known: Collection[str], kind: str, new: Collection[str] | None) -> None:
     """The column that joins best with the facts, and is a key."""
-    named, merits = roles.free(lambda c: fit("id", c.name) and len(c.values)), {}
-    for column in (may_be_new and named) or roles.free(lambda c: c.at < 2 or kind != "vectors"):
-        ids = column.values.tolist()
-        merits[column] = column.uniqueness * sum(own in known for own in (*ids, *map(loose, ids)))
-    most = max(merits.values(), default=0)
-    if not (most or roles.of("id") or (may_be_new and named)):
-        problem = "no column holds any id that the facts use. Write the ids alike in both files,"
-        raise roles.table.error(0, f"{problem} or name their column with --role COLUMN=id.")
-    near = [c for c in merits if merits[c] >= (0.5 if c in named else 0.8) * most]
+    choices = roles.free(lambda c: len(c.values) and (c.at < 2 or kind != "vectors"))
+    named, merits = [column for column in choices if fit("id", column.name)], {}
+    for column in choices:
+        ids, joins = column.values.tolist(), known if new is None else new
+        merits[column] = column.uniqueness * sum(own in joins for own in (*ids, *map(loose, ids)))
+        merits[column] *= not (new is not None and named and fit("name", column.name))
+    if not (most := max(merits.values(), default=0)) and not roles.of("id"):
+        if new is None or not choices:
+            problem = "no column holds any id that the facts use. Write the ids alike in both"
+            raise roles.table.error(0, f"{problem} files, or name their column: --role COLUMN=id.")
+        roles.settle("id", BY_NAME, [c for c in named if fit("id", c.name) > 1] or choices[:1])
+    near = [c for c in choices if merits[c] >= (0.5 if c in named else 0.8) * most]
+    best = max((fit("id", c.name) for c in near if merits[c] >= 0.8 * most), default=0)
     for is_better in (
-        lambda c: not fit("name", c.name) and (c in named or not c.is_running),
-        lambda c: c in named and merits[c] >= 0.8 * most,
+        lambda c: c in named or not (fit("name", c.name) or (fit("index", c.name) and c.name)),
+        lambda c: fit("id", c.name) == best > 0 and merits[c] >= 0.8 * most,
     ):
         near = list(filter(is_better, near)) or near
     is_same = not roles.has_names or all((c.codes == near[0].codes).all() for c in near)
-    roles.settle("id", "joins with the facts" if most else BY_NAME, near[:1] if is_same else near)
+    roles.settle("id", "joins with the facts", near[:1] if is_same else near)
 
 
 def _describe(roles: Roles, kind: str, numbers: Collection[str]) -> None:
@@ -231,7 +270,7 @@ def _describe(roles: Roles, kind: str, numbers: Collection[str]) -> None:
     roles.give("ignore", "empty", lambda c: c.name and not len(c.values))
     roles.give("ignore", "a running number", lambda c: c.is_running)
     # In SPARQL's `town, townLabel` and in `book_id, book_title`, the id's name leads the others.
-    stem = plain(key.name).removesuffix(" id") + " "
+    stem = plain(key.name).rsplit(" ", 1)[0] + " "
 
     def fits(role: str, column: Column) -> int:
         return fit(role, plain(column.name).removeprefix(stem))
@@ -244,7 +283,8 @@ def _describe(roles: Roles, kind: str, numbers: Collection[str]) -> None:
         lambda c: c in words and is_alike and len(c.values) == 1 > 2 * c.uniqueness,
     )
     for column in roles.free(lambda c: plain(c.name) == "label"):
-        if column.uniqueness <= key.uniqueness / 2 or column.share(WHOLE) == 1:
+        has_rival = any(len(c.values) > len(column.values) for c in words if fits("name", c))
+        if has_rival or column.uniqueness <= key.uniqueness / 3 or column.share(WHOLE) == 1:
             column.take("ignore", "classes, not names")
     if not roles.has_names:
         roles.give("ignore", "numbers without a name", lambda c: c.share(NUMBER) > 0.9)
@@ -262,8 +302,10 @@ def _describe(roles: Roles, kind: str, numbers: Collection[str]) -> None:
 
 
 def _is_code(column: Column) -> bool:
-    """By its name, by leading zeros, or by many digits in every cell, as of barcodes."""
-    digits = {len(cell) for cell in column.values.tolist()}
-    is_long = len(digits) == 1 and min(digits) >= (8 if len(column.values) > 4 else 12)
-    is_code = column.share(r"0\d.*") or (is_long and column.share(r"\d+") == 1)
-    return bool(is_code or fit("code", column.name))
+    """By leading zeros; or whole numbers, by their name or by many digits, as of barcodes."""
+    digits = {len(cell.partition(".")[0]) for cell in column.values.tolist()}
+    is_long = len(digits) == 1 and min(digits) >= (8 if len(column.values) > 20 else 12)
+    # An `index` or a `number` may measure something, and then varies as measures do.
+    named = fit("code", column.name) + (len(digits) == 1 or column.uniqueness == 1)
+    is_code = named > 1 or (is_long and not fit("note", column.name)) or fit("index", column.name)
+    return bool(column.share(r"0\d.*") or (is_code and not column.is_fractional))

@@ -110,6 +110,15 @@ class Source:
     def _words(self, *columns: int) -> set[str]:
         return set[str]().union(*(own.words[at] for own in self.facts.values() for at in columns))
 
+    def has_space(self, space: str) -> bool:
+        """Whether the ids so far are led by the name of this id space."""
+        ids = (
+            self._words(0, 2).union([] if self.run is None else self.run.entities.ids)
+            if space
+            else ()
+        )
+        return any(id_.startswith(space) for id_ in ids)
+
     def rename(self, meant: Mapping[str, str], *columns: int) -> None:
         """Give ids in these columns of the facts their right spelling."""
         for words in (own.words[at] for own in self.facts.values() for at in columns if meant):
@@ -120,12 +129,11 @@ class Source:
         and have no other such pair are taken to tell `7.0` from it too."""
         ids = self._words(0, 2)
         floats = filter(None, map(re.compile(r"(-?\d+)[.,]0+").fullmatch, ids))
-        meant = {found[0]: found[1] for found in floats if found[1] in ids}
-        if len(meant) > 1 or not any(
-            "0" * n + own in ids for own in meant.values() for n in range(1, 9)
-        ):
+        meant = {found[0]: found[1] for found in floats}
+        twins = [number for number in meant.values() if number in ids]
+        if len(twins) > 1 or (twins and all("0" * n + twins[0] not in ids for n in range(1, 9))):
             self.rename(meant, 0, 2)
-            self.warn_of("id", "taken for a whole number among the others", sorted(meant))
+            self.warn_of("id", "taken for whole numbers, as others are written", sorted(meant))
 
     def take_pictures(self) -> None:
         """Give each entity the files named after it, and report what matched nothing."""

@@ -50,3 +50,10 @@ def test_a_total_below_new_items_is_no_entity(run, tmp_path):
     rows = [("id", "name", "price"), ("101", "Bunk", "5"), ("102", "Cot", "7"), ("Total", "", "12")]
     write_rows(tmp_path / "entities.tsv", rows)
     assert mmkg.add(run, tmp_path).data.graph.entities.ids[22:] == ["101", "102"]
+
+
+def test_row_numbers_are_no_ids_of_new_items(run, tmp_path):
+    write_rows(tmp_path / "triples.tsv", [("B1", "made of", "oak"), ("B2", "made of", "oak")])
+    rows = [("id", "article", "name"), ("1", "B1", "Bunk"), ("2", "B2", "Sofa")]
+    write_rows(tmp_path / "entities.tsv", rows)
+    assert mmkg.add(run, tmp_path).data.graph.entities.names[22:] == ["Bunk", "Sofa"]

@@ -25,8 +25,8 @@ def test_a_run_stores_them_and_does_not_train_on_them(run):
 
 def test_a_final_fit_has_them_all(tmp_path):
     data = labelled(train=TRUE + FALSE)
-    data.roles = ["a role"]
-    assert mmkg.train(data, tmp_path, final=True, **QUICK).data.roles == ["a role"]
+    roles = data.roles = [("a.csv", "sure", "label", "as asked")]
+    assert mmkg.train(data, tmp_path, final=True, **QUICK).data.roles == roles
     assert rows_of(mmkg.load(tmp_path).data, "train") == {*TRUE, *FALSE}
 
 

@@ -2,6 +2,7 @@ import contextlib
 import shutil
 from pathlib import Path
 
+import pandas as pd
 import pytest
 import torch
 from huggingface_hub import hf_hub_download
@@ -49,7 +50,7 @@ def test_a_run_keeps_its_revisions_when_the_hub_moves_on(hub, gallery, tmp_path,
     monkeypatch.setenv("MMKG_CACHE", str(tmp_path / "another cache"))
     publish(hub, tmp_path)
     fresh = mmkg.train(gallery, **NAMES, **QUICK)
-    assert mmkg.load(tmp_path / "run").predict(**asked).equals(before)
+    pd.testing.assert_frame_equal(mmkg.load(tmp_path / "run").predict(**asked), before)
     resumed = mmkg.train(gallery, tmp_path / "run", resume=True, **NAMES, **QUICK)
     later = mmkg.train(gallery, start_from=tmp_path / "run", epochs=1)
     for name in ("x_text", "x_image"):

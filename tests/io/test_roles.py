@@ -52,6 +52,10 @@ LAYOUTS = {
     "id,node1,label,node2": lambda n, h, r, t: (f"E{n}", h, r, t),
     "Source,Target,Type,Label": lambda n, h, r, t: (h, t, "Directed", r),
     ":START_ID,since:int,:END_ID,:TYPE": lambda n, h, r, t: (h, 1990, t, r),
+    "drug,target,type,source": lambda n, h, r, t: (h, t, r, "DrugBank"),
+    "SUID,interaction,name,source,target": lambda n, h, r, t: (70 + n, r, f"{h} {t}", h, t),
+    ",ware,bond,detail": lambda n, h, r, t: (n, h, r, t),
+    "item,property,value": lambda n, h, r, t: (h, r, t),
     "0,1,2": lambda n, h, r, t: (h, r, t),
     ",0,1,2": lambda n, h, r, t: (3 * n, h, r, t),
     "V1,V2,V3": lambda n, h, r, t: (h, r, t),
@@ -74,6 +78,7 @@ def test_the_fact_is_found_among_other_columns(tmp_path, header, separator, enco
     ("header", "more", "message", "roles"),
     [
         ("ware,relation,detail,from,to", ("Bonn", "Ulm"), "'ware' or 'from'", None),
+        ("ware,type,target,source", ("book",), "'ware' or 'source'", {"ware": "head"}),
         ("head,relation,tail,head_id", ("7",), "'head' or 'head_id'", {"head": "head"}),
         ("head,relation,tail,echt", None, "which facts are true", {"echt": "ignore"}),
         ("source,bond,target,colour", ("red",), "'bond' or 'colour'", {"bond": "relation"}),
@@ -90,7 +95,7 @@ def test_two_readings_are_named_and_a_role_settles_it(tmp_path, header, more, me
 
 def test_a_catalogue_is_not_taken_for_facts(tmp_path):
     rows = [(f"J{n}", f"Jug {n}", "Kitchen", "clay", 2.5 + n) for n in range(4)]
-    with pytest.raises(mmkg.InputError, match="Say which is the head"):
+    with pytest.raises(mmkg.InputError, match="--role"):
         facts_in(tmp_path, "SKU,Name,Room,Tag,Price", rows)
 
 
@@ -117,7 +122,12 @@ def test_a_header_that_sorting_has_moved_is_no_fact(tmp_path):
 
 @pytest.mark.parametrize(
     ("header", "more"),
-    [("source,target", ()), ("From,To,Weight", (2,)), ("who,whom,from,to", (1999, 2004))],
+    [
+        ("source,target", ()),
+        ("source,target,value", (3,)),
+        ("From,To,Weight", (2,)),
+        ("who,whom,from,to", (1999, 2004)),
+    ],
 )
 def test_an_edge_list_has_one_relation(tmp_path, header, more):
     assert named(facts_in(tmp_path, header, [(*edge, *more) for edge in EDGES])) == LINKED
@@ -142,6 +152,45 @@ def test_only_an_undirected_edge_goes_both_ways(tmp_path):
     assert data.facts("train").weight.tolist() == [2, 2, 3]
 
 
+@pytest.mark.parametrize("header", ["head,relation,tail", "source,type,target"])
+def test_directed_may_be_a_relation(tmp_path, header):
+    facts = [("Lang", "directed", "M"), ("Ozu", "directed", "Late Spring")]
+    assert named(facts_in(tmp_path, header, facts)) == facts
+
+
+@pytest.mark.parametrize(
+    "facts",
+    [
+        [("e1", "likes", "e2"), ("e3", "likes", "e4"), ("e4", "owns", "e3")],
+        [("start", "antonym", "end"), ("up", "antonym", "down")],
+        [("Ann", "likes", "tea"), ("water", "property", "wet"), ("Cy", "eats", "pie")],
+    ],
+)
+def test_a_fact_in_the_words_of_a_header_is_a_fact(tmp_path, facts):
+    assert named(mmkg.load_dataset(write_rows(tmp_path / "a.tsv", facts))) == sorted(facts)
+
+
+def test_numbers_after_two_columns_may_measure_an_edge(tmp_path):
+    rows = [("ann", "p1", 1990), ("bob", "p1", 1991), ("bob", "p2", 1990)]
+    with pytest.raises(mmkg.InputError, match="'paper' may not be the relation, but the tail"):
+        facts_in(tmp_path, "author,paper,year", rows)
+
+
+def test_a_running_number_is_an_index_only_if_a_fact_follows_it(tmp_path):
+    rows = [(str(n), "next", str(n + 1), "-1" if n == 3 else "1") for n in range(1, 7)]
+    data = mmkg.load_dataset(write_rows(tmp_path / "a.tsv", rows))
+    assert named(data, data.false_facts) == [("3", "next", "4")]
+    rows = [(str(n), *fact) for n, fact in enumerate(SHOP)]
+    assert named(mmkg.load_dataset(write_rows(tmp_path / "a.tsv", rows))) == sorted(SHOP)
+
+
+def test_a_running_id_outranks_a_count_that_joins_by_chance(tmp_path):
+    facts = [(str(n), "cites", str(n % 6 + 1)) for n in range(1, 7)]
+    rows = [(n, f"Book {n}", copies) for n, copies in enumerate([3, 1, 5, 2, 9, 4], 1)]
+    data = entities_in(tmp_path, "book_id,title,copies", rows, facts)
+    assert (texts(data)["1"], data.graph.number_names) == ("Book 1", ["copies"])
+
+
 def test_neo4j_id_spaces_stay_apart(tmp_path):
     facts = [(":START_ID(Cook)", ":END_ID(Dish)", ":TYPE"), ("1", "1", "MADE"), ("1", "2", "MADE")]
     rows = [(1, "Soup", 5, "Dish"), (2, "Pie", 40, "Dish;Sweet")]
@@ -154,8 +203,12 @@ def test_neo4j_id_spaces_stay_apart(tmp_path):
 
 
 def test_numbers_of_two_kinds_are_not_merged_unasked(tmp_path):
-    with pytest.raises(mmkg.InputError, match="the same entities, or two kinds"):
+    with pytest.raises(mmkg.InputError, match="the same entities, or several kinds"):
         facts_in(tmp_path, "cook_id,dish_id", [(1, 1), (1, 2), (2, 3)])
+    header, rows = "head_type,head,relation,tail_type,tail", [("cook", 1, "made", "dish", 1)]
+    with pytest.raises(mmkg.InputError, match="the same entities, or several kinds"):
+        facts_in(tmp_path, header, rows)
+    assert len(named(facts_in(tmp_path, header, rows, roles={"head_type": "ignore"}))) == 1
 
 
 def test_kgtk_labels_are_names(tmp_path):
@@ -242,7 +295,7 @@ def test_a_first_row_that_alone_joins_with_nothing_may_be_a_header(tmp_path):
 def test_codes_are_no_measurements_unless_asked(tmp_path):
     header = "id,GTIN-13,Postal code,makerId,Strichcode,nummer,year,number of parts"
     rows = [
-        (id_, 4e12 + n, 10115 + 7 * n, n % 2, 40063813 + n * n, 500 + n, 1990 + n, n % 3)
+        (id_, 4e12 + n, 10115 + 7 * n, n % 2, 400638133900 + n * n, 500 + n, 1990 + n, n % 3)
         for n, id_ in enumerate(WARES)
     ]
     assert entities_in(tmp_path, header, rows).graph.number_names == ["number of parts", "year"]

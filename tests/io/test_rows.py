@@ -47,7 +47,8 @@ def with_stored_values(path, value):
         ("Label", "1.0", "-1.0"),
         ("label", "", "0"),
         ("is_true", "TRUE", "FALSE"),
-        ("negated", "", "True"),
+        ("label", "correct", "incorrect"),
+        ("negated", "NA", "True"),
         ("negated", "false", "true"),
         ("qualifier", "enables", "NOT|enables"),
         (None, "1", "-1"),
@@ -67,11 +68,24 @@ def test_columns_by_number_do_not_hide_a_label(tmp_path):
 
 def test_a_label_that_is_neither_is_refused_and_an_empty_one_reported(tmp_path):
     rows = [(*HEADER, "label"), *((*fact, "1") for fact in SHOP), (*FALSE[0], "0")]
-    with pytest.raises(mmkg.InputError, match="line 10: 'label' should be 1 or 0"):
+    with pytest.raises(mmkg.InputError, match="line 10, 'label' is neither true nor false"):
         load(tmp_path, [*rows, (*FALSE[1], "maybe")])
     data = load(tmp_path, [*rows, (*FALSE[1], "")])
     assert (named(data), len(data.false_facts)) == (sorted(SHOP), 1)
     assert data.warnings[0].endswith("at line 10.")
+
+
+@pytest.mark.parametrize("labels", [("1", "0", "0.5", "0.8"), ("SUPPORTS", "REFUTES")])
+def test_a_label_in_unknown_terms_is_not_passed_over(tmp_path, labels):
+    rows = [(*fact, labels[n % len(labels)]) for n, fact in enumerate(SHOP)]
+    with pytest.raises(mmkg.InputError, match="which facts are true"):
+        load(tmp_path, [(*HEADER, "label"), *rows])
+
+
+def test_a_bare_na_among_quoted_cells_is_empty(tmp_path):
+    rows = [[f'"{cell}"' for cell in row] for row in (HEADER, ("a", "in", "NA"), ("b", "in"))]
+    rows[-1].append("NA")
+    assert named(load(tmp_path, rows)) == [("a", "in", "NA")]
 
 
 def test_a_relation_with_false_facts_alone_is_not_learned(tmp_path):

@@ -1,18 +1,15 @@
-import sqlite3
-
-import torch
-
-from mmkg.encoders.cache import FeatureCache
-
 """A failed write names a cure that fits its cause and its command."""
 
 import errno
 import os
 import shutil
+import sqlite3
 
 import pytest
+import torch
 
 import mmkg
+from mmkg.encoders.cache import FeatureCache
 from mmkg.store import mapped
 from mmkg.store.cache_home import cache_home
 from tests.graphs import write_rows
