@@ -66,7 +66,7 @@ def _read_questions(
     path: Path, source: Source, known: set[str], candidates: set[str], is_training: bool
 ) -> list[list[str]]:
     """A, B, C, the answer and the mode; for training also the relation."""
-    table = read_table(path, source.options, source.reader, of_facts=False)
+    table = read_table(path, source.options, source.reader)
     header, *rows = list(table.rows()) or [()]
     wanted, questions = (*FIELDS, "relation") if is_training else FIELDS, []
     for at, row in enumerate(rows, 1):

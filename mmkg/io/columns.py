@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from mmkg.io.numbers import parse_number
 from mmkg.io.tables import Table, matches
 
 TRUE = r"(?i)\+?1([.,]0+)?|true|t|yes|y|pos(itive)?|correct|valid|wahr|ja|vrai|verdadero"
 FALSE = r"(?i)(0|-1)([.,]0+)?|false|f|no?|neg(ative)?|incorrect|invalid|falsch|nein|faux|falso"
 NEGATED = rf"{TRUE}|x|not(\|.*)?|negated"
-EMPTY = r"(?i)|[-–?]|n/?a|nan|null|none"
+EMPTY = r"(?i)|[-–?]|n/?a|nan|null|none|[+-]?inf(inity)?"
 WHOLE = r"-?\d+([.,]0+)?"
 NUMBER = r"[+-]?\d*[.,]?\d+([eE][+-]?\d+)?"
 DATE = r"(1\d|20)\d\d([.,]0|[-/]\d\d?([-/].+)?)?|\d\d?([-/.]\d\d?[-/.]\d\d|:\d\d).*"
@@ -52,6 +53,22 @@ class Column:
     def cells(self) -> list[str]:
         return self.table.cells(self.codes)
 
+    def where(self, pattern: str) -> np.ndarray:
+        """A mask of the rows whose cell matches."""
+        return matches(self.table.words, pattern)[self.codes]
+
+    def numbers(self, decimal: str | None) -> np.ndarray:
+        """Each row's number or NaN, under the decimal mark that fits more of the cells."""
+        places, codes = pd.factorize(self.codes)
+        cells = self.table.cells(codes)
+        readings = np.array([[parse_number(c, mark) for c in cells] for mark in decimal or ".,"])
+        gaps = np.isnan(readings).sum(1)
+        best = readings[gaps == gaps.min()][:, places]
+        is_unsure = ~np.isclose(best[0], best[-1], equal_nan=True) & (not self.table.decimal)
+        problem = f"{self.title!r} has a point or a comma as its decimal mark. Name it: --decimal."
+        self.table.refuse(is_unsure, problem)
+        return best[0]
+
     def share(self, pattern: str) -> float:
         """Of its distinct values, those that match."""
         return matches(self.values, pattern).sum() / max(len(self.values), 1)
@@ -61,6 +78,12 @@ class Column:
         both = len(self.values) + len(other.values)
         either = len(pa.concat_arrays([self.values, other.values]).unique())
         return (both - either) / max(either, 1)
+
+    @property
+    def is_numeric(self) -> bool:
+        """Whether most of its values, the missing aside, are numbers."""
+        cells = self.values.filter(~matches(self.values, EMPTY))[:1000].tolist()
+        return bool(2 * np.isfinite([parse_number(cell) for cell in cells]).sum() > len(cells))
 
     @property
     def is_fractional(self) -> bool:

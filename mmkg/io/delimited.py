@@ -58,7 +58,8 @@ def _find_separator(text: str, default: str) -> str | None:
 def _quoted_rows(path: Path, text: str, separator: str) -> tuple[Any, list[int]]:
     # R quotes every text, so a bare NA among them is its empty cell.
     if re.match(r'("[^"\n]*".)+"[^"\n]*"\n', text):
-        text = re.sub(rf'("[^"]*")|(?<![^\n{separator}])NA(?![^\n{separator}])', r"\1", text)
+        inner = f"[^\n{re.escape(separator)}]"
+        text = re.sub(rf'("[^"]*")|(?<!{inner})NA(?!{inner})', r"\1", text)
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
     rows, lines = [], [1]

@@ -10,7 +10,7 @@ from mmkg.console import a_few
 from mmkg.errors import InputError
 from mmkg.graph.spellings import loose
 from mmkg.io import research
-from mmkg.io.facts import nodes_of, read_facts
+from mmkg.io.facts import read_facts
 from mmkg.io.formats import TABLE_FORMATS, frame_table, read_table
 from mmkg.io.items import read_entities, read_relations, read_vectors
 from mmkg.io.names import id_space
@@ -21,6 +21,7 @@ from mmkg.io.tables import Table
 from mmkg.io.text_files import format_of
 
 _NOT_DATA = ("licen", "readme", ".", "~$")
+_DETAILS = {"entities": read_entities, "relations": read_relations, "vectors": read_vectors}
 CANDIDATES = "analogy_entities.txt"
 
 
@@ -33,7 +34,9 @@ def read_fact_file(file: Path | pd.DataFrame, source: Source, split: str = "trai
     source.join_numerals()
     if roles.of("id") and split == "train":
         source.roles = [own for own in source.roles if own[2] not in ("id", "ignore")]
-        read_entities(_roles(nodes_of(roles), "entities", source, new=set()), source)
+        header, nodes = [column.name for column in roles.columns], roles.table[roles.is_node]
+        table = Table.of(nodes.source, [header, *nodes.rows()], lines=[0, *nodes.lines])
+        read_entities(_roles(table, "entities", source, new=set()), source)
 
 
 def read_folder(folder: Path, source: Source) -> None:
@@ -71,7 +74,7 @@ def read_markg(path: Path, source: Source) -> None:
     if not triples.is_file():
         raise InputError(f"{folder} holds MARS's questions, but its graph {triples} is missing.")
     read_fact_file(triples, source)
-    listed = read_table(folder / CANDIDATES, source.options, source.reader, of_facts=False)
+    listed = read_table(folder / CANDIDATES, source.options, source.reader)
     source.listed = {row[0] for row in listed.rows()}
     research.read_texts(triples.parent, source)
     # As published, the texts also cover entities that no fact or question has.
@@ -92,16 +95,13 @@ def _fact_files(folder: Path) -> dict[str, Path]:
 
 
 def read_details(folder: Path, source: Source, already_read: Collection[Path] = ()) -> None:
-    found = {kind: _find(folder, kind) for kind in ("entities", "relations", "vectors")}
+    found = {kind: _find(folder, kind) for kind in _DETAILS}
     for kind, file in found.items():
         if file and format_of(file) in RDF_FORMATS:
             links = read_rdf(file, source, held_out=False).words[1]
             source.warn_of("relation", f"unused in {file.name}, which is no file of facts", links)
-        elif file and kind == "entities":
-            read_entities(_roles(file, kind, source), source)
         elif file:
-            read = read_relations if kind == "relations" else read_vectors
-            read(_roles(file, kind, source), source)
+            _DETAILS[kind](_roles(file, kind, source), source)
     research.read_texts(folder, source)
     unread = []
     for file in (own for own in _data_files(folder) if own not in (*already_read, *found.values())):
@@ -116,7 +116,7 @@ def _roles(file: Path | Table, kind: str, source: Source, new: set[str] | None =
     """A file's first two steps."""
     options, run, of_relations = source.options, source.run, kind in ("facts", "relations")
     if isinstance(file, Path):
-        file = read_table(file, options, source.reader, of_facts=kind == "facts")
+        file = read_table(file, options, source.reader, facts=kind == "facts")
     ids, numbers = source.relation_ids() if of_relations else source.entity_ids(), []
     if run is not None:
         ids, numbers = ids + (run.relations if of_relations else run.entities).ids, run.number_names
@@ -126,11 +126,10 @@ def _roles(file: Path | Table, kind: str, source: Source, new: set[str] | None =
     ids += [id_.removeprefix(space) for space in spaces for id_ in ids]
     known = {*ids, *map(loose, ids)}
     roles = assign_roles(file, kind, options, source.warnings, known, new, numbers)
-    name = Path(file.source).name
-    met = {own for title in roles.asked for own in (title, f"{name}:{title}")}
+    met = {own for title in roles.asked for own in (title, f"{file.name}:{title}")}
     source.unmet = {title: role for title, role in source.unmet.items() if title not in met}
     shown = (column for column in roles.columns if column.name or column.reason != "empty")
-    source.roles += [(name, column.title, column.role, column.reason) for column in shown]
+    source.roles += [(file.name, column.title, column.role, column.reason) for column in shown]
     return roles
 
 

@@ -26,14 +26,14 @@ DELIMITED = (".tsv", ".csv", ".txt", ".tab")
 TABLE_FORMATS = (*DELIMITED, ".sif", ".parquet", *WORKBOOKS, *JSON_LINES, *UNREADABLE)
 
 
-def read_table(path: Path, options: ReadOptions, reader: TextReader, of_facts: bool) -> Table:
+def read_table(path: Path, options: ReadOptions, reader: TextReader, facts: bool = False) -> Table:
     form = format_of(path)
     if form in UNREADABLE:
         raise InputError(f"{path}: {form} files cannot be read. Save it as .xlsx or .csv.")
     if form in WORKBOOKS:
         from mmkg.io.workbook import read_sheet
 
-        rows = read_sheet(path, several(options.sheet), 2 + of_facts, reader.warnings)
+        rows = read_sheet(path, several(options.sheet), 2 + facts, reader.warnings)
         return _typed(str(path), rows)
     if form == ".parquet":
         return frame_table(_parquet(path), str(path))
@@ -41,29 +41,26 @@ def read_table(path: Path, options: ReadOptions, reader: TextReader, of_facts: b
         return _json_lines(path, reader.read(path))
     if form == ".sif":
         return _sif(path, reader.read(path))
-    return read_delimited(path, reader.read(path), options.delimiter, of_facts)
+    return read_delimited(path, reader.read(path), options.delimiter, facts)
 
 
 def frame_table(frame: pd.DataFrame, source: str = "the DataFrame") -> Table:
     """An index is a column too, unless it only numbers the rows."""
     is_named = not all(isinstance(name, int) for name in frame.columns)
     columns = [(str(name), frame.iloc[:, at]) for at, name in enumerate(frame.columns)]
-    if not frame.shape[1]:
-        raise InputError(f"{source} has no columns.")
-    numbering = pd.RangeIndex(len(frame))
     for at, name in reversed(list(enumerate(frame.index.names))):
         level = frame.index.get_level_values(at)
-        is_count = level.equals(numbering) or not (is_named or frame.shape[1] < 3)
+        is_count = level.equals(pd.RangeIndex(len(frame))) or not (is_named or frame.shape[1] < 3)
         if name not in frame.columns and (name is not None or not is_count):
             columns.insert(0, ("" if name is None else str(name), level.to_series()))
-    parts = [pa.array([], pa.large_string())]
-    for name, column in columns:
+    parts = []
+    for name, column in columns or [("", pd.Series(index=frame.index))]:
         if column.dtype.kind in "iu" or pd.api.types.infer_dtype(column) == "string":
             texts = pa.chunked_array(pa.array(column)).cast(pa.large_string()).fill_null("").chunks
         else:
             texts = [pa.array(map(_as_text, column), pa.large_string())]
         parts += [pa.array([name * is_named], pa.large_string()), *texts]
-    offsets = np.arange(len(columns) + 1) * (len(frame) + 1)
+    offsets = np.arange(max(len(columns), 1) + 1) * (len(frame) + 1)
     cells = pa.LargeListArray.from_arrays(offsets, pa.concat_arrays(parts))
     return Table.of(source, cells, True, lines=np.arange(len(frame) + 1), has_header=is_named)
 
@@ -112,10 +109,8 @@ def _json_lines(path: Path, text: str) -> Table:
                 raise ValueError("it is no single row")
             records.append(record if is_row else dict(flat(record)))
         except (ValueError, RecursionError) as error:
-            raise InputError(
-                f"{path}, line {line}: {first_line(error)}. JSON Lines has one whole object on "
-                "each line."
-            ) from error
+            cure = "JSON Lines has one whole object on each line."
+            raise InputError(f"{path}, line {line}: {first_line(error)}. {cure}") from error
     names = list({name: None for own in records if isinstance(own, dict) for name in own})
     rows = [names, *([*map(own.get, names)] if isinstance(own, dict) else own for own in records)]
     return _typed(str(path), rows, lines=np.arange(len(rows)), has_header=bool(names))

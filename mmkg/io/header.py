@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Collection
-from pathlib import Path
 
 import numpy as np
 
@@ -53,7 +52,7 @@ def split_header(
         _refuse_wide_rows(body[is_data], len(names), 0 if at is None else table.lengths[at])
     if skipped := sorted(skipped + body.lines[~is_data].tolist()):
         notes.append(
-            f"{Path(table.source).name}: skipped {counted(len(skipped), 'row')} of titles, "
+            f"{table.name}: skipped {counted(len(skipped), 'row')} of titles, "
             f"comments, totals or repeated headers (line {a_few(skipped)})."
         )
     return names, body[is_data]
@@ -86,18 +85,14 @@ def _is_fact(table: Table, at: int) -> bool:
     graph with that relation and such an entity, or `e1, likes, e2` above `e3, likes, e4`."""
     cells, below = table.row(at), table[at + 1 : at + 100]
     ends = [n for n, cell in enumerate(cells) if fit("head", cell) or fit("tail", cell)]
-    forms = (re.sub(r"\d+", r"\\d+", re.escape(cells[n])) for n in ends)
-    if any(
-        f != re.escape(cells[n]) and Column(below, n, "").share(f) > 0.5
-        for n, f in zip(ends, forms, strict=True)
-    ):
-        return True
     if len(cells) < 3 or 1 in ends:
         return not ends and bool(_recurs(table, at).any())
     is_related = _recurs(table, at, slice(1, 2)).any()
+    form = re.sub(r"\d$", r"\\d+", re.escape(cells[0]))
+    recurs = _recurs(table, at)[ends] | (Column(below, 0, "").share(form) > 0.5)
     if ends and fit("relation", cells[1]):
-        return bool(is_related and _recurs(table, at)[ends].any())
-    return bool(is_related or (len(ends) > 1 and _recurs(table, at)[ends].all()))
+        return bool(is_related and recurs.any())
+    return bool(is_related or (len(ends) > 1 and recurs.all()))
 
 
 def _above_numbers(table: Table, at: int) -> list[str]:
@@ -124,9 +119,7 @@ def _header_of_facts(
         numbers = _above_numbers(table, at)
         is_named = len(named) > 1 or any(fit("relation", c) > 4 and c[1:] for c in cells)
         is_named |= "relation" in named and plain(cells[-1]) == "value"
-        is_named |= len(numbers) > 1 or any(
-            fit("weight", own) or fit("note", own) for own in numbers
-        )
+        is_named |= len(numbers) > 1 or bool(roles_named(numbers, ("weight", "note")))
         if wanted or has_index or (is_named and not alone):
             return at
         alone.append(at)
@@ -188,8 +181,10 @@ def _totals(table: Table, known: Collection[str]) -> np.ndarray:
 
 def _is_sum(table: Table) -> bool:
     columns = (table.cells(codes[codes > 0]) for codes in table.codes.T[table.codes[-1] > 0][-3:])
-    numbers = ([parse_number(cell) or 0 for cell in cells] for cells in columns)
-    return any(len(own) > 3 and own[-1] and np.isclose(sum(own), 2 * own[-1]) for own in numbers)
+    numbers = ([parse_number(cell) for cell in cells] for cells in columns)
+    return any(
+        len(own) > 3 and own[-1] and np.isclose(np.nansum(own), 2 * own[-1]) for own in numbers
+    )
 
 
 def _refuse_wide_rows(table: Table, named: int, header_length: int) -> None:
@@ -199,7 +194,6 @@ def _refuse_wide_rows(table: Table, named: int, header_length: int) -> None:
     is_wide = table.codes[:, width:].any(1)
     last = table.codes[:, width - 1] > 0
     is_wide |= (table.lengths > usual) & last & (bool(named) and not last.all())
-    if is_wide.any():
-        at, other = is_wide.argmax(), "header" if named else "others"
-        problem = f"the row has {table.lengths[at]} cells, and is wider than the {other} ({width})."
-        raise table.error(at, f"{problem} If a cell holds the separator, put it in quotes.")
+    problem = f"the row has {table.lengths[is_wide.argmax()]} cells, and is wider than the"
+    cure = "If a cell holds the separator, put it in quotes."
+    table.refuse(is_wide, f"{problem} {'header' if named else 'others'} ({width}). {cure}")

@@ -107,9 +107,8 @@ def _take(rows: Mapping[str, list[Any]], source: Source) -> None:
         raise InputError(f"A split is train, valid or test, not {strangers.pop()!r}.")
     for split in filter(rows.__contains__, SPLITS):
         weight, label = ([row[at] for row in rows[split]] for at in (3, 4))
-        source.facts[split] = FactList.of(
-            (row[:3] for row in rows[split]), weight=weight, label=label
-        )
+        facts = (row[:3] for row in rows[split])
+        source.facts[split] = FactList.of(facts, weight=weight, label=label)
 
 
 def _text(value: object) -> str:

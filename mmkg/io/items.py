@@ -1,22 +1,21 @@
 """The details in a table whose roles are known: of entities, of relations, or vectors."""
 
-import math
 import re
 from collections import defaultdict
 from collections.abc import Collection
-from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from markupsafe import Markup
 
 from mmkg.errors import InputError
 from mmkg.graph.spellings import loose
 from mmkg.graph.vocabulary import canonical
-from mmkg.io.columns import Column
+from mmkg.io.columns import EMPTY, Column
 from mmkg.io.literals import TAGGED
 from mmkg.io.names import bare, fit, id_space
-from mmkg.io.numbers import is_missing, parse_number
-from mmkg.io.roles import Roles
+from mmkg.io.numbers import parse_number
+from mmkg.io.roles import ASKED, Roles
 from mmkg.io.source import DetailsById, Source
 
 _MARKUP = re.compile(r"</\w+>|<br ?/?>")
@@ -24,24 +23,22 @@ _BETWEEN_WORDS = re.compile(r"<(style|script).*?</\1>|</?(p|br|div|li|tr|td|h\d)
 
 
 def read_entities(roles: Roles, source: Source) -> None:
-    name, known = Path(roles.table.source).name, source.entity_ids()
+    table, known = roles.table, source.entity_ids()
     ids = _ids(roles, source, known)
     _read_texts(roles, ids, source.entities)
     for column in roles.of("picture"):
-        for id_, cell, line in zip(ids, column.cells(), roles.table.lines, strict=True):
-            if id_ and cell:
-                found = source.pictures.named_in(cell, f"{roles.table.source}, line {line}")
-                source.entities[id_].pictures.update(found)
+        for id_, cell, line in zip(ids, column.cells(), table.lines, strict=True):
+            found = source.pictures.named_in(cell, f"{table.source}, line {line}") if cell else ()
+            source.entities[id_].pictures.update(found)
     for column in roles.of("number"):
         _read_numbers(roles, column, ids, source)
-    unused = (c for c in roles.of("ignore") if c.reason not in ("empty", "as asked"))
+    ignored = (c for c in roles.of("ignore") if c.reason not in ("empty", ASKED))
     source.warn_of(
-        "column", f"of {name} left unused", [f"{c.title!r} ({c.reason})" for c in unused]
+        "column", f"of {table.name} unused", [f"{c.title!r} ({c.reason})" for c in ignored]
     )
     source.listed.update(filter(None, ids))
-    if source.run is None and name.lower().startswith("entities"):
-        factless = sorted({*map(canonical, ids)} - {"", *map(canonical, known)})
-        source.warn_of("id", f"listed in {name} but in no fact", factless)
+    if table.name.lower().startswith("entities"):
+        source.warn_of("id", f"listed in {table.name} but in no fact", source.beyond(known, ids))
 
 
 def read_relations(roles: Roles, source: Source) -> None:
@@ -55,23 +52,20 @@ def read_vectors(roles: Roles, source: Source) -> None:
     for at, id_ in enumerate(ids):
         parts = "\n".join(roles.table.cells(roles.table.codes[at, columns])).split("\n")
         numbers = [parse_number(part, source.options.decimal) for part in parts]
-        if None in numbers or len(numbers) != (width := width or len(numbers)):
+        if np.isnan(numbers).any() or len(numbers) != (width := width or len(numbers)):
             raise roles.table.error(at, f"the row should hold an id and {width or 'its'} numbers.")
         if (earlier := source.entities[id_].vector) is not None and earlier.tolist() != numbers:
             raise roles.table.error(at, f"{id_!r} already has another vector. Keep one of them.")
         source.entities[id_].vector = np.array(numbers)
-    if source.run is None:
-        strangers = sorted({*map(canonical, ids)} - {"", *map(canonical, known)})
-        source.warn_of("vector", "for ids that are no entities", strangers)
-    else:
-        source.listed.update(filter(None, ids))
+    source.warn_of("vector", "for ids that are no entities", source.beyond(known, ids))
+    source.listed.update(filter(None, () if source.run is None else ids))
 
 
 def _ids(roles: Roles, source: Source, known: Collection[str]) -> list[str]:
     """Each row's id as the facts spell it: a spreadsheet may have made 13 of 013."""
     if not len(roles.table):
         return []
-    name, [column] = Path(roles.table.source).name, roles.of("id")
+    name, [column] = roles.table.name, roles.of("id")
     ids, space = column.cells(), id_space(column.name)
     if source.has_space(space):
         ids = [id_ and space + id_ for id_ in ids]
@@ -94,7 +88,7 @@ def _read_texts(roles: Roles, ids: list[str], details: DetailsById) -> None:
     for field, columns in (("name", names), ("description", roles.of("text"))):
         for at, cells in enumerate(zip(*(column.cells() for column in columns), strict=True)):
             texts = [re.sub(f"^{TAGGED}$", r"\1", c) if "@" in c else c for c in cells if c]
-            texts = [text for text in texts if field == "name" or not is_missing(text)]
+            texts = [text for text in texts if field == "name" or not re.fullmatch(EMPTY, text)]
             text = " ".join(texts[:1] if field == "name" else map(_without_markup, texts))
             text, earlier = " ".join(text.split()), getattr(details[ids[at]], field)
             if ids[at] and text and earlier and text != earlier:
@@ -108,30 +102,16 @@ def _without_markup(text: str) -> str:
 
 
 def _read_numbers(roles: Roles, column: Column, ids: list[str], source: Source) -> None:
-    table, name, cells = roles.table, bare(column.title), column.cells()
-    if sum(other.name == column.name for other in roles.columns) > 1 and column.name:
-        raise InputError(f"{table.source} has two columns called {name!r}. Rename one.")
-    given = {cell for cell in cells if not is_missing(cell)}
-    readings = [
-        {c: parse_number(c, mark) for c in given} for mark in source.options.decimal or ".,"
-    ]
-    odd = [list(reading.values()).count(None) for reading in readings]
-    reading, *rivals = (own for own, count in zip(readings, odd, strict=True) if count == min(odd))
-    other = rivals[0] if rivals and not table.decimal else reading
-    numbers, odd_lines = defaultdict(set), []
-    for at, (id_, cell) in enumerate(zip(ids, cells, strict=True)):
-        if (number := reading.get(cell)) != other.get(cell):
-            problem = "depends on whether the decimal mark is a point or a comma. Name it with"
-            raise table.error(at, f"{cell!r} in the column {name!r} {problem} --decimal.")
-        if number is not None and id_:
-            numbers[id_].add(number)
-            # The variants of an item differ in some column that is not used.
-            if len(numbers[id_]) > 1 and not any(len(c.values) for c in roles.of("ignore")):
-                raise table.error(at, f"{id_!r} already has another {name!r}. Keep one.")
-        elif cell in given and id_:
-            odd_lines.append(table.lines[at])
-    for id_, own in numbers.items():
-        source.entities[id_].numbers[name] = math.fsum(own) / len(own)
-    source.warn_of("cell", f"of {name!r} without a number, taken as missing, at line", odd_lines)
-    varied = [id_ for id_, own in numbers.items() if len(own) > 1]
-    source.warn_of("item", f"given the mean {name!r} of several variants", varied)
+    name = bare(column.title)
+    if sum(other.title == column.title for other in roles.columns) > 1:
+        raise InputError(f"{roles.table.source} has two columns called {name!r}. Rename one.")
+    rows = pd.DataFrame({"id": ids, "number": source.numbers_in(column)}).drop_duplicates().dropna()
+    others = rows[rows["id"].duplicated() & (rows["id"] != "")]["id"]
+    # The variants of an item differ in some column that is not used.
+    if len(others) and not any(len(c.values) for c in roles.of("ignore")):
+        raise roles.table.error(
+            others.index[0], f"{others.iloc[0]!r} already has another {name!r}."
+        )
+    source.warn_of("item", f"given the mean {name!r} of its variants", others.unique().tolist())
+    for id_, number in rows.groupby("id")["number"].mean().items():
+        source.entities[id_].numbers[name] = number

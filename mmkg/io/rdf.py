@@ -11,16 +11,14 @@ from xml.parsers import expat
 from mmkg.errors import InputError, first_line
 from mmkg.io import owl
 from mmkg.io.export import OWN_IRI
-from mmkg.io.literals import Literals, last_part
+from mmkg.io.literals import Literals
+from mmkg.io.numbers import parse_number
 from mmkg.io.source import FactList, Source
 from mmkg.io.text_files import format_of
 
 RDF_FORMATS = (".nt", ".ttl", ".rdf", ".owl")
-_PICTURE_PREDICATES = ("depiction", "img", "image", "thumbnail", "P18")
-_NUMERIC_TYPE = re.compile(
-    r"(?i)XMLSchema#(decimal|double|float|\w*(integer|int|long|short|byte))$"
-)
-_NUMBER = re.compile(r"\s*[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?\s*")
+_PICTURE = re.compile(".*[/#:](depiction|img|image|thumbnail|P18)")
+_NUMERIC_TYPE = r"(?i).*XMLSchema#(decimal|double|float|\w*(integer|int|long|short|byte))"
 
 
 def read_rdf(path: Path, source: Source, held_out: bool) -> FactList:
@@ -28,9 +26,8 @@ def read_rdf(path: Path, source: Source, held_out: bool) -> FactList:
     try:
         import pyoxigraph as ox
     except ImportError as error:
-        raise InputError(
-            f"{path}: reading RDF needs the `rdf` extra. In mmkg's folder: pip install '.[rdf]'"
-        ) from error
+        cure = "In mmkg's folder: pip install '.[rdf]'"
+        raise InputError(f"{path}: reading RDF needs the `rdf` extra. {cure}") from error
 
     text, folder = source.reader.read(path), path.resolve().parent.as_uri() + "/"
     labelled = set(re.findall(r'(?:_:|nodeID=")([0-9a-f]+)', text))
@@ -50,8 +47,7 @@ def read_rdf(path: Path, source: Source, held_out: bool) -> FactList:
     links, values, literals = [], [], Literals(str(path), held_out)
     for quad in _statements(ox, path, text, folder, source):
         subject, predicate, value = id_of(quad.subject), quad.predicate.value, quad.object
-        is_picture = predicate.endswith(_PICTURE_PREDICATES) and not predicate.startswith(OWN_IRI)
-        is_picture = is_picture and last_part(predicate) in _PICTURE_PREDICATES
+        is_picture = _PICTURE.fullmatch(predicate) and not predicate.startswith(OWN_IRI)
         if isinstance(value, ox.Triple) or (held_out and is_picture):
             literals.unused += 1
         elif is_picture and not isinstance(value, ox.BlankNode):
@@ -59,10 +55,8 @@ def read_rdf(path: Path, source: Source, held_out: bool) -> FactList:
             address = url2pathname(urlsplit(value.value).path) if is_file else value.value
             source.entities[subject].pictures.update(source.pictures.named_in(address, str(path)))
         elif isinstance(value, ox.Literal):
-            is_number = _NUMERIC_TYPE.search(value.datatype.value) and _NUMBER.fullmatch(
-                value.value
-            )
-            given = float(value.value) if is_number else value.value
+            is_number = re.fullmatch(_NUMERIC_TYPE, value.datatype.value)
+            given = parse_number(value.value.strip(), ".") if is_number else value.value
             values.append((subject, id_of(quad.predicate), given, value.language or ""))
         else:
             links.append((subject, id_of(quad.predicate), id_of(value)))
@@ -104,8 +98,7 @@ def _statements(ox: Any, path: Path, text: str, base: str, source: Source) -> It
             if not re.search(r"<(\w+:)?RDF\s", text):
                 raise InputError(f"{path} is not RDF/XML. Save it as that, or as Turtle.")
             text = re.sub(r"^<\?xml.*?\?>", "", text)
-        yield from ox.parse(
-            text, getattr(ox.RdfFormat, "RDF_XML" if is_xml else "TURTLE"), base_iri=base
-        )
+        form = ox.RdfFormat.RDF_XML if is_xml else ox.RdfFormat.TURTLE
+        yield from ox.parse(text, form, base_iri=base)
     except (SyntaxError, expat.ExpatError) as error:
         raise refusal(error.lineno, getattr(error, "msg", first_line(error))) from error

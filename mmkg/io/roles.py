@@ -3,7 +3,6 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import numpy as np
 
@@ -13,7 +12,6 @@ from mmkg.graph.spellings import loose
 from mmkg.io.columns import DATE, EMPTY, FALSE, NEGATED, NUMBER, TRUE, WHOLE, Column
 from mmkg.io.header import split_header
 from mmkg.io.names import FACT, fit, plain
-from mmkg.io.numbers import is_numeric
 from mmkg.io.options import ROLES, ReadOptions
 from mmkg.io.tables import Table
 
@@ -33,6 +31,12 @@ class Roles:
     @property
     def has_names(self) -> bool:
         return any(column.name for column in self.columns)
+
+    @property
+    def is_node(self) -> np.ndarray:
+        """A mask of the rows of nodes, which APOC and SIF put in the table of edges."""
+        has_no_end = (self.of("head")[0].codes == 0) & (self.of("tail")[0].codes == 0)
+        return has_no_end & bool(self.of("id"))
 
     def of(self, role: str) -> list[Column]:
         return [column for column in self.columns if column.role == role]
@@ -60,7 +64,7 @@ class Roles:
 
     def doubt(self, readings: str, column: Column, *roles: str) -> InputError:
         # Another table may have a column of that name, which is not to be ignored.
-        file = f"{Path(self.table.source).name}:"
+        file = f"{self.table.name}:"
         titles = {role: file * (role == "ignore") + column.title for role in roles}
         cures = " or ".join(f"--role '{title}={role}'" for role, title in titles.items())
         return InputError(f"{self.table.source}: {readings}. Say which, as in {cures}.")
@@ -83,14 +87,13 @@ def assign_roles(
         new: For a table that need not join, such as one that adds to a run: the new heads of facts.
         numbers: The numeric columns of that run.
     """
-    asked = options.roles_for(Path(table.source).name, kind)
+    asked = options.roles_for(table.name, kind)
     names, body = split_header(table, kind == "facts", asked, known, warnings)
     names += [""] * (table.codes.shape[1] - len(names))
     roles = Roles(body, [Column(body, at, name) for at, name in enumerate(names)])
     for title, role in asked.items():
-        found = roles.free(lambda c: c.name == title) or roles.free(
-            lambda c: title == str(c.at + 1) or (c.name and plain(c.name) == plain(title))
-        )
+        alike = roles.free(lambda c: title == str(c.at + 1) or plain(c.title) == plain(title))
+        found = roles.free(lambda c: c.name == title) or alike
         if role in (*FACT, "id") and len(found + roles.of(role)) > 1:
             raise InputError(f"{table.source}: only one column can be the {role}.")
         roles.give(role, ASKED, found.__contains__)
@@ -100,8 +103,13 @@ def assign_roles(
         _name_the_fact(roles)
         _place_the_rest(roles, known)
     elif len(body):
-        _find_id(roles, known, kind, new)
-        _describe(roles, kind, {plain(name) for name in numbers})
+        _find_id(roles, known, is_vector := kind == "vectors", new)
+        roles.give("number", "as in the run", lambda c: plain(c.name) in map(plain, numbers))
+        roles.give(
+            "ignore", "a running number", lambda c: c.is_running and not (c.at and is_vector)
+        )
+        roles.give("number", BY_PLACE, lambda c: is_vector and len(c.values))
+        _describe(roles, kind)
     roles.give("ignore", "empty", lambda c: not len(c.values))
     roles.give("ignore", "no role fits", bool)
     return roles
@@ -128,7 +136,10 @@ def _mark_and_weigh(roles: Roles) -> None:
     if len(filled) > 3 and not roles.has_names:
         roles.give("label", MARKS, lambda c: c is filled[-1] and c.share(TRUTH) == 1)
         roles.give("weight", "fractions", lambda c: c is filled[-1] and c.is_fractional)
-        if len(roles.free(filled.__contains__)) > 3 and filled[1].uniqueness > filled[2].uniqueness:
+        if (
+            len(roles.free(filled.__contains__)) > 3
+            and filled[1].uniqueness >= filled[2].uniqueness
+        ):
             roles.give("ignore", "a running number", lambda c: c is filled[0] and c.is_running)
 
 
@@ -209,7 +220,6 @@ def _place_the_rest(roles: Roles, known: Collection[str]) -> None:
             readings = f"{head.name!r} and {tail.name!r} may number the same entities, or several"
             cure = (kinds[0], "ignore") if is_typed else (head, "head")
             raise roles.doubt(f"{readings} kinds. If several, write the kind into each id", *cure)
-    # APOC and SIF put nodes in the table of edges.
     if (is_node := (head.codes == 0) & (tail.codes == 0)).any():
         roles.settle("id", "rows of nodes", roles.best("id", lambda c: c.codes[is_node].all())[:1])
 
@@ -234,9 +244,11 @@ def _has_two_kinds(ends: list[Column], kinds: list[Column]) -> bool:
     return np.unique(pairs, axis=1).shape[1] > len(np.unique(pairs[0]))
 
 
-def _find_id(roles: Roles, known: Collection[str], kind: str, new: Collection[str] | None) -> None:
+def _find_id(
+    roles: Roles, known: Collection[str], is_wide: bool, new: Collection[str] | None
+) -> None:
     """The column that joins best with the facts, and is a key."""
-    choices = roles.free(lambda c: len(c.values) and (c.at < 2 or kind != "vectors"))
+    choices = roles.free(lambda c: len(c.values) and (c.at < 2 or not is_wide or fit("id", c.name)))
     named, merits = [column for column in choices if fit("id", column.name)], {}
     for column in choices:
         ids, joins = column.values.tolist(), known if new is None else new
@@ -258,17 +270,10 @@ def _find_id(roles: Roles, known: Collection[str], kind: str, new: Collection[st
     roles.settle("id", "joins with the facts", near[:1] if is_same else near)
 
 
-def _describe(roles: Roles, kind: str, numbers: Collection[str]) -> None:
+def _describe(roles: Roles, kind: str) -> None:
     """Names, texts, pictures and numbers."""
     [key] = roles.of("id")
-    if kind == "vectors":
-        roles.give(
-            "number", BY_PLACE, lambda c: len(c.values) and (c.at > key.at or not c.is_running)
-        )
-        return
-    roles.give("number", "as in the run", lambda c: c.name and plain(c.name) in numbers)
     roles.give("ignore", "empty", lambda c: c.name and not len(c.values))
-    roles.give("ignore", "a running number", lambda c: c.is_running)
     # In SPARQL's `town, townLabel` and in `book_id, book_title`, the id's name leads the others.
     stem = plain(key.name).rsplit(" ", 1)[0] + " "
 
@@ -276,12 +281,8 @@ def _describe(roles: Roles, kind: str, numbers: Collection[str]) -> None:
         return fit(role, plain(column.name).removeprefix(stem))
 
     words = roles.free(lambda c: fits("name", c) or fits("text", c) or not roles.has_names)
-    is_alike = len(key.values) > 2
-    roles.give(
-        "ignore",
-        "one value",
-        lambda c: c in words and is_alike and len(c.values) == 1 > 2 * c.uniqueness,
-    )
+    single = [c for c in words if len(c.values) == 1 and c.uniqueness < 0.5 and len(key.values) > 2]
+    roles.give("ignore", "one value", single.__contains__)
     for column in roles.free(lambda c: plain(c.name) == "label"):
         has_rival = any(len(c.values) > len(column.values) for c in words if fits("name", c))
         if has_rival or column.uniqueness <= key.uniqueness / 3 or column.share(WHOLE) == 1:
@@ -296,7 +297,7 @@ def _describe(roles: Roles, kind: str, numbers: Collection[str]) -> None:
     roles.give("text", BY_NAME, lambda c: fits("text", c))
     if kind == "entities":
         roles.give("picture", BY_NAME, lambda c: fits("picture", c))
-        numeric = roles.free(lambda c: c.name and is_numeric(c.values))
+        numeric = roles.free(lambda c: c.name and c.is_numeric)
         roles.give("ignore", "codes, not measurements", lambda c: c in numeric and _is_code(c))
         roles.give("number", "numbers", numeric.__contains__)
 

@@ -19,6 +19,7 @@ from mmkg.graph.facts import Facts, no_facts
 from mmkg.graph.mkg import ENTITY, build_graph
 from mmkg.graph.vectors import attach_vectors
 from mmkg.graph.vocabulary import Vocabulary, canonical
+from mmkg.io.columns import EMPTY, Column
 from mmkg.io.options import ReadOptions
 from mmkg.io.picture_files import PictureFinder
 from mmkg.io.text_files import TextReader
@@ -175,6 +176,17 @@ class Source:
         nodes.numbers = torch.from_numpy(numbers)
         vectors = {ids[at]: own.vector for at, own in details.items() if own.vector is not None}
         return attach_vectors(graph, vectors) if vectors else graph
+
+    def beyond(self, known: Iterable[str], ids: Iterable[str]) -> list[str]:
+        """The ids that are not known. For files that add to a run, that is no fault: so none."""
+        return sorted({*map(canonical, ids)} - {"", *map(canonical, known)}) * (self.run is None)
+
+    def numbers_in(self, column: Column) -> np.ndarray:
+        """Each row's number or NaN. A cell that holds something else is reported."""
+        numbers = column.numbers(self.options.decimal)
+        lines = column.table.lines[np.isnan(numbers) & ~column.where(EMPTY)].tolist()
+        self.warn_of("cell", f"of {column.title!r} with no number left out, at line", lines)
+        return numbers
 
     def warn_of(self, noun: str, what: str, items: Sequence[object]) -> None:
         """A warning that counts some things and names the first few."""

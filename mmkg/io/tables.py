@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -58,6 +59,10 @@ class Table:
             codes.max(1, initial=0) > 0
         ]
 
+    @property
+    def name(self) -> str:
+        return Path(self.source).name
+
     def __len__(self) -> int:
         return len(self.codes)
 
@@ -81,6 +86,11 @@ class Table:
     def error(self, at: int | np.integer, message: str) -> InputError:
         shown = ", ".join(repr(cell[:40]) for cell in self.row(at)[:8])
         return InputError(f"{self.source}, line {self.lines[at]}: {message} It reads: {shown}.")
+
+    def refuse(self, rows: np.ndarray, message: str) -> None:
+        """Raise for the first row of a mask, if it has any."""
+        if rows.any():
+            raise self.error(rows.argmax(), message)
 
 
 def matches(words: pa.Array, pattern: str) -> np.ndarray:

@@ -127,7 +127,7 @@ def test_numeric_columns_become_numbers(tmp_path, table):
 def test_an_odd_cell_in_a_numeric_column_is_missing_and_reported(tmp_path):
     data = folder_with(tmp_path, "id,kg\njug,1\ntray,２\nclay,#DIV/0!\ntin,about 4\n")
     assert data.graph["entity"].numbers.nansum() == 3
-    assert "without a number, taken as missing, at line 5" in data.warnings[0]
+    assert "'kg' with no number left out, at line 5" in data.warnings[0]
 
 
 def test_a_text_file_that_matches_no_id_is_refused(tmp_path):
@@ -137,7 +137,7 @@ def test_a_text_file_that_matches_no_id_is_refused(tmp_path):
 
 def test_an_unclear_decimal_mark_needs_the_option(tmp_path):
     table = "id;weight\njug;1,250\ntray;900\n"
-    with pytest.raises(mmkg.InputError, match=r"line 2: '1,250'.*--decimal"):
+    with pytest.raises(mmkg.InputError, match=r"line 2: .*--decimal.*'1,250'"):
         folder_with(tmp_path, table)
     assert of(folder_with(tmp_path, table, decimal=","), "numbers", "jug") == 1.25
     assert of(folder_with(tmp_path, table, decimal="."), "numbers", "jug") == 1250
