@@ -27,12 +27,13 @@ from mmkg.inference.names import Names, chosen, resolve
 from mmkg.inference.predict import ExcludeKnown, Predictor
 from mmkg.inference.strangers import described
 from mmkg.inference.wording import fact_table, rule_table
-from mmkg.io.export import WRITERS, writable, write_facts
+from mmkg.io.export import WRITERS, write_facts
 from mmkg.models.architectures import ModelSettings
 from mmkg.models.recipes import CUSTOM, find_recipe
 from mmkg.rerank.second_stage import SecondStage
 from mmkg.rerank.settings import RerankSettings
 from mmkg.rerank.stages import Stages
+from mmkg.store.ownership import writable
 from mmkg.store.tensors import prefixed, under
 from mmkg.training.protocol import require_link_predictor
 from mmkg.training.settings import TrainingSettings

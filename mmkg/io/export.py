@@ -1,6 +1,5 @@
 """Writing suggested facts, so that a user's text stays text in whatever opens them."""
 
-import os
 import re
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -19,18 +18,6 @@ _PART = r"([\w.~!$&'()*+,;=:@/?-]|%[0-9A-Fa-f]{2})*"
 _IRI = re.compile(
     rf"([a-z][a-z0-9+.-]*://[\w.-]+(:\d+)?(?![^/?#])|urn:(?!mmkg:)[\w.-]+:){_PART}(#{_PART})?"
 )
-
-
-def writable(path: str | os.PathLike[str], overwrite: bool, suffixes: tuple[str, ...]) -> Path:
-    """Checked before the work, so that none is done in vain."""
-    file = Path(os.path.expanduser(path))
-    if file.suffix.lower() not in suffixes:
-        raise InputError(f"{file}: the file's name must end in {' or '.join(suffixes)}.")
-    if not file.parent.is_dir():
-        raise InputError(f"{file} cannot be written: there is no folder {file.parent}.")
-    if file.exists() and not overwrite:
-        raise InputError(f"{file} exists. Choose another name, or replace it (--overwrite).")
-    return file
 
 
 def write_facts(facts: pd.DataFrame, path: Path) -> None:

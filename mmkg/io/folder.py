@@ -120,7 +120,7 @@ def _roles(file: Path | Table, kind: str, source: Source, new: set[str] | None =
     ids, numbers = source.relation_ids() if of_relations else source.entity_ids(), []
     if run is not None:
         ids, numbers = ids + (run.relations if of_relations else run.entities).ids, run.number_names
-        new = {id_ for own in source.facts.values() for id_ in own.words[0]} - {*run.entities.ids}
+        new = {id_ for own in source.facts.values() for id_ in own.words[0]} - {*source.run_ids}
     # An id of a Neo4j id space joins without the name of that space too.
     spaces = {id_space(own[1]) for own in source.roles} - {""}
     ids += [id_.removeprefix(space) for space in spaces for id_ in ids]

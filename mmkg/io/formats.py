@@ -3,7 +3,6 @@
 import datetime
 import io
 import json
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -34,11 +33,11 @@ def read_table(path: Path, options: ReadOptions, reader: TextReader, facts: bool
         from mmkg.io.workbook import read_sheet
 
         rows = read_sheet(path, several(options.sheet), 2 + facts, reader.warnings)
-        return _typed(str(path), rows)
+        return frame_table(pd.DataFrame(rows, dtype=object), str(path))
     if form == ".parquet":
         return frame_table(_parquet(path), str(path))
     if form in JSON_LINES:
-        return _json_lines(path, reader.read(path))
+        return frame_table(_json_lines(path, reader.read(path)), str(path))
     if form == ".sif":
         return _sif(path, reader.read(path))
     return read_delimited(path, reader.read(path), options.delimiter, facts)
@@ -46,7 +45,7 @@ def read_table(path: Path, options: ReadOptions, reader: TextReader, facts: bool
 
 def frame_table(frame: pd.DataFrame, source: str = "the DataFrame") -> Table:
     """An index is a column too, unless it only numbers the rows."""
-    is_named = not all(isinstance(name, int) for name in frame.columns)
+    is_named = not all(type(n) is int or n == str(at) for at, n in enumerate(frame.columns))
     columns = [(str(name), frame.iloc[:, at]) for at, name in enumerate(frame.columns)]
     for at, name in reversed(list(enumerate(frame.index.names))):
         level = frame.index.get_level_values(at)
@@ -63,13 +62,6 @@ def frame_table(frame: pd.DataFrame, source: str = "the DataFrame") -> Table:
     offsets = np.arange(max(len(columns), 1) + 1) * (len(frame) + 1)
     cells = pa.LargeListArray.from_arrays(offsets, pa.concat_arrays(parts))
     return Table.of(source, cells, True, lines=np.arange(len(frame) + 1), has_header=is_named)
-
-
-def _typed(source: str, rows: list[Any], **about: Any) -> Table:
-    """The formats with typed cells leave out empty ones, so no row of theirs is too short."""
-    width = max(map(len, rows), default=0)
-    texts = [[*map(_as_text, row), *[""] * (width - len(row))] for row in rows]
-    return Table.of(source, texts, **about)
 
 
 def _as_text(value: Any) -> str:
@@ -93,27 +85,20 @@ def _as_text(value: Any) -> str:
     return str(value)
 
 
-def _json_lines(path: Path, text: str) -> Table:
-    def flat(record: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-        for key, value in record.items():
-            is_nested = isinstance(value, dict)
-            yield from flat(value, f"{prefix}{key}.") if is_nested else [(prefix + key, value)]
-
+def _json_lines(path: Path, text: str) -> pd.DataFrame:
     # Numbers stay as written.
-    decode, records = json.JSONDecoder(parse_int=str, parse_float=str).decode, []
+    decode, rows = json.JSONDecoder(parse_int=str, parse_float=str).decode, []
     for line, content in enumerate(text.split("\n"), 1):
         try:
-            record = decode(content.strip("\ufeff \t") or "[]")
-            is_row = isinstance(record, list) and not {dict, list} & set(map(type, record))
-            if not (is_row or isinstance(record, dict)):
+            rows.append(row := decode(content.strip("\ufeff \t") or "{}"))
+            if type(row) is not dict and (
+                type(row) is not list or {dict, list} & {*map(type, row)}
+            ):
                 raise ValueError("it is no single row")
-            records.append(record if is_row else dict(flat(record)))
         except (ValueError, RecursionError) as error:
             cure = "JSON Lines has one whole object on each line."
             raise InputError(f"{path}, line {line}: {first_line(error)}. {cure}") from error
-    names = list({name: None for own in records if isinstance(own, dict) for name in own})
-    rows = [names, *([*map(own.get, names)] if isinstance(own, dict) else own for own in records)]
-    return _typed(str(path), rows, lines=np.arange(len(rows)), has_header=bool(names))
+    return pd.json_normalize([dict(enumerate(own)) if type(own) is list else own for own in rows])
 
 
 def _sif(path: Path, text: str) -> Table:

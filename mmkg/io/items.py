@@ -15,7 +15,7 @@ from mmkg.io.columns import EMPTY, Column
 from mmkg.io.literals import TAGGED
 from mmkg.io.names import bare, fit, id_space
 from mmkg.io.numbers import parse_number
-from mmkg.io.roles import ASKED, Roles
+from mmkg.io.roles import Roles
 from mmkg.io.source import DetailsById, Source
 
 _MARKUP = re.compile(r"</\w+>|<br ?/?>")
@@ -32,10 +32,6 @@ def read_entities(roles: Roles, source: Source) -> None:
             source.entities[id_].pictures.update(found)
     for column in roles.of("number"):
         _read_numbers(roles, column, ids, source)
-    ignored = (c for c in roles.of("ignore") if c.reason not in ("empty", ASKED))
-    source.warn_of(
-        "column", f"of {table.name} unused", [f"{c.title!r} ({c.reason})" for c in ignored]
-    )
     source.listed.update(filter(None, ids))
     if table.name.lower().startswith("entities"):
         source.warn_of("id", f"listed in {table.name} but in no fact", source.beyond(known, ids))

@@ -47,11 +47,6 @@ class Literals:
         for (id_, predicate), values in self.numbers.items():
             source.entities[id_].numbers.setdefault(predicate, math.fsum(values) / len(values))
         source.described |= {id_ for id_, _ in (*self.texts, *self.numbers) if makes_entities}
-        if self.unused:
-            why = (
-                "a held-out file gives only links; the rest belongs in the train or entities file"
-                if self.held_out
-                else "they give no link, label, comment, picture or number"
-            )
-            unused = counted(self.unused, "statement")
-            source.warnings.append(f"{self.name}: left {unused} unused: {why}.")
+        why = "a held-out file gives only links" if self.held_out else "no link, text or number"
+        warning = f"{self.name}: left {counted(self.unused, 'statement')} unused: {why}."
+        source.warnings += [warning] if self.unused else []

@@ -31,9 +31,7 @@ NAMES = {
         r"label",
     ),
     "label": (r"((is|ground) ?)?(label|truth|true|valid|correct|positive|fact|gold|exists)|y",),
-    "negated": (
-        r"(is ?)?(negated|negative|negation|false|wrong|incorrect)|not|qualifier|.+ modifier",
-    ),
+    "negated": (r"(is ?)?(negat(ed|ive|ion)|false|wrong|incorrect)|not|qualifier|.+ modifier",),
     "weight": (
         r"(edge )?weight",
         r"confidence( score)?|conf|probability|prob|certainty",
@@ -69,14 +67,12 @@ NAMES = {
     ),
 }
 NEO4J = re.compile(r"(.*):(ID|START_ID|END_ID|TYPE|LABEL|IGNORE)(?:\((.+)\))?(?:\{.*\})?")
-_NEO4J_TYPE = re.compile(
-    r"^properties\.|:(int|long|float|double|boolean|string|date|token)(\[\])?$"
-)
+_NEO4J_TYPE = r"^properties\.|:(int|long|float|double|boolean|string|date|token)(\[\])?$"
 
 
 def bare(name: str) -> str:
     """Without what Neo4j's exports add to a property's name."""
-    return _NEO4J_TYPE.sub("", name)
+    return re.sub(_NEO4J_TYPE, "", name)
 
 
 def id_space(name: str) -> str:

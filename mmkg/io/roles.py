@@ -103,12 +103,10 @@ def assign_roles(
         _name_the_fact(roles)
         _place_the_rest(roles, known)
     elif len(body):
-        _find_id(roles, known, is_vector := kind == "vectors", new)
+        _find_id(roles, known, is_wide := kind == "vectors", new)
         roles.give("number", "as in the run", lambda c: plain(c.name) in map(plain, numbers))
-        roles.give(
-            "ignore", "a running number", lambda c: c.is_running and not (c.at and is_vector)
-        )
-        roles.give("number", BY_PLACE, lambda c: is_vector and len(c.values))
+        roles.give("ignore", "a running number", lambda c: not (is_wide and c.at) and c.is_running)
+        roles.give("number", BY_PLACE, lambda c: is_wide and len(c.values))
         _describe(roles, kind)
     roles.give("ignore", "empty", lambda c: not len(c.values))
     roles.give("ignore", "no role fits", bool)

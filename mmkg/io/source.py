@@ -38,10 +38,8 @@ class FactList:
 
     @classmethod
     def of(cls, facts: Iterable[Sequence[str]] = (), **marks: Any) -> "FactList":
-        codes, words = zip(
-            *map(pd.factorize, np.array([*facts], object).reshape(-1, 3).T), strict=True
-        )
-        return cls([own.tolist() for own in words], list(codes), **marks)
+        columns = list(map(pd.factorize, np.array([*facts], object).reshape(-1, 3).T))
+        return cls([words.tolist() for _, words in columns], [own for own, _ in columns], **marks)
 
     def numbered(self, entities: Vocabulary, relations: Vocabulary) -> Facts:
         columns = zip((entities, relations, entities), self.words, self.codes, strict=True)
@@ -82,7 +80,7 @@ class Source:
     """
 
     def __init__(self, path: Path, options: ReadOptions, run: HeteroData | None = None) -> None:
-        self.options, self.run = options, run
+        self.options, self.run, self.run_ids = options, run, [] if run is None else run.entities.ids
         self.facts: dict[str, FactList] = {}
         """By split. Facts that are still to be split stand under `train`."""
         self.listed: set[str] = set()
@@ -113,12 +111,7 @@ class Source:
 
     def has_space(self, space: str) -> bool:
         """Whether the ids so far are led by the name of this id space."""
-        ids = (
-            self._words(0, 2).union([] if self.run is None else self.run.entities.ids)
-            if space
-            else ()
-        )
-        return any(id_.startswith(space) for id_ in ids)
+        return bool(space) and any(i.startswith(space) for i in (*self._words(0, 2), *self.run_ids))
 
     def rename(self, meant: Mapping[str, str], *columns: int) -> None:
         """Give ids in these columns of the facts their right spelling."""
@@ -138,20 +131,18 @@ class Source:
 
     def take_pictures(self) -> None:
         """Give each entity the files named after it, and report what matched nothing."""
-        known, unmatched = [] if self.run is None else self.run.entities.ids, list[str]()
         # Pictures that are added with nothing else are each a new entity.
-        are_new = bool(known) and not (self.entities or any(self.facts.values()))
-        for owner, name, files in self.pictures.by_name(lambda: known + self.entity_ids()):
+        are_new = self.run_ids and not (self.entities or any(self.facts.values()))
+        finder, unmatched = self.pictures, list[str]()
+        for owner, name, files in finder.by_name(lambda: self.run_ids + self.entity_ids()):
             if owner or are_new:
                 self.listed.update([] if owner else [name])
                 self.entities[owner or name].pictures.update(files)
             else:
                 unmatched += files.values()
         self.warn_of("picture", "matching no entity", unmatched)
-        self.warn_of("picture", "named but not found", self.pictures.missing)
-        self.warn_of(
-            "picture", "given as web addresses, which are never fetched", self.pictures.remote
-        )
+        self.warn_of("picture", "named but not found", finder.missing)
+        self.warn_of("picture", "given as web addresses, which are never fetched", finder.remote)
 
     def to_dataset(self, seed: int) -> Dataset:
         """Sorted ids make the result the same for any order of the rows."""

@@ -11,11 +11,10 @@ import jinja2
 from mmkg.api.run import Run
 from mmkg.errors import InputError
 from mmkg.graph.mkg import ENTITY
-from mmkg.io.export import writable
 from mmkg.report import charts
 from mmkg.report.links import link_content
 from mmkg.store.atomic import write_atomically
-from mmkg.store.ownership import is_own_report, signed
+from mmkg.store.ownership import is_own_report, signed, writable
 from mmkg.store.run_folder import REPORT
 from mmkg.store.write_errors import writing
 

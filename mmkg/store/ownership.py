@@ -9,6 +9,8 @@ from typing import Any
 
 import safetensors
 
+from mmkg.errors import InputError
+
 UNREADABLE = (OSError, ValueError, LookupError, TypeError, safetensors.SafetensorError)
 # Earlier reports have no signature. Signed ones have a third <meta> here, and so never match.
 _UNSIGNED_REPORT = re.compile(
@@ -60,3 +62,15 @@ def _content(path: Path) -> bytes:
 
 def _is_digest(text: str) -> bool:
     return bool(re.fullmatch("[0-9a-f]{64}", text))
+
+
+def writable(path: str | os.PathLike[str], overwrite: bool, suffixes: tuple[str, ...]) -> Path:
+    """Checked before the work, so that none is done in vain."""
+    file = Path(os.path.expanduser(path))
+    if file.suffix.lower() not in suffixes:
+        raise InputError(f"{file}: the file's name must end in {' or '.join(suffixes)}.")
+    if not file.parent.is_dir():
+        raise InputError(f"{file} cannot be written: there is no folder {file.parent}.")
+    if file.exists() and not overwrite:
+        raise InputError(f"{file} exists. Choose another name, or replace it (--overwrite).")
+    return file

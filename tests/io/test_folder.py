@@ -121,7 +121,7 @@ def test_numeric_columns_become_numbers(tmp_path, table):
     assert data.graph.number_names == ["price"]
     assert [of(data, "numbers", id_).item() for id_ in ("jug", "tray")] == [1234.5, 0.25]
     assert of(data, "numbers", "clay").isnan()
-    assert "'code'" in data.warnings[0]
+    assert "code=ignore (codes, not measurements)" in mmkg.inspect(data)["role_reasons"][1]
 
 
 def test_an_odd_cell_in_a_numeric_column_is_missing_and_reported(tmp_path):

@@ -115,6 +115,13 @@ def test_a_data_frame_that_mistook_its_header(tmp_path):
         assert named(mmkg.load_dataset(frame)) == sorted(SHOP)
 
 
+def test_a_data_frame_whose_header_is_a_fact_of_numbers(tmp_path):
+    facts = [("7", "1", "8"), ("8", "1", "9"), ("9", "2", "7")]
+    assert (
+        named(mmkg.load_dataset(pd.read_csv(write_rows(tmp_path / "a.csv", facts, ",")))) == facts
+    )
+
+
 def test_a_header_that_sorting_has_moved_is_no_fact(tmp_path):
     rows = sorted([("head", "relation", "tail"), *SHOP])
     assert named(mmkg.load_dataset(write_rows(tmp_path / "a.tsv", rows))) == sorted(SHOP)
