@@ -72,7 +72,11 @@ class Facts:
 
 def _packed(rows: Tensor, sizes: Sequence[int]) -> np.ndarray:
     first, second, third = rows.numpy().T
-    return (second * sizes[0] + first) * sizes[2] + third
+    keys = second * sizes[0]
+    keys += first
+    keys *= sizes[2]
+    keys += third
+    return keys
 
 
 def _sizes(*groups: Tensor) -> list[int]:
@@ -95,7 +99,10 @@ def fact_keys(*groups: Tensor) -> list[np.ndarray]:
 def distinct(rows: Tensor) -> Tensor:
     """Each row once, ordered by the second column, then by the first and the third."""
     sizes = _sizes(rows)
-    keys = np.sort(_packed(rows, sizes))
+    keys = _packed(rows, sizes)
+    if (keys[1:] > keys[:-1]).all():
+        return rows.to(torch.long, copy=True, memory_format=torch.contiguous_format)
+    keys.sort()
     rest, third = np.divmod(keys[np.diff(keys, prepend=-1) > 0], sizes[2])
     second, first = np.divmod(rest, sizes[0])
     return torch.from_numpy(np.stack([first, second, third], 1))

@@ -1,9 +1,11 @@
 """Users' ids and names, and the numbers that stand for them in tensors."""
 
+import itertools
 import unicodedata
 from collections.abc import Iterable
 from functools import cached_property
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -13,21 +15,25 @@ def canonical(text: str) -> str:
     return text if text.isascii() else unicodedata.normalize("NFC", text).replace("\u00a0", " ")
 
 
+def _canonical_all(texts: list[str]) -> Iterable[str]:
+    return texts if all(map(str.isascii, texts)) else map(canonical, texts)
+
+
 class Vocabulary:
     """Ids in a fixed order, each with a name for people to read (by default the id)."""
 
     def __init__(self, ids: Iterable[str], names: Iterable[str] | None = None) -> None:
         self.ids = list(ids)
-        self.names = self.ids if names is None else list(names)
-        self._positions = {canonical(id_): position for position, id_ in enumerate(self.ids)}
+        self.names = list(self.ids if names is None else names)
+        self._positions = dict(zip(_canonical_all(self.ids), itertools.count()))
 
     def position(self, id_: str) -> int | None:
         return self._positions.get(canonical(id_))
 
     def positions(self, ids: Iterable[str]) -> Tensor:
         """-1 for an id that is not here."""
-        found = [self._positions.get(canonical(id_), -1) for id_ in ids]
-        return torch.tensor(found, dtype=torch.long)
+        found = map(self._positions.get, _canonical_all(list(ids)), itertools.repeat(-1))
+        return torch.from_numpy(np.fromiter(found, np.int64))
 
     @cached_property
     def is_blank(self) -> Tensor:

@@ -35,7 +35,7 @@ def read_delimited(path: Path, text: str, separator: str | None, of_facts: bool)
     if '"' in text and (separator != "\t" or _was_written_with_quoting(text, not of_facts)):
         rows, lines = _quoted_rows(path, text, separator)
         return Table.of(str(path), rows, lines=lines, decimal=decimal)
-    unsplit = pc.split_pattern(pa.array([text], pa.large_string()), "\n").flatten()
+    unsplit = pc.split_pattern(pa.array([text.rstrip("\n")], pa.large_string()), "\n").flatten()
     if separator == " ":
         rows = pc.ascii_split_whitespace(pc.ascii_trim_whitespace(unsplit))
     else:
@@ -57,7 +57,7 @@ def _find_separator(text: str, default: str) -> str | None:
 
 def _quoted_rows(path: Path, text: str, separator: str) -> tuple[Any, list[int]]:
     # R quotes every text, so a bare NA among them is its empty cell.
-    if re.match(r'("[^"\n]*".)+"[^"\n]*"\n', text):
+    if f"{separator}NA" in text and re.match(r'("[^"\n]*".)+"[^"\n]*"\n', text):
         inner = f"[^\n{re.escape(separator)}]"
         text = re.sub(rf'("[^"]*")|(?<!{inner})NA(?!{inner})', r"\1", text)
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
@@ -65,7 +65,7 @@ def _quoted_rows(path: Path, text: str, separator: str) -> tuple[Any, list[int]]
     rows, lines = [], [1]
     try:
         for row in reader:
-            rows.append(row)
+            rows.append(tuple(row))  # Lists would keep the garbage collector busy.
             lines.append(reader.line_num + 1)
     except csv.Error as error:
         raise InputError(

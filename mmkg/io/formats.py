@@ -91,9 +91,8 @@ def _json_lines(path: Path, text: str) -> pd.DataFrame:
     for line, content in enumerate(text.split("\n"), 1):
         try:
             rows.append(row := decode(content.strip("\ufeff \t") or "{}"))
-            if type(row) is not dict and (
-                type(row) is not list or {dict, list} & {*map(type, row)}
-            ):
+            is_flat = type(row) is list and not {dict, list} & {*map(type, row)}
+            if not (is_flat or type(row) is dict):
                 raise ValueError("it is no single row")
         except (ValueError, RecursionError) as error:
             cure = "JSON Lines has one whole object on each line."

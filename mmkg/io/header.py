@@ -26,7 +26,7 @@ def split_header(
     `asked` are the columns that the user gave roles to, and `known` the ids met before.
     """
     is_comment = matches(table.words, "# .*|```.*")[table.codes[:, 0]] & ~table.codes[:, 2:].any(1)
-    is_comment |= matches(table.words, "|:?-{3,}:?")[table.codes].all(1)
+    is_comment[:9] |= matches(table.words, "|:?-{3,}:?")[table.codes[:9]].all(1)
     skipped, table = table.lines[is_comment].tolist(), table[~is_comment]
     if not len(table):
         return [], table
@@ -62,7 +62,9 @@ def _recurs(table: Table, at: int, columns: slice = slice(None)) -> np.ndarray:
     """For these cells of a row, whether a later, different row has them in these columns."""
     row, later = table.codes[at], table.codes[at + 1 :]
     is_used = np.zeros(len(table.words), bool)
-    is_used[later[(later != row).any(1), columns]] = True
+    is_other = (later != row).any(1)
+    for column in later.T[columns]:
+        is_used[column[is_other]] = True
     return is_used[row[columns]] & (row[columns] > 0)
 
 
@@ -159,16 +161,16 @@ def _header_of_items(
 def _other_headers(table: Table, has_header: bool) -> np.ndarray:
     """Rows that only name the parts of a fact: those of joined files, or moved by sorting."""
     found = np.zeros(len(table), bool)
-    is_lone = np.bincount(table.codes.ravel(), minlength=len(table.words)) == 1
+    is_lone = np.bincount(table.codes.ravel("K"), minlength=len(table.words)) == 1
     is_lone &= matches(table.words, r"\D{3,19}\d?") & (has_header or len(table) > 5)
-    for at in np.flatnonzero(is_lone[table.codes[:, :3]].all(1))[:1000]:
+    for at in np.flatnonzero(is_lone[table.codes.T[:3]].all(0))[:1000]:
         found[at] = len(roles_named(table.row(at))) == min(len(FACT), table.codes.shape[1])
     return found
 
 
 def _totals(table: Table, known: Collection[str]) -> np.ndarray:
     """Rows of a word for a sum, and numbers. The last may also be known by its arithmetic."""
-    leading = table.codes[np.arange(len(table)), (table.codes > 0).argmax(1)]
+    leading = np.select(list(table.codes.T[:9] > 0), list(table.codes.T[:9]))
     found = matches(table.words, _SUBTOTAL)[leading]
     found[-3:] |= matches(table.words.take(leading[-3:]), _TOTAL)
     for at in {*np.flatnonzero(found), *range(len(table))[-1:]}:
@@ -182,9 +184,7 @@ def _totals(table: Table, known: Collection[str]) -> np.ndarray:
 def _is_sum(table: Table) -> bool:
     columns = (table.cells(codes[codes > 0]) for codes in table.codes.T[table.codes[-1] > 0][-3:])
     numbers = ([parse_number(cell) for cell in cells] for cells in columns)
-    return any(
-        len(own) > 3 and own[-1] and np.isclose(np.nansum(own), 2 * own[-1]) for own in numbers
-    )
+    return any(x[3:] and x[-1] and np.isclose(np.nansum(x[:-1]), x[-1]) for x in numbers)
 
 
 def _refuse_wide_rows(table: Table, named: int, header_length: int) -> None:

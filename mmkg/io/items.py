@@ -105,9 +105,8 @@ def _read_numbers(roles: Roles, column: Column, ids: list[str], source: Source) 
     others = rows[rows["id"].duplicated() & (rows["id"] != "")]["id"]
     # The variants of an item differ in some column that is not used.
     if len(others) and not any(len(c.values) for c in roles.of("ignore")):
-        raise roles.table.error(
-            others.index[0], f"{others.iloc[0]!r} already has another {name!r}."
-        )
+        problem = f"{others.iloc[0]!r} already has another {name!r}. Keep one."
+        raise roles.table.error(others.index[0], problem)
     source.warn_of("item", f"given the mean {name!r} of its variants", others.unique().tolist())
     for id_, number in rows.groupby("id")["number"].mean().items():
         source.entities[id_].numbers[name] = number

@@ -96,5 +96,5 @@ def _owners(ids: list[str]) -> dict[str, str]:
 def _files_in(entry: Path) -> dict[str, str]:
     """The file itself, or the pictures below a folder: each real path, and how it is called."""
     paths = filter(Path.is_file, sorted(entry.rglob("*")) if entry.is_dir() else [entry])
-    files = {os.path.realpath(path): path.relative_to(entry.parent).as_posix() for path in paths}
+    files = {os.path.realpath(path): "/".join(path.parts[len(entry.parts) - 1 :]) for path in paths}
     return {real: shown for real, shown in files.items() if not _NO_PICTURE.search(shown)}

@@ -134,10 +134,7 @@ def _mark_and_weigh(roles: Roles) -> None:
     if len(filled) > 3 and not roles.has_names:
         roles.give("label", MARKS, lambda c: c is filled[-1] and c.share(TRUTH) == 1)
         roles.give("weight", "fractions", lambda c: c is filled[-1] and c.is_fractional)
-        if (
-            len(roles.free(filled.__contains__)) > 3
-            and filled[1].uniqueness >= filled[2].uniqueness
-        ):
+        if len(roles.free(filled.count)) > 3 and filled[1].uniqueness >= filled[2].uniqueness:
             roles.give("ignore", "a running number", lambda c: c is filled[0] and c.is_running)
 
 
@@ -242,11 +239,9 @@ def _has_two_kinds(ends: list[Column], kinds: list[Column]) -> bool:
     return np.unique(pairs, axis=1).shape[1] > len(np.unique(pairs[0]))
 
 
-def _find_id(
-    roles: Roles, known: Collection[str], is_wide: bool, new: Collection[str] | None
-) -> None:
+def _find_id(roles: Roles, known: Collection[str], wide: bool, new: Collection[str] | None) -> None:
     """The column that joins best with the facts, and is a key."""
-    choices = roles.free(lambda c: len(c.values) and (c.at < 2 or not is_wide or fit("id", c.name)))
+    choices = roles.free(lambda c: len(c.values) and (c.at < 2 or not wide or fit("id", c.name)))
     named, merits = [column for column in choices if fit("id", column.name)], {}
     for column in choices:
         ids, joins = column.values.tolist(), known if new is None else new

@@ -68,9 +68,8 @@ class DetailsById(defaultdict[str, Details]):
         return super().__getitem__(canonical(id_))
 
     def vocabulary(self, ids: list[str]) -> Vocabulary:
-        found = (self.get(canonical(id_)) for id_ in ids)
-        names = [(own and own.name) or id_ for id_, own in zip(ids, found, strict=True)]
-        return Vocabulary(ids, names)
+        names = {id_: own.name for id_, own in self.items() if own.name}
+        return Vocabulary(ids, [names.get(canonical(id_), id_) for id_ in ids] if names else None)
 
 
 class Source:
@@ -122,8 +121,7 @@ class Source:
         """`2.0` is the `2` of a column that went through floats. Only ids that tell `007` from `7`
         and have no other such pair are taken to tell `7.0` from it too."""
         ids = self._words(0, 2)
-        floats = filter(None, map(re.compile(r"(-?\d+)[.,]0+").fullmatch, ids))
-        meant = {found[0]: found[1] for found in floats}
+        meant = dict(re.findall(r"\n((-?\d+)[.,]0+)(?=\n)", "\n".join(["", *ids, ""])))
         twins = [number for number in meant.values() if number in ids]
         if len(twins) > 1 or (twins and all("0" * n + twins[0] not in ids for n in range(1, 9))):
             self.rename(meant, 0, 2)

@@ -49,15 +49,14 @@ class Table:
         words = pc.utf8_trim(written.dictionary, PADDING)
         words = pc.if_else(matches(words, SPREADSHEET_ERROR), "", words)
         words = pa.concat_arrays([pa.array([""], words.type), words]).dictionary_encode()
-        codes = np.zeros((len(lengths), width), np.int32)
+        codes = np.zeros((len(lengths), width), np.int32, order="C" if by_column else "F")
         is_written = np.arange(width) < lengths[:, None]
         codes[is_written] = words.indices.to_numpy()[1:][written.indices.to_numpy()]
         if by_column:
             codes, lengths = codes.T, np.full(width, len(codes))
         lines = np.asarray(about.pop("lines", np.arange(len(codes)) + 1))
-        return cls(source, words.dictionary, codes, lines, lengths, **about)[
-            codes.max(1, initial=0) > 0
-        ]
+        table = cls(source, words.dictionary, codes, lines, lengths, **about)
+        return table[codes.max(1, initial=0) > 0]
 
     @property
     def name(self) -> str:
@@ -69,9 +68,7 @@ class Table:
     def __getitem__(self, rows: slice | np.ndarray) -> "Table":
         """The rows of a slice or a mask."""
         rows = slice(None) if isinstance(rows, np.ndarray) and rows.all() else rows
-        return replace(
-            self, codes=self.codes[rows], lines=self.lines[rows], lengths=self.lengths[rows]
-        )
+        return replace(self, **{n: getattr(self, n)[rows] for n in ("codes", "lines", "lengths")})
 
     def cells(self, codes: np.ndarray) -> list[str]:
         return self.words.take(codes).to_pylist()
