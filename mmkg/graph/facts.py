@@ -80,9 +80,7 @@ def _packed(rows: Tensor, sizes: Sequence[int]) -> np.ndarray:
 
 
 def _sizes(*groups: Tensor) -> list[int]:
-    sizes = [
-        max(int(rows[:, at].max()) + 1 if len(rows) else 1 for rows in groups) for at in range(3)
-    ]
+    sizes = [max(int(own.numpy()[:, at].max(initial=0)) + 1 for own in groups) for at in range(3)]
     if math.prod(sizes) >= 2**63:
         raise InputError(
             "The graph is too large: entities x entities x relations must be below 2^62."
@@ -111,6 +109,8 @@ def distinct(rows: Tensor) -> Tensor:
 def among(facts: Tensor, others: Tensor) -> Tensor:
     """For each fact, whether it is one of `others`."""
     keys, known = fact_keys(facts, others)
+    if 10 * len(known) < len(keys):
+        return torch.from_numpy(pd.Index(keys).isin(known))
     known = np.append(np.sort(known), -1)
     # Searched in order, since jumping about in a long array costs ten times as much.
     ordered = np.sort(keys)

@@ -10,11 +10,11 @@ import pyarrow as pa
 from mmkg.io.numbers import parse_number
 from mmkg.io.tables import Table, matches
 
-TRUE = r"(?i)\+?1([.,]0+)?|true|t|yes|y|pos(itive)?|correct|valid|wahr|ja|vrai|verdadero"
-FALSE = r"(?i)(0|-1)([.,]0+)?|false|f|no?|neg(ative)?|incorrect|invalid|falsch|nein|faux|falso"
+TRUE = r"(?i)\+?1([.,]0+)?(e\+0+)?|true|t|yes|y|pos(itive)?|correct|valid|wahr|ja|vrai|verdadero"
+FALSE = r"(?i)(0|-1)([.,]0+)?(e\+0+)?|false|f|no?|negative|in(correct|valid)|fals(ch|o)|nein|faux"
 NEGATED = rf"{TRUE}|x|not(\|.*)?|negated"
 EMPTY = r"(?i)|[-–?]|n/?a|nan|null|none|[+-]?inf(inity)?"
-WHOLE = r"-?\d+([.,]0+)?"
+WHOLE = r"-?\d+([.,]0+)?|\d[.,]\d+[eE]\+1\d"
 NUMBER = r"[+-]?\d*[.,]?\d+([eE][+-]?\d+)?"
 DATE = r"(1\d|20)\d\d([.,]0|[-/]\d\d?([-/].+)?)?|\d\d?([-/.]\d\d?[-/.]\d\d|:\d\d).*"
 

@@ -61,8 +61,8 @@ NAMES = {
         r"(.+ )?(number|code|index)",
     ),
     "note": (
-        r"(.+ )?(source|provenance|note|comment|reference|evidence|reason|date|time|year|timestamp"
-        r"|directed|inferred|derived|checked|reviewed|curated|split)s?( (on|by|at))?"
+        r"(.+ )?(source|provenance|note|remark|comment|reference|evidence|reason|date|time|year"
+        r"|timestamp|directed|inferred|derived|checked|reviewed|curated|split)s?( (on|by|at))?"
         r"|(head|tail|subject|object|source|target|start|end) .+",
     ),
 }

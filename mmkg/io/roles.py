@@ -12,6 +12,7 @@ from mmkg.graph.spellings import loose
 from mmkg.io.columns import DATE, EMPTY, FALSE, NEGATED, NUMBER, TRUE, WHOLE, Column
 from mmkg.io.header import split_header
 from mmkg.io.names import FACT, fit, plain
+from mmkg.io.numbers import parse_number
 from mmkg.io.options import ROLES, ReadOptions
 from mmkg.io.tables import Table
 
@@ -297,7 +298,7 @@ def _describe(roles: Roles, kind: str) -> None:
 
 def _is_code(column: Column) -> bool:
     """By leading zeros; or whole numbers, by their name or by many digits, as of barcodes."""
-    digits = {len(cell.partition(".")[0]) for cell in column.values.tolist()}
+    digits = {len(f"{parse_number(cell):.0f}") for cell in column.values[:1000].tolist()}
     is_long = len(digits) == 1 and min(digits) >= (8 if len(column.values) > 20 else 12)
     # An `index` or a `number` may measure something, and then varies as measures do.
     named = fit("code", column.name) + (len(digits) == 1 or column.uniqueness == 1)

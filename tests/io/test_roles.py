@@ -302,7 +302,16 @@ def test_a_first_row_that_alone_joins_with_nothing_may_be_a_header(tmp_path):
 def test_codes_are_no_measurements_unless_asked(tmp_path):
     header = "id,GTIN-13,Postal code,makerId,Strichcode,nummer,year,number of parts"
     rows = [
-        (id_, 4e12 + n, 10115 + 7 * n, n % 2, 400638133900 + n * n, 500 + n, 1990 + n, n % 3)
+        (
+            id_,
+            f"4.0063{n}E+12",
+            10115 + 7 * n,
+            n % 2,
+            400638133900 + n * n,
+            500 + n,
+            1990 + n,
+            n % 3,
+        )
         for n, id_ in enumerate(WARES)
     ]
     assert entities_in(tmp_path, header, rows).graph.number_names == ["number of parts", "year"]
