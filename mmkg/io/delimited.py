@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import clevercsv
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -35,11 +36,12 @@ def read_delimited(path: Path, text: str, separator: str | None, of_facts: bool)
     if '"' in text and (separator != "\t" or _was_written_with_quoting(text, not of_facts)):
         rows, lines = _quoted_rows(path, text, separator)
         return Table.of(str(path), rows, lines=lines, decimal=decimal)
-    unsplit = pc.split_pattern(pa.array([text.rstrip("\n")], pa.large_string()), "\n").flatten()
+    content = pa.py_buffer(text.encode())
+    ends = pa.py_buffer(np.array([0, content.size - text.endswith("\n")]))
+    rows = pc.split_pattern(pa.LargeStringArray.from_buffers(1, ends, content), "\n").flatten()
     if separator == " ":
-        rows = pc.ascii_split_whitespace(pc.ascii_trim_whitespace(unsplit))
-    else:
-        rows = pc.split_pattern(unsplit, separator)
+        rows = pc.replace_substring_regex(pc.ascii_trim_whitespace(rows), " +", " ")
+    rows = pc.split_pattern(rows, separator)
     return Table.of(str(path), rows, decimal=decimal)
 
 

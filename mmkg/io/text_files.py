@@ -14,9 +14,8 @@ CHUNK_BYTES = 1024**2
 
 # What editors and spreadsheets save in. Rarer code pages only draw wrong guesses from short files.
 ENCODINGS = (
-    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "big5"),
-    *(f"cp{page}" for page in (874, 932, 949, *range(1250, 1258))),
-    "gb18030",
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
+    *("big5", "gb18030", *(f"cp{page}" for page in (874, 932, 949, *range(1250, 1258)))),
 )
 
 

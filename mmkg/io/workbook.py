@@ -54,10 +54,8 @@ def _cells(sheet: Any) -> list[Any]:
 def _choose(
     path: Path, sheets: dict[str, Any], wanted: list[str], least_cells: int, warnings: list[str]
 ) -> str:
-    widths = {
-        title: max((sum(cell.value is not None for cell in row) for row in rows), default=0)
-        for title, rows in sheets.items()
-    }
+    counts = {t: [sum(c.value is not None for c in row) for row in sheets[t]] for t in sheets}
+    widths = {title: max(own, default=0) for title, own in counts.items()}
     filled = [title for title in sheets if widths[title]] or list(sheets)[:1]
     names = [name.casefold() for name in wanted or [path.name.split(".")[0]]]
     named = [title for title in filled if title.casefold() in names]
