@@ -97,7 +97,10 @@ def take_over(model: nn.Module, data: Dataset, earlier: Run) -> None:
     """Entities and relations are matched by id. New ones keep their fresh weights."""
     graph, old = data.graph, earlier.data.graph
     if "number" in earlier.record["modalities"] and graph.number_names != old.number_names:
-        raise InputError(f"The earlier run's numeric columns were {', '.join(old.number_names)}.")
+        raise InputError(
+            f"The earlier run's numeric columns were {', '.join(old.number_names)}. Give the data "
+            "the same ones, if need be with --role COLUMN=number or --role COLUMN=ignore."
+        )
     sources = {
         "entity": old.entities.positions(graph.entities.ids),
         "relation": query_relations_in(old, graph),

@@ -82,7 +82,7 @@ class Column:
     @property
     def is_numeric(self) -> bool:
         """Whether most of its values, the missing aside, are numbers."""
-        cells = self.values.filter(~matches(self.values, EMPTY))[:1000].tolist()
+        cells = self.values.filter(pa.array(~matches(self.values, EMPTY)))[:1000].tolist()
         return bool(2 * np.isfinite([parse_number(cell) for cell in cells]).sum() > len(cells))
 
     @property
