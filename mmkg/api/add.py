@@ -40,9 +40,9 @@ def add(
             note(f"Warning: {warning}")
         grown = run.grown(additions.newcomers, additions.facts)
         entities = counted(len(additions.newcomers.entities), "entity", "entities")
-        note(
-            f"Added {entities} and {counted(len(grown.data.train) - len(run.data.train), 'fact')}."
-        )
+        false = len(grown.data.false_facts) - len(run.data.false_facts)
+        facts = counted(len(grown.data.supplied) - len(run.data.supplied), "fact")
+        note(f"Added {entities} and {facts}{f' ({false:,} false)' * bool(false)}.")
         if target:
             save(grown, target)
             target.forget_checkpoints()

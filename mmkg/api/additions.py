@@ -15,7 +15,7 @@ from mmkg.graph.vocabulary import Vocabulary, canonical
 from mmkg.io.names import plain
 from mmkg.io.options import ReadOptions
 from mmkg.io.readers import read_source
-from mmkg.io.source import Source
+from mmkg.io.source import Details, Source
 
 
 @dataclass(frozen=True)
@@ -30,12 +30,12 @@ class Additions:
 def read_additions(path: Path, options: ReadOptions, graph: HeteroData) -> Additions:
     """Facts in `triples` are all taken in: none is held out."""
     source = read_source(path, options, graph)
-    _resolve(source, graph)
+    meant = _resolve(source, graph)
     new_ids = [id_ for id_ in source.entity_ids() if id_ not in graph.entities]
-    told = {id_: vars(own) for id_, own in source.entities.items() if id_ in graph.entities}
-    retold = sorted(
-        id_ for id_, own in told.items() if any(x is not None and len(x) for x in own.values())
+    told = (
+        id_ for id_, own in source.entities.items() if own.vector is not None or own != Details()
     )
+    retold = sorted(id_ for id_ in told if meant.get(id_, id_) in graph.entities)
     source.warn_of("id", "in the run already, whose details stay", retold)
     trained = set(map(canonical, graph.relations.ids[: count_query_relations(graph) // 2]))
     if unknown := [id_ for id_ in source.relation_ids() if canonical(id_) not in trained]:
@@ -49,9 +49,8 @@ def read_additions(path: Path, options: ReadOptions, graph: HeteroData) -> Addit
     facts = {s: own.numbered(whole.entities, whole.relations) for s, own in source.facts.items()}
 
     columns = graph.number_names
-    spellings = {plain(canonical(name)): name for name in columns} | {
-        name: name for name in columns
-    }
+    spellings = {plain(canonical(name)): name for name in columns}
+    spellings |= {name: name for name in columns}
     for details in source.entities.values():
         details.numbers = {
             spellings.get(name) or spellings.get(plain(canonical(name)), name): number
@@ -63,18 +62,20 @@ def read_additions(path: Path, options: ReadOptions, graph: HeteroData) -> Addit
     return Additions(newcomers, without_repeats(facts, whole, source.warnings), source)
 
 
-def _resolve(source: Source, graph: HeteroData) -> None:
-    """What is known by its name or in another spelling gets its id, as in `predict`."""
+def _resolve(source: Source, graph: HeteroData) -> dict[str, str]:
+    """Gives each name or other spelling the id that it has in `predict`, and returns these."""
     old, meant = Spellings(graph.entities, "entity"), {}
     for id_ in sorted(source.listed | source.described):
         if id_ not in graph.entities and (at := old.find(id_)) is not None:
             name, known = source.entities[id_].name, graph.entities.ids[at]
-            if name and loose(name) not in map(loose, (known, graph.entities.names[at])):
+            if not name or loose(name) in map(loose, (known, graph.entities.names[at])):
+                meant[id_] = known
+            elif "id" not in source.options.asked.values():
                 raise InputError(
                     f"{id_!r} ({name}) may be the run's {known!r} ({graph.entities.names[at]}), "
-                    "or something new. Write the run's id, or give it one that is unlike it."
+                    "or something new. Write the run's id; or, if it is new, name the column of "
+                    "ids with --role COLUMN=id."
                 )
-            meant[id_] = known
     source.listed -= meant.keys()
     source.described -= meant.keys()
     listed = (id_ for id_ in source.listed | source.described if id_ not in graph.entities)
@@ -91,3 +92,4 @@ def _resolve(source: Source, graph: HeteroData) -> None:
         source.rename(found, *columns)
         meant |= found
     source.warn_of("name", "taken for a known id", [f"{a} for {b}" for a, b in meant.items()])
+    return meant

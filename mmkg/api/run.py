@@ -204,7 +204,7 @@ class Run:
         if self.data.added or (first := self.record.get("first_added")) is None:
             return self.data.added
         entities, facts = torch.arange(first, len(self.data.graph.entities)), self.data.supplied
-        return Added(entities, entities, distinct(facts[(facts[:, [0, 2]] >= first).any(1)]))
+        return Added(entities, entities, distinct(facts[(facts[:, [0, 2]] >= first).any(1)]), False)
 
     def require_recipe(self, purpose: str) -> None:
         if self.record["model"] == CUSTOM:

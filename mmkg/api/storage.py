@@ -11,6 +11,7 @@ from torch import nn
 
 from mmkg.api.run import Run, stages_of
 from mmkg.device import choose_device
+from mmkg.encoders.attach import recorded_encoders
 from mmkg.errors import InputError
 from mmkg.graph.packing import pack, pack_thumbnails, unpack
 from mmkg.models.recipes import CUSTOM
@@ -45,6 +46,7 @@ def load(
     record, (words, tensors, stored_weights) = folder.read(*PARTS)
     with folder.reading(MANIFEST), torch.random.fork_rng(devices=[]):
         data = unpack(json.loads(words), safetensors.torch.load(tensors))
+        data.graph.encoded_with = recorded_encoders(record["settings"])
         weights = safetensors.torch.load(stored_weights)
         if record.get("task") == "analogies":
             from mmkg.api.analogy_run import AnalogyRun

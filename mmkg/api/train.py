@@ -20,7 +20,7 @@ from mmkg.api.plan import Plan
 from mmkg.api.resuming import checkpoint_settings, restore_rounding
 from mmkg.api.run import Run
 from mmkg.api.storage import load_links, save
-from mmkg.api.warm_start import inherited_settings, without_leaks
+from mmkg.api.warm_start import inherited_settings, require_same_numbers, without_leaks
 from mmkg.console import note, speaks
 from mmkg.device import choose_device, seeded
 from mmkg.errors import InputError
@@ -76,7 +76,9 @@ def train(
             # Claimed first, so that a folder in the way does not show only after an hour's work.
             stack.enter_context(folder.claimed(resume, overwrite, ["final"] if final else []))
         dataset = as_dataset(data, **options)
-        dataset = without_leaks(dataset, earlier) if earlier else dataset
+        if earlier:
+            require_same_numbers(dataset, earlier)
+            dataset = without_leaks(dataset, earlier)
         plan = Plan.make(dataset.graph, given, modalities, changes)
         require_room(dataset.graph, plan, place, is_writer)
         for line in short_form(dataset) if speaks() else ():

@@ -41,6 +41,16 @@ def inherited_settings(earlier: Run, changes: Mapping[str, Any]) -> dict[str, An
     return fixed | rates | dict(changes)
 
 
+def require_same_numbers(data: Dataset, earlier: Run) -> None:
+    before, now = earlier.data.graph.number_names, data.graph.number_names
+    if "number" in earlier.record["modalities"] and now != before:
+        raise InputError(
+            f"The earlier run's numeric columns were {', '.join(before)}, and the data's are "
+            f"{', '.join(now) or 'none'}. Make them the same, if need be with --role COLUMN=number "
+            "or --role COLUMN=ignore, or train without --from."
+        )
+
+
 def without_leaks(data: Dataset, earlier: Run) -> Dataset:
     """The data to go on with: `data` and what was added to the earlier run, split fairly.
 
@@ -74,7 +84,7 @@ def _with_additions(data: Dataset, earlier: Run) -> Dataset:
     if not (added := earlier.added):
         return data
     data = carried(data, earlier.data, added)
-    if not earlier.data.added:
+    if not added.is_whole:
         old = distinct(_renumbered(earlier.data.supplied, earlier, data))
         if unsure := int((~among(old, data.supplied)).sum()):
             note(
@@ -96,11 +106,6 @@ def restore_features(data: Dataset, earlier: Run, encoders: EncoderSettings) -> 
 def take_over(model: nn.Module, data: Dataset, earlier: Run) -> None:
     """Entities and relations are matched by id. New ones keep their fresh weights."""
     graph, old = data.graph, earlier.data.graph
-    if "number" in earlier.record["modalities"] and graph.number_names != old.number_names:
-        raise InputError(
-            f"The earlier run's numeric columns were {', '.join(old.number_names)}. Give the data "
-            "the same ones, if need be with --role COLUMN=number or --role COLUMN=ignore."
-        )
     sources = {
         "entity": old.entities.positions(graph.entities.ids),
         "relation": query_relations_in(old, graph),

@@ -1,8 +1,9 @@
 """Putting frozen features on a graph's nodes."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -93,7 +94,7 @@ class Encoders:
         if lost := [text for text in texts if not text.isascii() and is_notable(text, unread)]:
             name = self.settings.text_encoder
             other = (
-                f" --set text_encoder={MULTILINGUAL[name]} reads more."
+                f" A training from the start with --set text_encoder={MULTILINGUAL[name]} can."
                 if name in MULTILINGUAL
                 else ""
             )
@@ -156,6 +157,12 @@ def attach_features(graph: HeteroData, modalities: Collection[str], encoders: En
         in_training = degrees(facts_of(graph), nodes.num_nodes) > 0
         nodes.x_number = encode_numbers(nodes.numbers, nodes.numbers[in_training])
         nodes.has_number = ~nodes.numbers.isnan().all(1)
+
+
+def recorded_encoders(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """A graph's `encoded_with`, from a run's settings. Only mmkg's features have a revision."""
+    own = (keys for name, keys in _DEPENDS_ON.items() if settings.get(f"{name}_revision"))
+    return {key: settings[key] for keys in own for key in keys}
 
 
 def _record(graph: HeteroData, modality: str, settings: EncoderSettings) -> None:

@@ -56,7 +56,8 @@ class RunEncoders(Encoders):
         )
         raise InputError(
             f"The run's features of {things} are not those that the encoder {name!r} gives, so new "
-            "ones cannot be encoded like them. Restore its encoder, or train again from the start."
+            "ones cannot be encoded like them. Restore its encoder, or train again from the start "
+            "(--from keeps the encoder)."
         )
 
     def admit_pictures(self) -> None:
@@ -65,15 +66,17 @@ class RunEncoders(Encoders):
         self._checked.add("image")
 
     def admit_texts(self, texts: Sequence[str]) -> None:
-        """Refuses a text that is mostly lost, as every answer about it would be arbitrary."""
+        """Refuses texts of which most are mostly lost, as answers about them would be arbitrary."""
         if "text" not in self._checked:
             self.check("text")
         self._checked.add("text")
-        for text in texts:
-            if share_of_words(text, self.text.unread) > MOST_UNREAD:
-                raise InputError(
-                    f"The run's text encoder {self.settings.text_encoder!r} cannot read "
-                    f"{text[:80]!r}. Put it in words that the encoder knows, or train again with "
-                    f"one that reads it, such as --set text_encoder={MULTILINGUAL[ENGLISH]}."
-                )
+        # An emoji beside words costs little.
+        words = {t: " ".join(w for w in t.split() if any(map(str.isalnum, w))) or t for t in texts}
+        lost = [t for t in texts if share_of_words(words[t], self.text.unread) > MOST_UNREAD]
+        if len(lost) > MOST_UNREAD * sum(map(bool, texts)):
+            raise InputError(
+                f"The run's text encoder {self.settings.text_encoder!r} cannot read "
+                f"{lost[0][:80]!r}. Put it in words that the encoder knows, or train again with "
+                f"one that reads it, such as --set text_encoder={MULTILINGUAL[ENGLISH]}."
+            )
         super().admit_texts(texts)

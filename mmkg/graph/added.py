@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -17,14 +18,16 @@ class Added:
     """Those, and entities that the data names but some of whose details it lacks."""
     facts: Tensor
     """[n, 3], true or false, of any split."""
+    is_whole: bool = True
+    """False if facts between older entities may be missing, since a run did not record them."""
 
     @classmethod
-    def unpack(cls, lists: Mapping[str, list]) -> "Added":
-        own = {name: torch.tensor(rows, dtype=torch.long) for name, rows in lists.items()}
-        return cls(own["entities"], own["details"], own["facts"].view(-1, 3))
+    def unpack(cls, stored: Mapping[str, Any]) -> "Added":
+        own = {name: torch.tensor(rows, dtype=torch.long) for name, rows in stored.items()}
+        return cls(own["entities"], own["details"], own["facts"].view(-1, 3), stored["is_whole"])
 
-    def pack(self) -> dict[str, list]:
-        return {name: rows.tolist() for name, rows in vars(self).items()}
+    def pack(self) -> dict[str, Any]:
+        return {name: torch.as_tensor(own).tolist() for name, own in vars(self).items()}
 
     def joined(self, other: "Added | None") -> "Added":
         if other is None:
@@ -33,4 +36,5 @@ class Added:
             torch.cat([self.entities, other.entities]).unique(),
             torch.cat([self.details, other.details]).unique(),
             distinct(torch.cat([self.facts, other.facts])),
+            self.is_whole and other.is_whole,
         )

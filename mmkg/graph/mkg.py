@@ -13,6 +13,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 from torch_geometric.data import Data, HeteroData
+from torch_geometric.utils import to_edge_index
 
 from mmkg.console import a_few
 from mmkg.graph.facts import as_queries, degrees, distinct, no_facts
@@ -80,7 +81,10 @@ def with_facts(graph: HeteroData, facts: Tensor) -> HeteroData:
 def facts_of(graph: HeteroData) -> Tensor:
     groups = []
     for relation in range(len(graph.relations)):
-        head, tail = graph[ENTITY, f"r{relation}", ENTITY].edge_index.cpu()
+        edges = graph[ENTITY, f"r{relation}", ENTITY]
+        # ToSparseTensor leaves only the transposed adjacency matrix.
+        pairs = edges.edge_index if "edge_index" in edges else to_edge_index(edges.adj_t)[0].flip(0)
+        head, tail = pairs.cpu()
         groups.append(torch.stack([head, torch.full_like(head, relation), tail], 1))
     return torch.cat(groups) if groups else no_facts()
 

@@ -1,5 +1,8 @@
 """A column of a table, and what its cells show."""
 
+import math
+import re
+import unicodedata
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -7,16 +10,29 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from mmkg.io.numbers import parse_number
 from mmkg.io.tables import Table, matches
 
-TRUE = r"(?i)\+?1([.,]0+)?(e\+0+)?|true|t|yes|y|pos(itive)?|correct|valid|wahr|ja|vrai|verdadero"
-FALSE = r"(?i)(0|-1)([.,]0+)?(e\+0+)?|false|f|no?|negative|in(correct|valid)|fals(ch|o)|nein|faux"
-NEGATED = rf"{TRUE}|x|not(\|.*)?|negated"
-EMPTY = r"(?i)|[-–?]|n/?a|nan|null|none|[+-]?inf(inity)?"
+_ZEROS = r"([.,]0+)?(e\+0+)?"
+TRUE = rf"(?i:\+?1{_ZEROS}|true|t|yes|y|pos(itive)?|correct|valid|wahr|ja|vrai|verdadero)"
+FALSE = rf"(?i:(0|-1){_ZEROS}|false|f|no?|neg(ative)?|in(correct|valid)|fals(ch|o)|nein|faux)"
+NEGATED = rf"(?i:{TRUE}|x|not(\|.*)?|negated)"
+EMPTY = r"(?i:|[-–?]|n/?a|nan|null|none|[+-]?inf(inity)?)"
 WHOLE = r"-?\d+([.,]0+)?|\d[.,]\d+[eE]\+1\d"
 NUMBER = r"[+-]?\d*[.,]?\d+([eE][+-]?\d+)?"
 DATE = r"(1\d|20)\d\d([.,]0|[-/]\d\d?([-/].+)?)?|\d\d?([-/.]\d\d?[-/.]\d\d|:\d\d).*"
+_UNIT = re.compile(r"^[$€£¥]\s*|\s*[$€£¥%]$")
+_FORM = r"[+-]?((\d+|[1-9]\d{0,2}([T '’]\d{3})+)([D]\d*)?|[D]\d+)([eE][+-]?\d+)?"
+_NUMBER = {d: re.compile(_FORM.replace("D", d).replace("T", t), re.A) for d, t in (".,", ",.")}
+
+
+def parse_number(cell: str, decimal: str | None = None) -> float:
+    """The cell's value if finite, or NaN. Without a `decimal` mark, its last mark is that."""
+    decimal = decimal or ("," if cell.rfind(",") > cell.rfind(".") else ".")
+    bare = _UNIT.sub("", unicodedata.normalize("NFKC", cell)).replace("−", "-")
+    if not _NUMBER[decimal].fullmatch(bare):
+        return math.nan
+    value = float(re.sub(rf"[^\deE+\-{decimal}]", "", bare).replace(",", "."))
+    return value if math.isfinite(value) else math.nan
 
 
 @dataclass(eq=False)

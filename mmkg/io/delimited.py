@@ -4,7 +4,6 @@ import csv
 import io
 import re
 from pathlib import Path
-from typing import Any
 
 import clevercsv
 import numpy as np
@@ -57,7 +56,7 @@ def _find_separator(text: str, default: str) -> str | None:
     return dialect.delimiter if dialect and not is_tied else None
 
 
-def _quoted_rows(path: Path, text: str, separator: str) -> tuple[Any, list[int]]:
+def _quoted_rows(path: Path, text: str, separator: str) -> tuple[list, list[int]]:
     # R quotes every text, so a bare NA among them is its empty cell.
     if f"{separator}NA" in text and re.match(r'("[^"\n]*".)+"[^"\n]*"\n', text):
         inner = f"[^\n{re.escape(separator)}]"

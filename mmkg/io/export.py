@@ -1,5 +1,6 @@
 """Writing suggested facts, so that a user's text stays text in whatever opens them."""
 
+import io
 import re
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -51,7 +52,8 @@ def _workbook(facts: pd.DataFrame, file: BinaryIO) -> None:
 
     for row in (facts.columns, *facts.itertuples(index=False)):
         sheet.append(list(map(typed, row)))
-    book.save(file)
+    book.save(content := io.BytesIO())  # A failed write would leave its archive open.
+    file.write(content.getvalue())
 
 
 def _n_triples(facts: pd.DataFrame, file: BinaryIO) -> None:

@@ -103,12 +103,8 @@ def read_details(folder: Path, source: Source, already_read: Collection[Path] = 
         elif file:
             _DETAILS[kind](_roles(file, kind, source), source)
     research.read_texts(folder, source)
-    unread = []
-    for file in (own for own in _data_files(folder) if own not in (*already_read, *found.values())):
-        if file.name.lower().endswith(research.NUMERIC_LITERALS):
-            research.read_numeric_literals(file, source)
-        elif not file.name.lower().startswith(research.RESEARCH_FILES):
-            unread.append(file.name)
+    rest = [file for file in _data_files(folder) if file not in (*already_read, *found.values())]
+    unread = [file.name for file in rest if not re.fullmatch(research.FILES, file.name)]
     source.warn_of("file", "not read, for lack of a name such as train, test or entities", unread)
 
 

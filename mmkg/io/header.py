@@ -7,9 +7,8 @@ import numpy as np
 
 from mmkg.console import a_few, counted
 from mmkg.graph.spellings import loose
-from mmkg.io.columns import NUMBER, WHOLE, Column
+from mmkg.io.columns import NUMBER, WHOLE, Column, parse_number
 from mmkg.io.names import FACT, fit, plain, roles_named
-from mmkg.io.numbers import parse_number
 from mmkg.io.tables import Table, matches
 
 TITLE_ROWS = 50

@@ -1,6 +1,7 @@
 """Graphs from networkx, a user's own `HeteroData`, and PyKEEN."""
 
 import math
+import re
 from collections.abc import Mapping
 from numbers import Real
 from typing import Any
@@ -12,6 +13,7 @@ from torch_geometric.data import HeteroData
 from mmkg.errors import InputError
 from mmkg.graph.conversions import in_plain_tensors
 from mmkg.graph.dataset import SPLITS
+from mmkg.io.columns import FALSE, TRUE
 from mmkg.io.options import several
 from mmkg.io.source import UNNAMED_RELATION, FactList, Source
 
@@ -25,13 +27,13 @@ def from_networkx(graph: Any, source: Source) -> None:
         raise InputError("Ids are text, and two nodes are written alike, as 7 and '7' would be.")
     rows: dict[str, list[Any]] = {}
     edges = graph.edges(keys=True, data=True) if graph.is_multigraph() else graph.edges(data=True)
-    is_marked = all(about.get("label", 1) in (1, 0, -1) for *_, about in edges)
-    for head, tail, *key, about in edges:
-        names = [about.get(name) for name in ("relation", "" if is_marked else "label", "type")]
+    labels = _truth([about.get("label") for *_, about in edges], "label")
+    for at, (head, tail, *key, about) in enumerate(edges):
+        names = [about.get(name) for name in ("relation", "" if labels else "label", "type")]
         names += [name for name in key if isinstance(name, str)]
         relation = str(next((name for name in names if name is not None), UNNAMED_RELATION))
         source.relations[relation].name = str(about.get("relation_name", ""))
-        is_true = about.get("negated") != 1 and (not is_marked or about.get("label", 1) == 1)
+        is_true = not re.fullmatch(TRUE, _text(about.get("negated"))) and (not labels or labels[at])
         weight = about["weight"] if isinstance(about.get("weight"), Real) else math.nan
         for h, t in [(head, tail), (tail, head)][: 1 if graph.is_directed() else 2]:
             row = ids[h], relation, ids[t], float(weight), bool(is_true)
@@ -75,11 +77,11 @@ def from_hetero_data(graph: HeteroData, source: Source) -> None:
         relation = name if names.count(name) == 1 else f"{head_kind} {name} {tail_kind}"
         heads, tails = store.edge_index.tolist()
         weights = store.get("edge_weight", torch.full((len(heads),), math.nan)).float().tolist()
-        labels = store.get("edge_label", torch.ones(0)).tolist()
-        if "edge_label_index" in store or len(labels) != len(heads) or not {*labels} <= {1, 0, -1}:
-            labels = [1] * len(heads)
+        labels = [] if "edge_label_index" in store else store.get("edge_label", np.ones(0)).tolist()
+        if len(labels := _truth(labels, "edge_label") or [True] * len(heads)) != len(heads):
+            raise InputError(f"{name!r} has not one edge_label for each edge. Were edges merged?")
         for h, t, weight, label in zip(heads, tails, weights, labels, strict=True):
-            rows.append((f"{head_kind}/{h}", relation, f"{tail_kind}/{t}", weight, label == 1))
+            rows.append((f"{head_kind}/{h}", relation, f"{tail_kind}/{t}", weight, label))
     _take({"train": rows}, source)
 
 
@@ -109,6 +111,14 @@ def _take(rows: Mapping[str, list[Any]], source: Source) -> None:
         weight, label = ([row[at] for row in rows[split]] for at in (3, 4))
         facts = (row[:3] for row in rows[split])
         source.facts[split] = FactList.of(facts, weight=weight, label=label)
+
+
+def _truth(labels: list[Any], name: str) -> list[bool]:
+    """Whether each edge is true, as one without a label is. Empty if the labels are classes."""
+    odd = [own for own in map(_text, labels) if not re.fullmatch(f"{TRUE}|{FALSE}|", own)]
+    if not all(map(str.isdecimal, odd)) and 2 * len(odd) < sum(map(bool, map(_text, labels))):
+        raise InputError(f"An edge's {name} is {odd[0]!r}, where others are true or false.")
+    return [] if odd else [not re.fullmatch(FALSE, _text(own)) for own in labels]
 
 
 def _text(value: object) -> str:

@@ -11,10 +11,9 @@ from markupsafe import Markup
 from mmkg.errors import InputError
 from mmkg.graph.spellings import loose
 from mmkg.graph.vocabulary import canonical
-from mmkg.io.columns import EMPTY, Column
+from mmkg.io.columns import EMPTY, Column, parse_number
 from mmkg.io.literals import TAGGED
 from mmkg.io.names import bare, fit, id_space
-from mmkg.io.numbers import parse_number
 from mmkg.io.roles import Roles
 from mmkg.io.source import DetailsById, Source
 

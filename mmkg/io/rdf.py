@@ -10,9 +10,9 @@ from xml.parsers import expat
 
 from mmkg.errors import InputError, first_line
 from mmkg.io import owl
+from mmkg.io.columns import parse_number
 from mmkg.io.export import OWN_IRI
 from mmkg.io.literals import Literals
-from mmkg.io.numbers import parse_number
 from mmkg.io.source import FactList, Source
 from mmkg.io.text_files import format_of
 
@@ -31,7 +31,8 @@ def read_rdf(path: Path, source: Source, held_out: bool) -> FactList:
 
     text, folder = source.reader.read(path), path.resolve().parent.as_uri() + "/"
     labelled = set(re.findall(r'(?:_:|nodeID=")([0-9a-f]+)', text))
-    anonymous: dict[str, str] = {}
+    # A label holds within one file, so those of an addition must not meet the run's.
+    anonymous, blank = dict[str, str](), f"_:{len(source.run_ids)}:" if source.run_ids else "_:"
 
     def id_of(term: Any) -> str:
         value = str(term.value)
@@ -40,9 +41,9 @@ def read_rdf(path: Path, source: Source, held_out: bool) -> FactList:
             is_own = value.startswith(OWN_IRI)
             return unquote(value.removeprefix(OWN_IRI)) if is_own else value.removeprefix(folder)
         if value in labelled or not re.fullmatch("[0-9a-f]{16,}", value):
-            return f"_:{value}"
+            return blank + value
         # The parser labels `[]` at random.
-        return anonymous.setdefault(value, f"_:{path.name}:{len(anonymous)}")
+        return anonymous.setdefault(value, f"{blank}{path.name}:{len(anonymous)}")
 
     links, values, literals = [], [], Literals(str(path), held_out)
     for quad in _statements(ox, path, text, folder, source):
@@ -62,9 +63,8 @@ def read_rdf(path: Path, source: Source, held_out: bool) -> FactList:
             links.append((subject, id_of(quad.predicate), id_of(value)))
 
     ontology = owl.Ontology(links, values)
-    for statement in values:
-        if statement[0] not in ontology.syntax:
-            literals.add(*statement)
+    for statement in (own for own in values if own[0] not in ontology.syntax):
+        literals.add(*statement)
     literals.unused += ontology.unused
     literals.write_to(source)
     source.described = (source.described | ontology.declared) - ontology.properties

@@ -2,22 +2,20 @@
 
 import json
 import math
+import re
 from collections.abc import Callable
 from pathlib import Path
 
 from mmkg.errors import InputError, first_line
 from mmkg.graph.dataset import SPLITS
 from mmkg.graph.vocabulary import canonical
+from mmkg.io.columns import parse_number
 from mmkg.io.formats import read_table
 from mmkg.io.literals import Literals
-from mmkg.io.numbers import parse_number
 from mmkg.io.source import FactList, Source
 
-RESEARCH_FILES = (
-    *("entity2text.txt", "entity2textlong.txt", "relation2text.txt", "entity2wikidata.json"),
-    *(f"{part}2id.txt" for part in ("entity", "relation", "train", "valid", "test")),
-)
-NUMERIC_LITERALS = ("numericaltriples.txt", "numerical_literals.txt")
+_LITERALS = r"(?i:(?!licen|readme|\.|~\$).*(numericaltriples|numerical_literals)\.txt)"
+FILES = rf"{_LITERALS}|(?i:(entity|relation|train|valid|test)2(id|text(long)?|wikidata)\.\w+)"
 
 
 def read_openke(folder: Path, source: Source) -> None:
@@ -51,7 +49,7 @@ def read_openke(folder: Path, source: Source) -> None:
 
 
 def read_texts(folder: Path, source: Source) -> None:
-    """KG-BERT's text files and FB15k-237's Wikidata matches. They fill only what is empty."""
+    """KG-BERT's texts, FB15k-237's Wikidata matches and numeric literals. They only fill gaps."""
     files = {file.name.lower(): file for file in folder.iterdir()}
 
     def texts(name: str, ids: Callable[[], list[str]]) -> dict[str, str]:
@@ -84,9 +82,11 @@ def read_texts(folder: Path, source: Source) -> None:
             setattr(details := source.entities[id_], field, getattr(details, field) or text)
     for id_, name in texts("relation2text.txt", source.relation_ids).items():
         source.relations[id_].name = source.relations[id_].name or name
+    for name in sorted(filter(re.compile(_LITERALS).fullmatch, files)):
+        _read_numeric_literals(files[name], source)
 
 
-def read_numeric_literals(file: Path, source: Source) -> None:
+def _read_numeric_literals(file: Path, source: Source) -> None:
     """Rows of an id, an attribute and a number, as MMKG and LiteralE publish them."""
     table, literals = read_table(file, source.options, source.reader), Literals(str(file))
     for at, (id_, *cells) in enumerate(table.rows()):

@@ -9,16 +9,14 @@ import numpy as np
 from mmkg.console import a_few
 from mmkg.errors import InputError
 from mmkg.graph.spellings import loose
-from mmkg.io.columns import DATE, EMPTY, FALSE, NEGATED, NUMBER, TRUE, WHOLE, Column
+from mmkg.io.columns import DATE, EMPTY, FALSE, NEGATED, NUMBER, TRUE, WHOLE, Column, parse_number
 from mmkg.io.header import split_header
 from mmkg.io.names import FACT, fit, plain
-from mmkg.io.numbers import parse_number
 from mmkg.io.options import ROLES, ReadOptions
 from mmkg.io.tables import Table
 
 BY_NAME, BY_PLACE, ASKED, MARKS = "by name", "by place", "as asked", "true or false"
-HEAD, FROM = fit("head", "head"), fit("head", "from")
-TRUTH = f"{TRUE}|{FALSE}"
+HEAD, FROM, TRUTH = fit("head", "head"), fit("head", "from"), f"{TRUE}|{FALSE}"
 
 
 @dataclass(frozen=True)

@@ -100,7 +100,8 @@ class Checkpoints:
         ]
         if "inputs" not in state:
             if state["data"] != self.data.digest_with_features():
-                raise self._refusal("other data: its facts, texts, pictures or encoders differ")
+                cause = "facts, texts, pictures or encoders differ, or its cache is gone"
+                raise self._refusal(f"other data: its {cause}")
         elif state["inputs"] != self.data.digest:
             raise self._refusal("other data: its facts, texts, pictures or numbers differ")
         if changed:

@@ -57,3 +57,47 @@ def test_row_numbers_are_no_ids_of_new_items(run, tmp_path):
     rows = [("id", "article", "name"), ("1", "B1", "Bunk"), ("2", "B2", "Sofa")]
     write_rows(tmp_path / "entities.tsv", rows)
     assert mmkg.add(run, tmp_path).data.graph.entities.names[22:] == ["Bunk", "Sofa"]
+
+
+def test_an_id_like_a_known_one_is_new_if_ids_are_to_be_taken_as_written(run, tmp_path):
+    write_rows(tmp_path / "entities.tsv", [("id", "name"), ("OAK", "Oakland")])
+    assert mmkg.add(run, tmp_path, roles={"id": "id"}).data.graph.entities.ids[22:] == ["OAK"]
+
+
+def test_add_counts_false_facts_and_says_whose_details_stay(run, tmp_path, capsys):
+    rows = [("head", "relation", "tail", "label"), ("013", "made of", "oak", "0")]
+    write_rows(tmp_path / "triples.tsv", rows)
+    write_rows(tmp_path / "entities.tsv", [("id", "price"), ("13", "999")])
+    mmkg.add(run, tmp_path)
+    said = capsys.readouterr().err
+    assert "Added 0 entities and 1 fact (1 false)." in said
+    assert "whose details stay: 13." in said
+
+
+def test_blank_nodes_of_an_addition_are_its_own(tmp_path):
+    for name, text in {
+        "old": "<a> <r> [ <r> <b> ], _:x .",
+        "new": "<c> <r> [ <r> <b> ], _:x .",
+    }.items():
+        write_rows(tmp_path / name / "triples.ttl", [[text]])
+    run = mmkg.train(tmp_path / "old", epochs=1, rank=4, rerank=False)
+    assert mmkg.add(run, tmp_path / "new").data.graph.entities.is_blank.sum() == 4
+
+
+def test_going_on_with_other_numeric_columns_names_the_option(tmp_path):
+    write_rows(tmp_path / "triples.tsv", FACTS)
+    write_rows(tmp_path / "entities.tsv", [("id", "zip"), ("001", "10115"), ("002", "80331")])
+    first = mmkg.train(tmp_path, roles={"zip": "number"}, epochs=1, rank=4, rerank=False)
+    with pytest.raises(mmkg.InputError, match=r"were zip.*--role COLUMN=number"):
+        mmkg.train(tmp_path, start_from=first, epochs=1)
+    mmkg.train(tmp_path, start_from=first, roles={"zip": "number"}, epochs=1)
+
+
+def test_a_further_addition_does_not_hide_that_earlier_ones_went_unrecorded(run, tmp_path, capsys):
+    write_rows(tmp_path / "a/triples.tsv", [("013", "made of", "oak")])
+    write_rows(tmp_path / "b/triples.tsv", [("new", "made of", "oak")])
+    unrecorded = mmkg.add(run, tmp_path / "a")
+    unrecorded.data.added = None
+    mmkg.add(unrecorded, tmp_path / "b", tmp_path / "run")
+    mmkg.train(write_rows(tmp_path / "a.tsv", FACTS), start_from=tmp_path / "run", epochs=1)
+    assert "Dropped 1 fact that the data lacks" in capsys.readouterr().err

@@ -104,3 +104,18 @@ def test_an_english_run_refuses_what_it_cannot_read(hub, tmp_path, capsys):
     for text in (THAI[0], "дубовый стол", "🛋"):
         with pytest.raises(mmkg.InputError, match=f"cannot read '{text}'"):
             solver.solve("item0", "colour0", text)
+
+
+def test_an_emoji_or_one_foreign_name_among_others_is_taken_in(hub, tmp_path):
+    run = mmkg.train(catalogue(tmp_path / "data", PLAIN), **QUICK)
+    assert len(run.predict(relation="colour", text="oak 🛋️ ✨", k=1)) == 1
+    rows = [("id", "name"), ("n1", "oak thing"), ("n2", "red thing"), ("n3", THAI[0])]
+    grown = mmkg.add(run, write_rows(tmp_path / "new/entities.tsv", rows).parent)
+    assert grown.data.graph.entities.ids[-3:] == ["n1", "n2", "n3"]
+
+
+def test_a_loaded_runs_data_remembers_its_encoder(hub, tmp_path):
+    first = mmkg.train(catalogue(tmp_path / "data", THAI), tmp_path / "run", **QUICK)
+    again = mmkg.train(mmkg.load(tmp_path / "run").data, **QUICK)
+    for key in ("text_encoder", "text_revision"):
+        assert again.record["settings"][key] == first.record["settings"][key]

@@ -132,6 +132,34 @@ def test_an_edge_keeps_its_weight_and_its_label():
     assert [about["weight"] for *_, about in mmkg.to_networkx(data).edges(data=True)] == [2]
 
 
+@pytest.mark.parametrize("labels", [(1, 0, 1), (1.0, -1.0, float("nan")), ("1", "0", "1")])
+def test_edge_labels_are_read_as_a_table_has_them(labels):
+    graph = nx.DiGraph((n, n + 1, {"label": label}) for n, label in enumerate(labels))
+    data = mmkg.load_dataset(graph)
+    assert named(data, data.false_facts) == [("1", "linked to", "2")]
+    graph.add_edge(3, 0, label="maybe")
+    graph.add_edge(3, 1, label=1)
+    with pytest.raises(mmkg.InputError, match="label is 'maybe'"):
+        mmkg.load_dataset(graph)
+
+
+def test_labels_that_no_longer_match_their_edges_are_refused():
+    graph = HeteroData()
+    graph["a"].num_nodes = 4
+    graph["a", "to", "a"].edge_index = torch.tensor([[3, 0, 1, 0], [0, 1, 2, 1]])
+    graph["a", "to", "a"].edge_label = torch.tensor([0, 1, 1, 1])
+    data = mmkg.load_dataset(graph)
+    assert named(data, data.false_facts) == [("a/3", "to", "a/0")]
+    with pytest.raises(mmkg.InputError, match="one edge_label for each edge"):
+        mmkg.load_dataset(ToSparseTensor()(graph))
+
+
+def test_a_data_set_keeps_its_facts_when_its_graph_turns_sparse(grouped):
+    before = named(grouped)
+    grouped.graph = ToSparseTensor()(grouped.graph)
+    assert named(mmkg.train(grouped, epochs=1, rank=4, rerank=False).data) == before
+
+
 def test_a_hetero_data_with_bfloat16_features_and_sparse_edges():
     graph = HeteroData()
     graph["a"].x, graph["b"].x = torch.eye(2).bfloat16(), torch.ones(3, 1).to_sparse()
