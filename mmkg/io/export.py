@@ -13,7 +13,7 @@ from mmkg.store.atomic import replacing
 from mmkg.store.write_errors import writing
 
 MOST_SHEET_ROWS = 1_048_575
-OWN_IRI = "urn:mmkg:"
+OWN_IRI, IN_BRACKETS = "urn:mmkg:", "# mmkg: the ids keep their angle brackets\n"
 FORMULA = re.compile(r"'*(\s*[=+\-@＝＋－＠]|[\t\r])")
 _PART = r"([\w.~!$&'()*+,;=:@/?-]|%[0-9A-Fa-f]{2})*"
 _IRI = re.compile(
@@ -27,11 +27,9 @@ def write_facts(facts: pd.DataFrame, path: Path) -> None:
 
 
 def _csv(facts: pd.DataFrame, file: BinaryIO) -> None:
-    def defused(cell: Any) -> Any:
-        return f"'{cell}" if isinstance(cell, str) and FORMULA.match(cell) else cell
-
+    defused = facts.map(lambda c: f"'{c}" if isinstance(c, str) and FORMULA.match(c) else c)
     # Without the byte-order mark, Excel would take the file for a legacy encoding.
-    facts.map(defused).to_csv(file, index=False, encoding="utf-8-sig", lineterminator="\r\n")
+    defused.to_csv(file, index=False, encoding="utf-8-sig", lineterminator="\r\n")
 
 
 def _workbook(facts: pd.DataFrame, file: BinaryIO) -> None:
@@ -60,9 +58,12 @@ def _n_triples(facts: pd.DataFrame, file: BinaryIO) -> None:
     def term(id_: str, may_be_blank: bool = True) -> str:
         if may_be_blank and re.fullmatch(r"_:[A-Za-z0-9]+", id_):
             return id_
-        bare = id_[1:-1] if id_.startswith("<") and id_.endswith(">") else id_
+        bare = id_[1:-1] if in_brackets and id_[:1] + id_[-1:] == "<>" else id_
         return f"<{bare}>" if _IRI.fullmatch(bare) else f"<{OWN_IRI}{quote(id_, safe='')}>"
 
+    ids = facts[["head", "relation", "tail"]].to_numpy().ravel()
+    in_brackets = any(id_[:1] == "<" for id_ in ids) and not any(map(_IRI.fullmatch, ids))
+    file.write(IN_BRACKETS.encode() if in_brackets else b"")
     measure = "probability" if "probability" in facts else "suspicion"
     for head, relation, tail, value in facts[["head", "relation", "tail", measure]].to_numpy():
         line = f"{term(head)} {term(relation, False)} {term(tail)} . # {measure} {value:.4f}\n"

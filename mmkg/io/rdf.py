@@ -11,7 +11,7 @@ from xml.parsers import expat
 from mmkg.errors import InputError, first_line
 from mmkg.io import owl
 from mmkg.io.columns import parse_number
-from mmkg.io.export import OWN_IRI
+from mmkg.io.export import IN_BRACKETS, OWN_IRI
 from mmkg.io.literals import Literals
 from mmkg.io.source import FactList, Source
 from mmkg.io.text_files import format_of
@@ -38,8 +38,8 @@ def read_rdf(path: Path, source: Source, held_out: bool) -> FactList:
         value = str(term.value)
         if isinstance(term, ox.NamedNode):
             # A relative IRI stays relative, so that ids do not depend on where the file lies.
-            is_own = value.startswith(OWN_IRI)
-            return unquote(value.removeprefix(OWN_IRI)) if is_own else value.removeprefix(folder)
+            iri = f"<{value}>" if text.startswith(IN_BRACKETS) else value.removeprefix(folder)
+            return unquote(value.removeprefix(OWN_IRI)) if value.startswith(OWN_IRI) else iri
         if value in labelled or not re.fullmatch("[0-9a-f]{16,}", value):
             return blank + value
         # The parser labels `[]` at random.

@@ -3,7 +3,7 @@ from urllib.parse import quote
 
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 import mmkg
@@ -172,10 +172,21 @@ def test_one_bad_statement_among_many_is_named_and_left_out(tmp_path, bad):
 
 
 awkward = st.text(min_size=1, max_size=6).filter(str.isascii) | st.sampled_from(
-    ["urn:mmkg:a", "http://a/%zz", "http://a/b#c#d", "http://[a]", "_:b1", "image", "http://a/é"]
+    [
+        "urn:mmkg:a",
+        "http://a/%zz",
+        "http://a/b#c#d",
+        "http://[a]",
+        "_:b1",
+        "image",
+        "http://a/é",
+        "<http://a/b>",
+    ]
 )
 
 
+@example([("<http://a/b>", "<http://a/r>", "c")])
+@example([("<http://a/b>", "r", "http://a/b")])
 @given(st.lists(st.tuples(awkward, awkward, awkward), min_size=1, max_size=5, unique=True))
 def test_what_the_writer_writes_reads_back(tmp_path, facts):
     frame = pd.DataFrame(facts, columns=["head", "relation", "tail"]).assign(probability=0.5)
