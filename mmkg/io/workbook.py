@@ -37,12 +37,12 @@ def read_sheet(path: Path, wanted: list[str], least_cells: int, warnings: list[s
         raise
     except Exception as error:  # openpyxl passes on whatever its parsers raise.
         raise InputError(f"{path} is not a whole .xlsx file: {first_line(error)}.") from error
-    rows = [list(map(_shown, row)) for row in cells]
+    width = max(map(len, cells), default=0)
+    rows = [[*map(_shown, row), *[None] * (width - len(row))] for row in cells]
     # A cell that spans rows holds for each of them. One that spans columns is a title.
     for left, top, _, bottom in (range_boundaries(span.decode()) for span in merged):
         for row in rows[top:bottom]:
-            row.extend([None] * (left - len(row)))
-            row[left - 1 : left] = rows[top - 1][left - 1 : left] or [None]
+            row[left - 1 : left] = rows[top - 1][left - 1 : left]
     return rows
 
 
