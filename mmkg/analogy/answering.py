@@ -14,7 +14,6 @@ from mmkg.encoders.attach import Encoders
 from mmkg.encoders.pictures import FORMATS
 from mmkg.errors import InputError
 from mmkg.evaluation.ranks import checked
-from mmkg.inference.names import find
 from mmkg.inference.strangers import stranger
 from mmkg.io.tables import PADDING
 
@@ -71,7 +70,7 @@ def _understood(solver: Solver, encoders: Encoders, given: Given) -> Things:
     # By its ending alone, so that a mistyped file name is an error and not a strange word.
     looks_like_one = Image.registered_extensions().get(Path(typed).suffix.lower()) in FORMATS
     is_file = looks_like_one and typed not in entities and os.path.exists(typed)
-    if not (is_path or is_file) and (entity := find(entities, typed, "entity")) is not None:
+    if not (is_path or is_file) and (entity := entities.find(typed, "entity")) is not None:
         return Things.of(graph, torch.tensor([entity]), torch.tensor([ENTITY]))
     if not typed:
         raise InputError("A, B or C is empty. Give an entity, a text or a picture file for each.")

@@ -10,8 +10,7 @@ from mmkg.errors import InputError
 from mmkg.graph.facts import Facts, no_facts
 from mmkg.graph.mkg import build_graph, count_query_relations
 from mmkg.graph.repeats import without_repeats
-from mmkg.graph.spellings import Spellings, loose
-from mmkg.graph.vocabulary import Vocabulary, canonical
+from mmkg.graph.vocabulary import Vocabulary, canonical, loose
 from mmkg.io.names import plain
 from mmkg.io.options import ReadOptions
 from mmkg.io.readers import read_source
@@ -64,9 +63,9 @@ def read_additions(path: Path, options: ReadOptions, graph: HeteroData) -> Addit
 
 def _resolve(source: Source, graph: HeteroData) -> dict[str, str]:
     """Gives each name or other spelling the id that it has in `predict`, and returns these."""
-    old, meant = Spellings(graph.entities, "entity"), {}
+    meant = {}
     for id_ in sorted(source.listed | source.described):
-        if id_ not in graph.entities and (at := old.find(id_)) is not None:
+        if id_ not in graph.entities and (at := graph.entities.find(id_, "entity")) is not None:
             name, known = source.entities[id_].name, graph.entities.ids[at]
             if not name or loose(name) in map(loose, (known, graph.entities.names[at])):
                 meant[id_] = known
@@ -85,10 +84,8 @@ def _resolve(source: Source, graph: HeteroData) -> dict[str, str]:
         (entities, "entity", source.entity_ids(), (0, 2)),
         (graph.relations, "relation", source.relation_ids(), (1,)),
     ):
-        find = Spellings(words, kind).find
-        found = {
-            id_: words.ids[at] for id_ in used if id_ not in words and (at := find(id_)) is not None
-        }
+        places = {id_: words.find(id_, kind) for id_ in used if id_ not in words}
+        found = {id_: words.ids[at] for id_, at in places.items() if at is not None}
         source.rename(found, *columns)
         meant |= found
     source.warn_of("name", "taken for a known id", [f"{a} for {b}" for a, b in meant.items()])

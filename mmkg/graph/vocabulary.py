@@ -1,7 +1,9 @@
 """Users' ids and names, and the numbers that stand for them in tensors."""
 
 import itertools
+import re
 import unicodedata
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
 from functools import cached_property
 
@@ -9,10 +11,22 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from mmkg.console import a_few
+from mmkg.errors import InputError
+
+_NUMERAL_OR_IRI = re.compile(r"0*(\d+)(?:[.,]0+)?|<(\w+:.+)>")
+
 
 def canonical(text: str) -> str:
     """One form for texts that look the same: both ways to store "é", and no-break spaces."""
     return text if text.isascii() else unicodedata.normalize("NFC", text).replace("\u00a0", " ")
+
+
+def loose(text: str) -> str:
+    """One form for all letter cases, for `013`, `13` and `13.0`, and for an IRI in `<>` or not."""
+    text = " ".join(canonical(text).casefold().split())
+    found = text[:1] in "0123456789<" and _NUMERAL_OR_IRI.fullmatch(text)
+    return found.group(1) or found.group(2) if found else text
 
 
 def _canonical_all(texts: list[str]) -> Iterable[str]:
@@ -34,6 +48,29 @@ class Vocabulary:
         """-1 for an id that is not here."""
         found = map(self._positions.get, _canonical_all(list(ids)), itertools.repeat(-1))
         return torch.from_numpy(np.fromiter(found, np.int64))
+
+    def find(self, text: str, kind: str) -> int | None:
+        """The position of an id or a name, however it is spelt; None if there is none.
+
+        An id wins over a name, and an exact spelling over a `loose` one. A tie is refused, in a
+        message about this `kind` of thing.
+        """
+        if (position := self.position(text)) is not None:
+            return position
+        (words, order), wanted = self._loose_words, loose(text)
+        ends = (end(order, wanted, key=words.__getitem__) for end in (bisect_left, bisect_right))
+        alike = sorted({at % len(self) for at in order[slice(*ends)]})
+        found = [at for at in alike if canonical(self.names[at]) == canonical(text)] or alike
+        if len(found) > 1:
+            ids = a_few([repr(self.ids[at]) for at in found], 10)
+            raise InputError(f"More than one {kind} is called {text!r}. Give one of the ids {ids}.")
+        return found[0] if found else None
+
+    @cached_property
+    def _loose_words(self) -> tuple[list[str], list[int]]:
+        """The `loose` forms of the ids and then of the names, and the order that sorts them."""
+        words = list(map(loose, self.ids if self.names == self.ids else self.ids + self.names))
+        return words, sorted(range(len(words)), key=words.__getitem__)
 
     @cached_property
     def is_blank(self) -> Tensor:

@@ -7,7 +7,6 @@ from torch import Tensor
 
 from mmkg.console import a_few
 from mmkg.errors import InputError, did_you_mean
-from mmkg.graph.spellings import Spellings
 from mmkg.graph.vocabulary import Vocabulary
 
 Names = str | Iterable[str] | None
@@ -22,16 +21,9 @@ def chosen(vocabulary: Vocabulary, typed: Names, kind: str) -> Tensor:
 
 
 def resolve(vocabulary: Vocabulary, typed: object, kind: str) -> int:
-    position = find(vocabulary, typed, kind)
+    position = vocabulary.find(text := str(typed).strip(), kind)
     if position is None:
-        text = str(typed).strip()
         hint = did_you_mean(text, [*vocabulary.ids, *vocabulary.names])
         examples = f" The run knows {a_few([repr(name) for name in vocabulary.names], 8)}."
         raise InputError(f"There is no {kind} {text!r}.{hint or examples}")
     return position
-
-
-def find(vocabulary: Vocabulary, typed: object, kind: str) -> int | None:
-    """The position of an id or a name; None if there is none."""
-    position = vocabulary.position(text := str(typed).strip())
-    return Spellings(vocabulary, kind).find(text) if position is None else position

@@ -17,7 +17,7 @@ OWN_IRI, IN_BRACKETS = "urn:mmkg:", "# mmkg: the ids keep their angle brackets\n
 FORMULA = re.compile(r"'*(\s*[=+\-@＝＋－＠]|[\t\r])")
 _PART = r"([\w.~!$&'()*+,;=:@/?-]|%[0-9A-Fa-f]{2})*"
 _IRI = re.compile(
-    rf"([a-z][a-z0-9+.-]*://[\w.-]+(:\d+)?(?![^/?#])|urn:(?!mmkg:)[\w.-]+:){_PART}(#{_PART})?"
+    rf"([A-Za-z][A-Za-z0-9+.-]*://([\w.-]+@)?[\w.-]*(:\d+)?(?![^/?#])|urn:(?!mmkg:)[\w.-]+:){_PART}(#{_PART})?"
 )
 
 

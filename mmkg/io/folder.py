@@ -8,7 +8,7 @@ import pandas as pd
 
 from mmkg.console import a_few
 from mmkg.errors import InputError
-from mmkg.graph.spellings import loose
+from mmkg.graph.vocabulary import loose
 from mmkg.io import research
 from mmkg.io.facts import read_facts
 from mmkg.io.formats import TABLE_FORMATS, frame_table, read_table

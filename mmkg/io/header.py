@@ -6,7 +6,7 @@ from collections.abc import Collection
 import numpy as np
 
 from mmkg.console import a_few, counted
-from mmkg.graph.spellings import loose
+from mmkg.graph.vocabulary import loose
 from mmkg.io.columns import NUMBER, WHOLE, Column, parse_number
 from mmkg.io.names import FACT, fit, plain, roles_named
 from mmkg.io.tables import Table, matches

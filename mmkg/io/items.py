@@ -9,8 +9,7 @@ import pandas as pd
 from markupsafe import Markup
 
 from mmkg.errors import InputError
-from mmkg.graph.spellings import loose
-from mmkg.graph.vocabulary import canonical
+from mmkg.graph.vocabulary import canonical, loose
 from mmkg.io.columns import EMPTY, Column, parse_number
 from mmkg.io.literals import TAGGED
 from mmkg.io.names import bare, fit, id_space

@@ -15,7 +15,8 @@ from mmkg.io.literals import Literals
 from mmkg.io.source import FactList, Source
 
 _LITERALS = r"(?i:(?!licen|readme|\.|~\$).*(numericaltriples|numerical_literals)\.txt)"
-FILES = rf"{_LITERALS}|(?i:(entity|relation|train|valid|test)2(id|text(long)?|wikidata)\.\w+)"
+_TEXTS = r"(entity2text(long)?|relation2text)\.txt|entity2wikidata\.json"
+FILES = rf"{_LITERALS}|(?i:{_TEXTS}|(entity|relation|train|valid|test)2id\.txt)"
 
 
 def read_openke(folder: Path, source: Source) -> None:
@@ -27,11 +28,12 @@ def read_openke(folder: Path, source: Source) -> None:
         if count.strip() != str(len(found)):
             problem = f"it should count the {len(found)} rows that follow. Is the file cut short?"
             raise InputError(f"{folder / name}, line 1: {problem}")
+        ids: dict[str, str] = {}
         for line, cells in enumerate(found, 2):
             if len(cells) != width:
                 raise InputError(f"{folder / name}, line {line}: {len(cells)} fields, not {width}.")
-        if width == 2 and len(dict(found)) != len({number for _, number in found}):
-            raise InputError(f"{folder / name} should give each id a number of its own.")
+            if width == 2 and ids.setdefault(cells[1], cells[0]) != cells[0]:
+                raise InputError(f"{folder / name}: the number {cells[1]} is given out twice.")
         return found
 
     lists = (rows(f"{kind}2id.txt", 2) for kind in ("entity", "relation"))
@@ -59,7 +61,8 @@ def read_texts(folder: Path, source: Source) -> None:
         for at, (id_, *cells) in enumerate(table.rows()):
             if pairs.setdefault(canonical(id_), text := " ".join(" ".join(cells).split())) != text:
                 raise table.error(at, f"{id_!r} already has another text. Keep one of them.")
-        if len(strangers := source.beyond(ids(), pairs)) == len(pairs) > 0:
+        strangers = sorted(pairs.keys() - {*map(canonical, ids() + source.run_ids)})
+        if len(strangers) == len(pairs) > 0:
             raise table.error(0, "no line starts with an id that the facts use, and then its text.")
         source.warn_of("line", f"of {name} unused, for ids in no fact", strangers)
         return pairs

@@ -8,7 +8,7 @@ import numpy as np
 
 from mmkg.console import a_few
 from mmkg.errors import InputError
-from mmkg.graph.spellings import loose
+from mmkg.graph.vocabulary import loose
 from mmkg.io.columns import DATE, EMPTY, FALSE, NEGATED, NUMBER, TRUE, WHOLE, Column, parse_number
 from mmkg.io.header import split_header
 from mmkg.io.names import FACT, fit, plain

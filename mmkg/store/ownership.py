@@ -24,7 +24,7 @@ def own_record(path: Path) -> dict[str, Any] | None:
     """The content of a `run.json`, if it is a run's."""
     try:
         record = json.loads(_content(path))
-        is_own = isinstance(record["format"], int) and _is_digest(record["digest"])
+        is_own = isinstance(record["format"], int) and is_digest(record["digest"])
         return record if is_own and isinstance(record["files"], dict) else None
     except UNREADABLE:
         return None
@@ -37,7 +37,7 @@ def is_own_checkpoint(path: Path, stage: str) -> bool:
     try:
         with safetensors.safe_open(path, "pt") as file:
             metadata = file.metadata()
-        is_own = "format" in json.loads(metadata["state"]) and _is_digest(metadata["digest"])
+        is_own = "format" in json.loads(metadata["state"]) and is_digest(metadata["digest"])
         return is_own and metadata.get("stage", stage) == stage
     except UNREADABLE:
         return False
@@ -60,7 +60,7 @@ def _content(path: Path) -> bytes:
     return path.read_bytes() if os.path.isfile(path) else b""
 
 
-def _is_digest(text: str) -> bool:
+def is_digest(text: str) -> bool:
     return bool(re.fullmatch("[0-9a-f]{64}", text))
 
 

@@ -8,7 +8,6 @@ import contextlib
 import hashlib
 import json
 import os
-import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -19,7 +18,7 @@ from torch import Tensor
 
 from mmkg.errors import InputError, first_line
 from mmkg.store.atomic import PARTIAL_SUFFIX, file_digest, write_atomically
-from mmkg.store.ownership import UNREADABLE, is_own_checkpoint, is_own_report, own_record
+from mmkg.store.ownership import UNREADABLE, is_digest, is_own_checkpoint, is_own_report, own_record
 from mmkg.store.tensors import digest_of, to_bytes
 from mmkg.store.write_errors import writing
 
@@ -138,7 +137,7 @@ class RunFolder:
             if record["digest"] != _digest_of_record(record):
                 raise ValueError("its content has changed")
             digests = [record["files"][part] for part in parts]
-            if not all(re.fullmatch("[0-9a-f]{64}", digest) for digest in digests):
+            if not all(map(is_digest, digests)):
                 raise ValueError("it lists an impossible digest")
         contents = []
         for part, digest in zip(parts, digests, strict=True):

@@ -101,3 +101,9 @@ def test_a_further_addition_does_not_hide_that_earlier_ones_went_unrecorded(run,
     mmkg.add(unrecorded, tmp_path / "b", tmp_path / "run")
     mmkg.train(write_rows(tmp_path / "a.tsv", FACTS), start_from=tmp_path / "run", epochs=1)
     assert "Dropped 1 fact that the data lacks" in capsys.readouterr().err
+
+
+def test_added_research_texts_that_match_no_id_are_refused(run, tmp_path):
+    write_rows(tmp_path / "entity2text.txt", [("A bunk bed", "101")])
+    with pytest.raises(mmkg.InputError, match="no line starts with an id"):
+        added(run, tmp_path, [("101", "made of", "oak")])

@@ -204,3 +204,15 @@ def test_published_picture_folders_match_their_entities(tmp_path, folder, id_):
     (tmp_path / folder).mkdir(parents=True)
     drawing().save(tmp_path / folder / "1.JPEG")
     assert len(of(mmkg.load_dataset(tmp_path), "pictures", id_)) == 1
+
+
+def test_an_openke_number_belongs_to_one_id(tmp_path):
+    write_openke(tmp_path)
+    (tmp_path / "entity2id.txt").write_text("4\na 0\nb 0\nb 1\nc 2\n")
+    with pytest.raises(mmkg.InputError, match="number 0 is given out twice"):
+        mmkg.load_dataset(tmp_path)
+
+
+def test_a_file_with_nearly_a_research_name_is_named_as_unread(tmp_path):
+    data = folder_with(tmp_path, "jug,Jug\n", "entity2text.csv")
+    assert data.warnings[0].endswith(": entity2text.csv.")

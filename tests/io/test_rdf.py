@@ -192,3 +192,13 @@ def test_what_the_writer_writes_reads_back(tmp_path, facts):
     frame = pd.DataFrame(facts, columns=["head", "relation", "tail"]).assign(probability=0.5)
     write_facts(frame, tmp_path / "a.nt")
     assert named(mmkg.load_dataset(tmp_path / "a.nt")) == sorted(facts)
+
+
+@pytest.mark.parametrize("iri", ["file:///a/b", "HTTP://a/b", "ftp://me@a:21/b"])
+def test_an_iri_is_written_as_it_is(tmp_path, iri):
+    write_facts(
+        pd.DataFrame([{"head": iri, "relation": "r", "tail": "a", "probability": 1}]),
+        tmp_path / "a.nt",
+    )
+    assert (tmp_path / "a.nt").read_text().startswith(f"<{iri}> ")
+    assert named(mmkg.load_dataset(tmp_path / "a.nt")) == [(iri, "r", "a")]
