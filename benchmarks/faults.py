@@ -21,7 +21,7 @@ import record
 from PIL import Image
 
 KILLS = 50
-PRELOAD = ["mmkg.api.train", "open_clip", "transformers.models.bert.modeling_bert"]
+PRELOAD = ["mmkg.tasks.train", "open_clip", "transformers.models.bert.modeling_bert"]
 context = multiprocessing.get_context("forkserver")
 
 

@@ -48,7 +48,7 @@ def suspect() -> dict[str, Any]:
 
     import mmkg
     from mmkg.graph.facts import among
-    from mmkg.graph.mkg import with_facts
+    from mmkg.graph.knowledge_graph import with_facts
 
     data = mmkg.load_dataset(DATA / "FB15k-237")
     facts, generator = data.train, torch.Generator().manual_seed(0)

@@ -13,7 +13,6 @@ import torch
 
 import mmkg
 from mmkg.evaluation.metrics import asked_facts, rank_facts
-from mmkg.graph.mkg import flatten
 
 RANK = 128
 TARGET = 0.30
@@ -62,7 +61,7 @@ def texts() -> list[str]:
 
 
 def graph_layer(kind: Any, repeats: int) -> dict[str, Any]:
-    graph = flatten(dataset().graph)
+    graph = dataset().graph.to_flat()
     torch.manual_seed(0)
     x = torch.randn(graph.num_nodes, 200, requires_grad=True)
     layer = kind(200, 200, graph.num_query_relations, num_bases=4)

@@ -12,15 +12,15 @@ import torch
 import torch.nn.functional as F
 
 import mmkg
-from mmkg.api.plan import Plan
 from mmkg.encoders.attach import Encoders, EncoderSettings
 from mmkg.encoders.batches import encode_texts
 from mmkg.evaluation.metrics import asked_facts, evaluate, rank_facts
 from mmkg.graph.facts import as_queries
-from mmkg.graph.mkg import flatten
 from mmkg.models.architectures import fused
 from mmkg.paths import build_index, paths_between
-from mmkg.training.protocol import Ranker, prepared
+from mmkg.tasks.plan import Plan
+from mmkg.training.link_predictor import prepared
+from mmkg.training.rankers import Ranker
 from mmkg.training.task import LinkTask
 from mmkg.training.trainer import Trainer
 from mmkg.training.validation import Validation
@@ -41,7 +41,7 @@ def _complex(data: Any, **changes: Any) -> tuple[Any, Any, Plan]:
     plan = Plan.make(data.graph, "complex", None, {"rank": inputs.RANK, **changes})
     torch.manual_seed(0)
     model = fused(data.graph, plan.modalities, plan.model)
-    return model, prepared(model, flatten(data.graph, plan.modalities)), plan
+    return model, prepared(model, data.graph.to_flat(plan.modalities)), plan
 
 
 def _as_the_peers(model: Any, graph: Any, data: Any) -> Ranker:

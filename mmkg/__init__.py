@@ -7,20 +7,20 @@ from mmkg.errors import InputError
 
 if TYPE_CHECKING:
     from mmkg import former, models, nn, paths
-    from mmkg.api.add import add
-    from mmkg.api.analogy_run import AnalogyRun
-    from mmkg.api.analogy_train import train_analogies
-    from mmkg.api.data import inspect, load_dataset
-    from mmkg.api.encoding import encode
-    from mmkg.api.run import Run
-    from mmkg.api.storage import load
-    from mmkg.api.train import train
-    from mmkg.demo_run import demo
     from mmkg.graph.conversions import to_networkx, to_pykeen
     from mmkg.graph.dataset import Dataset
     from mmkg.graph.facts import Facts
     from mmkg.graph.vectors import attach_vectors
+    from mmkg.report.demo import demo
     from mmkg.report.page import write_report
+    from mmkg.tasks.add import add
+    from mmkg.tasks.analogy.run import AnalogyRun
+    from mmkg.tasks.analogy.train import train_analogies
+    from mmkg.tasks.data import inspect, load_dataset
+    from mmkg.tasks.encoding import encode
+    from mmkg.tasks.run import Run
+    from mmkg.tasks.storage import load
+    from mmkg.tasks.train import train
 
 __version__ = "0.1.0"
 __all__ = [
@@ -49,21 +49,21 @@ __all__ = [
 
 # Imported on first use, so that `mmkg --help` does not wait for torch.
 _HOMES = {
-    "AnalogyRun": "api.analogy_run",
+    "AnalogyRun": "tasks.analogy.run",
     "Dataset": "graph.dataset",
     "Facts": "graph.facts",
-    "Run": "api.run",
-    "add": "api.add",
+    "Run": "tasks.run",
+    "add": "tasks.add",
     "attach_vectors": "graph.vectors",
-    "demo": "demo_run",
-    "encode": "api.encoding",
-    "inspect": "api.data",
-    "load": "api.storage",
-    "load_dataset": "api.data",
+    "demo": "report.demo",
+    "encode": "tasks.encoding",
+    "inspect": "tasks.data",
+    "load": "tasks.storage",
+    "load_dataset": "tasks.data",
     "to_networkx": "graph.conversions",
     "to_pykeen": "graph.conversions",
-    "train": "api.train",
-    "train_analogies": "api.analogy_train",
+    "train": "tasks.train",
+    "train_analogies": "tasks.analogy.train",
     "write_report": "report.page",
 }
 

@@ -7,7 +7,7 @@ import torch
 
 import mmkg
 from mmkg.graph.facts import no_facts
-from mmkg.graph.mkg import build_graph
+from mmkg.graph.knowledge_graph import build_graph
 from mmkg.graph.vocabulary import Vocabulary
 
 QUICK = {"epochs": 1, "rank": 4, "rerank": False}

@@ -9,9 +9,11 @@ import runpy
 import numba
 import pytest
 
-from mmkg.store.cache_home import cache_home
+from mmkg.runtime.cache_home import cache_home
 
-SOURCE = "from mmkg.compiled import compiled\n\n@compiled\ndef twice(x):\n    return 2 * x\n"
+SOURCE = (
+    "from mmkg.runtime.compiled import compiled\n\n@compiled\ndef twice(x):\n    return 2 * x\n"
+)
 
 
 @pytest.fixture

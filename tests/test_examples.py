@@ -10,11 +10,11 @@ from pathlib import Path
 import pytest
 
 import mmkg
-from mmkg.analogy.settings import AnalogySettings
 from mmkg.cli.app import app
 from mmkg.encoders.attach import EncoderSettings
 from mmkg.models.architectures import ModelSettings
 from mmkg.rerank.settings import RerankSettings
+from mmkg.tasks.analogy.settings import AnalogySettings
 from mmkg.training.settings import TrainingSettings
 
 ROOT = Path(__file__).parent.parent

@@ -8,9 +8,9 @@ import pytest
 import torch
 
 import mmkg
-from mmkg import compiled
-from mmkg.device import quick_products, seeded
 from mmkg.models.recipes import RECIPES
+from mmkg.runtime import compiled
+from mmkg.runtime.device import quick_products, seeded
 from mmkg.training.trainer import Trainer
 
 BACKENDS = torch.backends

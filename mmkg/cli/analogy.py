@@ -51,7 +51,7 @@ def solve(
     device: options.Device = None,
 ) -> None:
     """Answer "A is to B as C is to ?"."""
-    from mmkg.api.storage import load_analogies
+    from mmkg.tasks.storage import load_analogies
 
     found = load_analogies(run, device).solve(a, b, c, k)
     if as_json:

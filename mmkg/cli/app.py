@@ -10,7 +10,7 @@ import typer
 
 import mmkg
 from mmkg.cli import analogy, completing, options, render, render_analogies
-from mmkg.console import note, speaks
+from mmkg.runtime.console import note, speaks
 
 app = typer.Typer(
     help="Find the missing facts in a knowledge graph from its structure, texts and pictures.",
@@ -138,7 +138,7 @@ def predict(
     device: options.Device = None,
 ) -> None:
     """Give two of a fact's head, relation and tail, and get suggestions for the third."""
-    from mmkg.api.storage import load_links
+    from mmkg.tasks.storage import load_links
 
     hidden: Any = exclude_known if exclude_known == "train" else exclude_known == "all"
     found = load_links(run, device).predict(
@@ -158,7 +158,7 @@ def rules(
     as_json: options.Json = False,
 ) -> None:
     """List the rules that the run counted on its training facts, surest first."""
-    from mmkg.api.storage import load_links
+    from mmkg.tasks.storage import load_links
 
     found = load_links(run, "cpu").rules(relation, k)
     if as_json:

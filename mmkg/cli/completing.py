@@ -59,7 +59,7 @@ def complete(
     device: options.Device = None,
 ) -> None:
     """Write the likeliest missing facts of the whole graph, with probabilities and reasons."""
-    from mmkg.api.storage import load_links
+    from mmkg.tasks.storage import load_links
 
     limits = options.given(context, "candidates", "least_probability", "exclude_known", "questions")
     if suspect and limits:

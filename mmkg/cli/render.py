@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mmkg.cli.terminal import named, say, table
-from mmkg.console import counted
+from mmkg.runtime.console import counted
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from mmkg.api.run import Run
-    from mmkg.demo_run import Demo
+    from mmkg.report.demo import Demo
+    from mmkg.tasks.run import Run
 
 FIGURES = {"mrr": "MRR", "hits@1": "Hits@1", "hits@3": "Hits@3", "hits@10": "Hits@10"}
 MODALITY_WORDS = {"text": "texts", "image": "pictures", "number": "numbers", "vector": "vectors"}

@@ -9,7 +9,7 @@ from mmkg.cli.terminal import named, say, table
 if TYPE_CHECKING:
     import pandas as pd
 
-    from mmkg.api.analogy_run import AnalogyRun
+    from mmkg.tasks.analogy.run import AnalogyRun
 
 FIGURES = {"mrr": "MRR", **{f"hits@{k}": f"Hits@{k}" for k in (1, 3, 5, 10)}}
 CONTROLS = {"look_up": "look-up table", "shuffled_examples": "shuffled examples"}

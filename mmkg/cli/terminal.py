@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from mmkg.console import printable
+from mmkg.runtime.console import printable
 
 UNLIMITED_WIDTH = 10_000
 

@@ -9,13 +9,13 @@ import urllib.request
 from dataclasses import dataclass
 from pathlib import Path
 
-from mmkg.console import note, progress
 from mmkg.datasets.emoji import CREDIT as EMOJI_CREDIT
 from mmkg.datasets.emoji import write_emoji_graph
 from mmkg.errors import InputError, first_line
-from mmkg.store.atomic import file_digest, replacing
-from mmkg.store.cache_home import cache_home
-from mmkg.store.write_errors import CURES, OTHER_CACHE, writing
+from mmkg.runtime.atomic import file_digest, replacing
+from mmkg.runtime.cache_home import cache_home
+from mmkg.runtime.console import note, progress
+from mmkg.runtime.write_errors import CURES, OTHER_CACHE, writing
 
 MAX_DOWNLOAD_BYTES = 256 * 1024**2
 TIMEOUT_SECONDS = 60

@@ -7,9 +7,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch_geometric.data import HeteroData
 
-from mmkg.console import counted, note
 from mmkg.encoders.batches import encode_pictures, encode_texts
 from mmkg.encoders.cache import Features
 from mmkg.encoders.image import ImageEncoder
@@ -19,16 +17,18 @@ from mmkg.encoders.text import TextEncoder
 from mmkg.encoders.thumbnails import thumbnails
 from mmkg.errors import InputError
 from mmkg.graph.facts import degrees
-from mmkg.graph.mkg import (
+from mmkg.graph.knowledge_graph import (
     ENTITY,
     FEATURES,
     PICTURE_TOKENS,
+    KnowledgeGraph,
     attributes_of,
     encoded_modalities,
     facts_of,
 )
+from mmkg.runtime.console import counted, note
+from mmkg.runtime.mapped import mapped_zeros
 from mmkg.settings import Settings, setting
-from mmkg.store.mapped import mapped_zeros
 
 ENTITIES_AT_ONCE = 50_000
 
@@ -117,7 +117,7 @@ _DEPENDS_ON = {
 
 
 def still_to_encode(
-    graph: HeteroData, modalities: Collection[str], settings: EncoderSettings
+    graph: KnowledgeGraph, modalities: Collection[str], settings: EncoderSettings
 ) -> list[str]:
     """Those that have no features yet, or features that we made under other settings."""
     used, encoded = getattr(graph, "encoded_with", {}), encoded_modalities(graph)
@@ -125,7 +125,7 @@ def still_to_encode(
     return [m for m in modalities if m not in encoded or changed & set(_DEPENDS_ON.get(m, ()))]
 
 
-def attach_features(graph: HeteroData, modalities: Collection[str], encoders: Encoders) -> None:
+def attach_features(graph: KnowledgeGraph, modalities: Collection[str], encoders: Encoders) -> None:
     """Encode those of `modalities` that some entity has. No other modality loads its encoder."""
     nodes, settings = graph[ENTITY], encoders.settings
     # Both encoders are found first, so that a wrong name does not cost the other one's work.
@@ -165,7 +165,7 @@ def recorded_encoders(settings: Mapping[str, Any]) -> dict[str, Any]:
     return {key: settings[key] for keys in own for key in keys}
 
 
-def _record(graph: HeteroData, modality: str, settings: EncoderSettings) -> None:
+def _record(graph: KnowledgeGraph, modality: str, settings: EncoderSettings) -> None:
     used = {key: getattr(settings, key) for key in _DEPENDS_ON[modality]}
     graph.encoded_with = getattr(graph, "encoded_with", {}) | used
 
@@ -194,7 +194,7 @@ def _picture_features(
 
 
 def _attach(
-    graph: HeteroData, modality: str, items: Iterable[list[Features]], tokens: bool = False
+    graph: KnowledgeGraph, modality: str, items: Iterable[list[Features]], tokens: bool = False
 ) -> None:
     """Each entity gets the mean over its items, but the tokens of its first: a mean of tokens is no
     picture at all. Rows without any item are zero, and masked."""

@@ -9,14 +9,14 @@ from typing import Any, TypeVar
 import torch
 from PIL.Image import Image
 
-from mmkg import processes
-from mmkg.console import progress
 from mmkg.encoders.cache import FeatureCache, Features
 from mmkg.encoders.image import ImageEncoder
 from mmkg.encoders.pictures import read_picture
 from mmkg.encoders.text import TextEncoder
 from mmkg.errors import InputError
-from mmkg.store.atomic import file_digest
+from mmkg.runtime import processes
+from mmkg.runtime.atomic import file_digest
+from mmkg.runtime.console import progress
 
 Result = TypeVar("Result")
 TEXT_BATCH = 64

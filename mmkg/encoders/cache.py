@@ -11,8 +11,8 @@ import safetensors.torch
 from torch import Tensor
 
 from mmkg.errors import InputError
-from mmkg.store.cache_home import cache_home
-from mmkg.store.write_errors import OTHER_CACHE, writing
+from mmkg.runtime.cache_home import cache_home
+from mmkg.runtime.write_errors import OTHER_CACHE, writing
 
 Features = dict[str, Tensor]
 _CAUSES = {

@@ -3,10 +3,10 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from mmkg.console import note
 from mmkg.encoders.attach import EncoderSettings
 from mmkg.encoders.languages import MULTILINGUAL, why_multilingual
 from mmkg.encoders.source import ModelSource
+from mmkg.runtime.console import note
 
 
 def choose_text_encoder(

@@ -6,12 +6,11 @@ from typing import Any
 
 import torch.nn.functional as F
 from PIL import Image
-from torch_geometric.data import HeteroData
 
 from mmkg.encoders.attach import Encoders, EncoderSettings
 from mmkg.encoders.languages import ENGLISH, MULTILINGUAL, share_of_words
 from mmkg.errors import InputError
-from mmkg.graph.mkg import ENTITY
+from mmkg.graph.knowledge_graph import ENTITY, KnowledgeGraph
 
 IF_UNRECORDED = {"sentence_modules": False, "picture_crop": True}
 """How the features were computed in a run or a checkpoint that lacks these settings."""
@@ -25,7 +24,7 @@ MOST_UNREAD = 0.5
 class RunEncoders(Encoders):
     """From a run's recorded `settings`. At its first use, each is checked against `graph`."""
 
-    def __init__(self, settings: Mapping[str, Any], graph: HeteroData, device: str) -> None:
+    def __init__(self, settings: Mapping[str, Any], graph: KnowledgeGraph, device: str) -> None:
         super().__init__(EncoderSettings().updated({**IF_UNRECORDED, **settings}), device)
         self.nodes = graph[ENTITY]
         self._checked: set[str] = set()

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from mmkg.errors import InputError, first_line
-from mmkg.store.atomic import file_digest
+from mmkg.runtime.atomic import file_digest
 
 OPEN_CLIP_PREFIX = "hf-hub:"
 OPEN_CLIP_CONFIG = "open_clip_config.json"

@@ -10,7 +10,7 @@ from torch import Tensor
 from mmkg.encoders.cache import FeatureCache
 from mmkg.encoders.pictures import read_picture
 from mmkg.errors import InputError
-from mmkg.store.atomic import file_digest
+from mmkg.runtime.atomic import file_digest
 
 SIDE = 96
 PER_WRITE = 256

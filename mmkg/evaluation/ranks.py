@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mmkg import processes
-from mmkg.compiled import compiled, in_parts, side_by_side
 from mmkg.graph.answers import KnownAnswers, query_keys
+from mmkg.runtime import processes
+from mmkg.runtime.compiled import compiled, in_parts, side_by_side
 
 ScoreAll = Callable[[Tensor, Tensor], Tensor]
 """Entities [Q] and query relations [Q] to a score for every entity [Q, N]."""

@@ -2,8 +2,8 @@
 
 from mmkg.former.cues import CueLayer
 from mmkg.former.model import Former
-from mmkg.former.prompts import Shown
+from mmkg.former.prompts import PromptInput
 from mmkg.former.settings import FormerSettings
 from mmkg.former.towers import Towers
 
-__all__ = ["CueLayer", "Former", "FormerSettings", "Shown", "Towers"]
+__all__ = ["CueLayer", "Former", "FormerSettings", "PromptInput", "Towers"]

@@ -12,7 +12,7 @@ from mmkg.former.adapters import adapt, squared_updates
 from mmkg.former.backbones import BACKBONES, Pictures, Text
 from mmkg.former.block import key_bias
 from mmkg.former.cues import CueLayer
-from mmkg.former.prompts import EXAMPLE, QUESTION, Prompt, Shown
+from mmkg.former.prompts import EXAMPLE, QUESTION, Prompt, PromptInput
 from mmkg.former.settings import FormerSettings
 from mmkg.former.towers import NO_WORD, Towers
 
@@ -64,20 +64,20 @@ class Former(nn.Module):
         self.head = nn.Sequential(transform, nn.GELU(), nn.LayerNorm(width))
         self.towers = adapt(towers, settings)
 
-    def ask_entity(self, known: Shown, relation: Tensor) -> Tensor:
+    def ask_entity(self, known: PromptInput, relation: Tensor) -> Tensor:
         """[CLS] cues known [SEP] relation [SEP] [MASK] [SEP]"""
         prompt = self._opening([known])
         self._say(prompt, known)
         self._say(prompt, self.relations(relation))
         return self._read(prompt, [known], [self._say(prompt, self.towers.special("mask"))])[0]
 
-    def ask_relation(self, head: Shown, tail: Shown) -> Tensor:
+    def ask_relation(self, head: PromptInput, tail: PromptInput) -> Tensor:
         """[CLS] cues head [SEP] [MASK] [SEP] tail [SEP]"""
         prompt = self._opening([head, tail])
         _, blank, _ = (self._say(prompt, x) for x in (head, self.towers.special("mask"), tail))
         return self._read(prompt, [head, tail], [blank])[0]
 
-    def ask_analogy(self, a: Shown, b: Shown, c: Shown) -> AnalogyStates:
+    def ask_analogy(self, a: PromptInput, b: PromptInput, c: PromptInput) -> AnalogyStates:
         """[CLS] cues | a [SEP] [R] [SEP] b [SEP] | c [SEP] [R] [SEP] [MASK] [SEP]"""
         prompt, relation = self._opening([a, b, c]), self.unnamed_relation.weight[0]
         prompt.segment = EXAMPLE
@@ -92,7 +92,7 @@ class Former(nn.Module):
         weight = self.settings.frobenius
         return weight * squared_updates(self.towers) if weight else 0.0
 
-    def _opening(self, things: Sequence[Shown]) -> Prompt:
+    def _opening(self, things: Sequence[PromptInput]) -> Prompt:
         prompt = Prompt(len(things[0].token))
         prompt.add(self.towers.special("cls"))
         if "text" in self.cues:
@@ -104,9 +104,9 @@ class Former(nn.Module):
             prompt.add(cues, mask.any(1, keepdim=True))
         return prompt
 
-    def _say(self, prompt: Prompt, what: Shown | Tensor) -> int:
-        mark = prompt.add(what.token if isinstance(what, Shown) else what)
-        if isinstance(what, Shown):
+    def _say(self, prompt: Prompt, what: PromptInput | Tensor) -> int:
+        mark = prompt.add(what.token if isinstance(what, PromptInput) else what)
+        if isinstance(what, PromptInput):
             prompt.add(*self._words(what.words))
         prompt.add(self.towers.special("sep"))
         return mark
@@ -114,12 +114,14 @@ class Former(nn.Module):
     def _words(self, words: Tensor) -> tuple[Tensor, Tensor]:
         return self.towers.words(words.clamp(min=0)), words != NO_WORD
 
-    def _patches(self, things: Sequence[Shown]) -> tuple[Tensor, Tensor]:
+    def _patches(self, things: Sequence[PromptInput]) -> tuple[Tensor, Tensor]:
         places = zip(things, self.picture_places.weight, strict=False)
         masks = [thing.has_picture[:, None].expand(thing.picture.shape[:2]) for thing in things]
         return torch.cat([thing.picture + place for thing, place in places], 1), torch.cat(masks, 1)
 
-    def _read(self, prompt: Prompt, things: Sequence[Shown], marks: list[int]) -> list[Tensor]:
+    def _read(
+        self, prompt: Prompt, things: Sequence[PromptInput], marks: list[int]
+    ) -> list[Tensor]:
         towers = self.towers
         tokens, mask, segments, places = prompt.laid_out()
         second = (segments == QUESTION).long().clamp(max=towers.segments.num_embeddings - 1)

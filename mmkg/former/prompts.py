@@ -9,7 +9,7 @@ EXAMPLE, QUESTION, SHARED = range(3)
 """The segments. MarT's gates stand between the first two."""
 
 
-class Shown(NamedTuple):
+class PromptInput(NamedTuple):
     """How a batch of things appears in a prompt."""
 
     token: Tensor

@@ -7,10 +7,10 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from mmkg.console import a_few, counted
 from mmkg.graph.dataset import Dataset
 from mmkg.graph.facts import among, mirrored, with_unseen_entity
-from mmkg.graph.mkg import spelled
+from mmkg.graph.knowledge_graph import spelled
+from mmkg.runtime.console import a_few, counted
 
 TWIN_OVERLAP = 0.8
 TWIN_LEAST_PAIRS = 5

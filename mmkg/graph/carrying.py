@@ -5,15 +5,21 @@ from dataclasses import replace
 
 import torch
 from torch import Tensor
-from torch_geometric.data import HeteroData
 
-from mmkg.console import a_few, counted, note
 from mmkg.graph.added import Added
 from mmkg.graph.dataset import SPLITS, Dataset
 from mmkg.graph.facts import among, no_facts
 from mmkg.graph.growing import grown
-from mmkg.graph.mkg import ENTITY, attributes_of, build_graph, encoded_modalities, renumbered
+from mmkg.graph.knowledge_graph import (
+    ENTITY,
+    KnowledgeGraph,
+    attributes_of,
+    build_graph,
+    encoded_modalities,
+    renumbered,
+)
 from mmkg.graph.vocabulary import Vocabulary
+from mmkg.runtime.console import a_few, counted, note
 
 
 def carried(data: Dataset, earlier: Dataset, added: Added) -> Dataset:
@@ -61,7 +67,7 @@ def carried(data: Dataset, earlier: Dataset, added: Added) -> Dataset:
     return replace(wider, added=Added(entities, details, wanted[is_lacking]).joined(data.added))
 
 
-def _fill_details(graph: HeteroData, old: HeteroData, sources: Tensor) -> Tensor:
+def _fill_details(graph: KnowledgeGraph, old: KnowledgeGraph, sources: Tensor) -> Tensor:
     """In place. Gives the entities that lacked something, features included."""
     nodes, stored = graph[ENTITY], old[ENTITY]
     rows = graph.entities.positions(old.entities.ids[at] for at in sources.tolist())
@@ -83,7 +89,7 @@ def _fill_details(graph: HeteroData, old: HeteroData, sources: Tensor) -> Tensor
 
 
 def carry_features(
-    graph: HeteroData, old: HeteroData, rows: Tensor, alike: Collection[str]
+    graph: KnowledgeGraph, old: KnowledgeGraph, rows: Tensor, alike: Collection[str]
 ) -> None:
     """Give these entities, in place, the features and thumbnails that they have only in `old`.
 
@@ -115,7 +121,7 @@ def carry_features(
 
 
 def _lacks(
-    graph: HeteroData, rows: Tensor, old: HeteroData, sources: Tensor, modality: str
+    graph: KnowledgeGraph, rows: Tensor, old: KnowledgeGraph, sources: Tensor, modality: str
 ) -> Tensor:
     """For each of `rows`, whether it has no such features though its source in `old` has."""
     now, before = (

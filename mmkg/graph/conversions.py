@@ -10,7 +10,7 @@ from torch_geometric.utils import to_edge_index
 
 from mmkg.errors import InputError
 from mmkg.graph.dataset import SPLITS, Dataset
-from mmkg.graph.mkg import ENTITY
+from mmkg.graph.knowledge_graph import ENTITY
 
 
 def to_networkx(data: Dataset) -> Any:

@@ -5,15 +5,14 @@ from dataclasses import KW_ONLY, dataclass, field, replace
 
 import torch
 from torch import Tensor
-from torch_geometric.data import HeteroData
 
-from mmkg.console import counted
 from mmkg.errors import InputError
 from mmkg.graph.added import Added
 from mmkg.graph.facts import Facts, among, distinct, no_facts, weights_in
-from mmkg.graph.mkg import as_html, facts_of, summary_of, with_facts
+from mmkg.graph.knowledge_graph import KnowledgeGraph, as_html, facts_of, summary_of, with_facts
 from mmkg.graph.repeats import without_repeats
 from mmkg.graph.split import draw_like, hold_out
+from mmkg.runtime.console import counted
 
 SPLITS = ("train", "valid", "test")
 
@@ -23,7 +22,7 @@ class Dataset:
     """`train`, `valid` and `test` are the true facts: [n, 3] rows of (head, relation, tail), as
     positions in the vocabularies. `facts` gives a split's weights and false facts as well."""
 
-    graph: HeteroData
+    graph: KnowledgeGraph
     valid: Tensor
     test: Tensor
     warnings: list[str] = field(default_factory=list)
@@ -44,7 +43,7 @@ class Dataset:
 
     @classmethod
     def of(
-        cls, graph: HeteroData, supplied: Mapping[str, Facts], seed: int, warnings: list[str]
+        cls, graph: KnowledgeGraph, supplied: Mapping[str, Facts], seed: int, warnings: list[str]
     ) -> "Dataset":
         """A data set of facts as they were read, which may repeat.
 
@@ -75,7 +74,7 @@ class Dataset:
         return cls(graph, no_facts(), no_facts(), warnings, *drawn).with_splits(splits)
 
     @classmethod
-    def split(cls, graph: HeteroData, seed: int = 0) -> "Dataset":
+    def split(cls, graph: KnowledgeGraph, seed: int = 0) -> "Dataset":
         train, valid, test = hold_out(facts_of(graph), parts=2, seed=seed)
         return cls(with_facts(graph, train), valid, test, [], True, True)
 

@@ -4,17 +4,16 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 import torch
-from torch_geometric.data import HeteroData
 
 from mmkg.errors import InputError
 from mmkg.graph.dataset import Dataset
 from mmkg.graph.facts import Facts, among
-from mmkg.graph.mkg import ENTITY, build_graph, features_of, spelled
+from mmkg.graph.knowledge_graph import ENTITY, KnowledgeGraph, build_graph, features_of, spelled
 from mmkg.graph.repeats import without_repeats
 from mmkg.graph.vocabulary import Vocabulary
 
 
-def grown(data: Dataset, newcomers: HeteroData, facts: Mapping[str, Facts]) -> Dataset:
+def grown(data: Dataset, newcomers: KnowledgeGraph, facts: Mapping[str, Facts]) -> Dataset:
     """`facts` are by split, with the `newcomers` numbered after the old entities.
 
     A feature that the newcomers lack is masked for them. A new weight replaces a fact's old one.
@@ -44,7 +43,7 @@ def grown(data: Dataset, newcomers: HeteroData, facts: Mapping[str, Facts]) -> D
     return replace(data, graph=graph).with_more(new)
 
 
-def _refuse_contradictions(data: Dataset, new: Facts, graph: HeteroData) -> None:
+def _refuse_contradictions(data: Dataset, new: Facts, graph: KnowledgeGraph) -> None:
     for given, held, words in (
         (new.true, data.false_facts, "true that the run knows to be false"),
         (new.false, torch.cat([*data.splits.values()]), "false that the run has as true"),

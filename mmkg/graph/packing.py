@@ -5,14 +5,13 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch_geometric.data import HeteroData
 
 from mmkg.graph.added import Added
 from mmkg.graph.dataset import SPLITS, Dataset
 from mmkg.graph.facts import Facts, no_facts
-from mmkg.graph.mkg import ENTITY, build_graph, features_of
+from mmkg.graph.knowledge_graph import ENTITY, KnowledgeGraph, build_graph, features_of
 from mmkg.graph.vocabulary import Vocabulary
-from mmkg.store.tensors import prefixed, under
+from mmkg.runtime.tensors import prefixed, under
 
 
 def pack(data: Dataset, modalities: Collection[str]) -> tuple[dict[str, Any], dict[str, Tensor]]:
@@ -60,7 +59,7 @@ def _facts(tensors: Mapping[str, Tensor], split: str) -> Facts:
     return Facts(triples, weight, torch.arange(len(triples)) < len(true))
 
 
-def pack_thumbnails(graph: HeteroData) -> dict[str, Tensor]:
+def pack_thumbnails(graph: KnowledgeGraph) -> dict[str, Tensor]:
     files = graph[ENTITY].thumbnails
     if not any(files):
         return {}

@@ -4,15 +4,14 @@ from collections.abc import Mapping
 
 import numpy as np
 import torch
-from torch_geometric.data import HeteroData
 
-from mmkg.console import counted
 from mmkg.graph.facts import Facts, among, distinct, fact_keys
-from mmkg.graph.mkg import spelled
+from mmkg.graph.knowledge_graph import KnowledgeGraph, spelled
+from mmkg.runtime.console import counted
 
 
 def without_repeats(
-    supplied: Mapping[str, Facts], graph: HeteroData, warnings: list[str]
+    supplied: Mapping[str, Facts], graph: KnowledgeGraph, warnings: list[str]
 ) -> dict[str, Facts]:
     """Each fact once in each split, whatever the order of the rows.
 

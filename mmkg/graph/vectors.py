@@ -5,14 +5,13 @@ from collections.abc import Mapping
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
-from torch_geometric.data import HeteroData
 
-from mmkg.console import a_few
 from mmkg.errors import InputError
-from mmkg.graph.mkg import ENTITY
+from mmkg.graph.knowledge_graph import ENTITY, KnowledgeGraph
+from mmkg.runtime.console import a_few
 
 
-def attach_vectors(graph: HeteroData, vectors: Mapping[str, ArrayLike]) -> HeteroData:
+def attach_vectors(graph: KnowledgeGraph, vectors: Mapping[str, ArrayLike]) -> KnowledgeGraph:
     """Give entities, by id, vectors of one length. Those left out are masked. In place."""
     rows = graph.entities.positions(map(str, vectors))
     if strangers := [id_ for id_, row in zip(vectors, rows, strict=True) if row < 0]:

@@ -11,8 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mmkg.console import a_few
 from mmkg.errors import InputError
+from mmkg.runtime.console import a_few
 
 _NUMERAL_OR_IRI = re.compile(r"0*(\d+)(?:[.,]0+)?|<(\w+:.+)>")
 

@@ -9,8 +9,8 @@ from urllib.parse import quote
 import pandas as pd
 
 from mmkg.errors import InputError
-from mmkg.store.atomic import replacing
-from mmkg.store.write_errors import writing
+from mmkg.runtime.atomic import replacing
+from mmkg.runtime.write_errors import writing
 
 MOST_SHEET_ROWS = 1_048_575
 OWN_IRI, IN_BRACKETS = "urn:mmkg:", "# mmkg: the ids keep their angle brackets\n"

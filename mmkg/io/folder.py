@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pandas as pd
 
-from mmkg.console import a_few
 from mmkg.errors import InputError
 from mmkg.graph.vocabulary import loose
 from mmkg.io import research
@@ -19,6 +18,7 @@ from mmkg.io.roles import Roles, assign_roles
 from mmkg.io.source import Source
 from mmkg.io.tables import Table
 from mmkg.io.text_files import format_of
+from mmkg.runtime.console import a_few
 
 _NOT_DATA = ("licen", "readme", ".", "~$")
 _DETAILS = {"entities": read_entities, "relations": read_relations, "vectors": read_vectors}

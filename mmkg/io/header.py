@@ -5,11 +5,11 @@ from collections.abc import Collection
 
 import numpy as np
 
-from mmkg.console import a_few, counted
 from mmkg.graph.vocabulary import loose
 from mmkg.io.columns import NUMBER, WHOLE, Column, parse_number
 from mmkg.io.names import FACT, fit, plain, roles_named
 from mmkg.io.tables import Table, matches
+from mmkg.runtime.console import a_few, counted
 
 TITLE_ROWS = 50
 _CURE = "If it is a header, give --role or --columns its names; if not, numbers (--role 1=...)."

@@ -5,8 +5,8 @@ import re
 from collections import defaultdict
 from pathlib import Path
 
-from mmkg.console import counted
 from mmkg.io.source import Source
+from mmkg.runtime.console import counted
 
 TAGGED = r"[\"'](.*)[\"']@([a-zA-Z]{2,3}(?:-\w+)*)"
 # Predicates are known by the last part of their IRI, which RDFS, SKOS, FOAF, Dublin Core and

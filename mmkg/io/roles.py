@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from mmkg.console import a_few
 from mmkg.errors import InputError
 from mmkg.graph.vocabulary import loose
 from mmkg.io.columns import DATE, EMPTY, FALSE, NEGATED, NUMBER, TRUE, WHOLE, Column, parse_number
@@ -14,6 +13,7 @@ from mmkg.io.header import split_header
 from mmkg.io.names import FACT, fit, plain
 from mmkg.io.options import ROLES, ReadOptions
 from mmkg.io.tables import Table
+from mmkg.runtime.console import a_few
 
 BY_NAME, BY_PLACE, ASKED, MARKS = "by name", "by place", "as asked", "true or false"
 HEAD, FROM, TRUTH = fit("head", "head"), fit("head", "from"), f"{TRUE}|{FALSE}"

@@ -11,18 +11,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
-from torch_geometric.data import HeteroData
 
-from mmkg.console import a_few, counted
 from mmkg.graph.dataset import Dataset
 from mmkg.graph.facts import Facts, no_facts
-from mmkg.graph.mkg import ENTITY, build_graph
+from mmkg.graph.knowledge_graph import ENTITY, KnowledgeGraph, build_graph
 from mmkg.graph.vectors import attach_vectors
 from mmkg.graph.vocabulary import Vocabulary, canonical
 from mmkg.io.columns import EMPTY, Column
 from mmkg.io.options import ReadOptions
 from mmkg.io.picture_files import PictureFinder
 from mmkg.io.text_files import TextReader
+from mmkg.runtime.console import a_few, counted
 
 UNNAMED_RELATION = "linked to"
 
@@ -78,7 +77,7 @@ class Source:
     `run` is the graph that the files add to, if any. They may then describe what no fact names.
     """
 
-    def __init__(self, path: Path, options: ReadOptions, run: HeteroData | None = None) -> None:
+    def __init__(self, path: Path, options: ReadOptions, run: KnowledgeGraph | None = None) -> None:
         self.options, self.run, self.run_ids = options, run, [] if run is None else run.entities.ids
         self.facts: dict[str, FactList] = {}
         """By split. Facts that are still to be split stand under `train`."""
@@ -150,7 +149,7 @@ class Source:
         data.roles = self.roles
         return data
 
-    def graph_of(self, ids: list[str], relations: Vocabulary) -> HeteroData:
+    def graph_of(self, ids: list[str], relations: Vocabulary) -> KnowledgeGraph:
         """These entities with their details, and no edge. For a run, its numbers are taken."""
         graph = build_graph(self.entities.vocabulary(ids), relations, no_facts())
         rows = graph.entities.positions(self.entities).tolist()

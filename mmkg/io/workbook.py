@@ -11,9 +11,9 @@ import openpyxl
 from openpyxl.utils import range_boundaries
 from openpyxl.utils.escape import unescape
 
-from mmkg.console import a_few
 from mmkg.errors import InputError, first_line
 from mmkg.io.text_files import check_size, read_bytes
+from mmkg.runtime.console import a_few
 
 _MERGED = re.compile(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
 

@@ -4,10 +4,9 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 from torch import nn
-from torch_geometric.data import HeteroData
 
 from mmkg.former.settings import FormerSettings
-from mmkg.graph.mkg import ENTITY, count_query_relations
+from mmkg.graph.knowledge_graph import ENTITY, KnowledgeGraph, count_query_relations
 from mmkg.models.entity_encoder import EntityEncoder
 from mmkg.models.mlsff import MLSFFEncoder, TokenEncoder
 from mmkg.models.picture_baselines import IKRL, RSME, TransAE
@@ -59,10 +58,10 @@ class ModelSettings(FormerSettings):
         return self.rank * SCORERS[self.scorer][1]
 
 
-Architecture = Callable[[HeteroData, Collection[str], ModelSettings], nn.Module]
+Architecture = Callable[[KnowledgeGraph, Collection[str], ModelSettings], nn.Module]
 
 
-def fused(graph: HeteroData, modalities: Collection[str], settings: ModelSettings) -> nn.Module:
+def fused(graph: KnowledgeGraph, modalities: Collection[str], settings: ModelSettings) -> nn.Module:
     """Gated fusion, graph layers, a scorer. The others fall back on it for lack of features."""
     encoder = EntityEncoder(
         graph,
@@ -75,7 +74,7 @@ def fused(graph: HeteroData, modalities: Collection[str], settings: ModelSetting
     return _on_top_of(encoder, graph, settings)
 
 
-def mlsff(graph: HeteroData, modalities: Collection[str], settings: ModelSettings) -> nn.Module:
+def mlsff(graph: KnowledgeGraph, modalities: Collection[str], settings: ModelSettings) -> nn.Module:
     if not {"text", "image"} & {*modalities}:
         return fused(graph, modalities, settings)
     channels = settings.channels
@@ -93,25 +92,27 @@ def mlsff(graph: HeteroData, modalities: Collection[str], settings: ModelSetting
     return _on_top_of(encoder, graph, settings)
 
 
-def ikrl(graph: HeteroData, modalities: Collection[str], settings: ModelSettings) -> nn.Module:
+def ikrl(graph: KnowledgeGraph, modalities: Collection[str], settings: ModelSettings) -> nn.Module:
     if "image" not in modalities:
         return fused(graph, modalities, settings)
     return IKRL(graph, settings.rank, count_query_relations(graph), settings.picture_weight)
 
 
-def transae(graph: HeteroData, modalities: Collection[str], settings: ModelSettings) -> nn.Module:
+def transae(
+    graph: KnowledgeGraph, modalities: Collection[str], settings: ModelSettings
+) -> nn.Module:
     if {*modalities} == {"structure"}:
         return fused(graph, modalities, settings)
     return TransAE(graph, settings.rank, count_query_relations(graph), modalities)
 
 
-def rsme(graph: HeteroData, modalities: Collection[str], settings: ModelSettings) -> nn.Module:
+def rsme(graph: KnowledgeGraph, modalities: Collection[str], settings: ModelSettings) -> nn.Module:
     if "image" not in modalities:
         return fused(graph, modalities, settings)
     return RSME(graph, 2 * settings.rank, count_query_relations(graph))
 
 
-def _on_top_of(encoder: nn.Module, graph: HeteroData, settings: ModelSettings) -> Pipeline:
+def _on_top_of(encoder: nn.Module, graph: KnowledgeGraph, settings: ModelSettings) -> Pipeline:
     sizes = settings.channels, count_query_relations(graph), settings
     layers = [GRAPH_LAYERS[settings.graph_layer](*sizes) for _ in range(settings.graph_layers)]
     return Pipeline(encoder, layers, SCORERS[settings.scorer][0](*sizes))

@@ -4,12 +4,12 @@ from collections.abc import Collection
 
 import torch
 from torch import Tensor, nn
-from torch_geometric.data import Data, HeteroData
+from torch_geometric.data import Data
 
-from mmkg.graph.mkg import ENTITY, MODALITIES
+from mmkg.graph.knowledge_graph import ENTITY, MODALITIES, KnowledgeGraph
 from mmkg.models.frozen_features import FrozenFeatures
 from mmkg.nn import GatedFusion
-from mmkg.nn.tables import EntityTable
+from mmkg.nn.tables import EntityStore
 
 # Whitened features start at about the size that trained embeddings end at.
 FEATURE_SCALE = 0.3
@@ -33,7 +33,7 @@ class EntityEncoder(nn.Module):
 
     def __init__(
         self,
-        graph: HeteroData,
+        graph: KnowledgeGraph,
         channels: int,
         modalities: Collection[str] = MODALITIES,
         feature_rank: int = 256,
@@ -45,7 +45,7 @@ class EntityEncoder(nn.Module):
         nodes = graph[ENTITY]
         self.structure_dropout, self.modality_dropout = structure_dropout, modality_dropout
         self.embedding = (
-            EntityTable(nodes.num_nodes, channels) if "structure" in modalities else None
+            EntityStore(nodes.num_nodes, channels) if "structure" in modalities else None
         )
         self.features = FrozenFeatures(graph, modalities, feature_rank)
         self.projections = nn.ModuleDict(

@@ -4,8 +4,9 @@ from collections.abc import Collection
 
 import torch.nn.functional as F
 from torch import Tensor, nn
-from torch_geometric.data import Data, HeteroData
+from torch_geometric.data import Data
 
+from mmkg.graph.knowledge_graph import KnowledgeGraph
 from mmkg.models.entity_encoder import EntityEncoder
 from mmkg.models.pipeline import Pipeline
 from mmkg.nn import Scorer
@@ -40,7 +41,7 @@ class NearbyScorer(Scorer):
 class UnitFeatures(EntityEncoder):
     """The fusion of an entity's features, at unit length. Its maps start out keeping angles."""
 
-    def __init__(self, graph: HeteroData, channels: int, modalities: Collection[str]) -> None:
+    def __init__(self, graph: KnowledgeGraph, channels: int, modalities: Collection[str]) -> None:
         features = [modality for modality in modalities if modality != "structure"]
         super().__init__(graph, channels, features, channels, 0, modality_dropout=MODALITY_DROPOUT)
         for linear in self.projections.modules():
@@ -52,7 +53,7 @@ class UnitFeatures(EntityEncoder):
 
 
 def feature_scorer(
-    graph: HeteroData, modalities: Collection[str], channels: int, num_relations: int
+    graph: KnowledgeGraph, modalities: Collection[str], channels: int, num_relations: int
 ) -> Pipeline:
     """It has no parameter for any entity, so it serves those with few facts or none."""
     encoder = UnitFeatures(graph, channels, modalities)

@@ -6,18 +6,18 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch_geometric.data import Data, HeteroData
+from torch_geometric.data import Data
 
 from mmkg.encoders.attach import EncoderSettings
 from mmkg.errors import InputError
-from mmkg.former import Former, FormerSettings, Shown, Towers
+from mmkg.former import Former, FormerSettings, PromptInput, Towers
 from mmkg.former.adapters import tower_optimizer
 from mmkg.former.pretrained import load_towers
 from mmkg.former.towers import NO_WORD
-from mmkg.graph.mkg import ENTITY, PICTURE_TOKENS, count_query_relations
+from mmkg.graph.knowledge_graph import ENTITY, PICTURE_TOKENS, KnowledgeGraph, count_query_relations
 from mmkg.graph.nodes import keeping
 from mmkg.models.frozen_features import FrozenFeatures
-from mmkg.nn.tables import EntityTable
+from mmkg.nn.tables import EntityStore
 from mmkg.training.settings import TrainingSettings
 
 PICTURE_RANK = 128
@@ -38,7 +38,7 @@ class FormerLinks(nn.Module):
 
     def __init__(
         self,
-        graph: HeteroData,
+        graph: KnowledgeGraph,
         modalities: Collection[str],
         settings: FormerSettings,
         blueprint: Mapping[str, Any] | None = None,
@@ -58,7 +58,7 @@ class FormerLinks(nn.Module):
             {name: nn.Linear(size, width) for name, size in self.features.widths.items()}
         )
         self.has_codes = "structure" in modalities
-        self.codes = EntityTable(nodes.num_nodes, settings.entity_rank + 1, 0.01)
+        self.codes = EntityStore(nodes.num_nodes, settings.entity_rank + 1, 0.01)
         self.decode = nn.Linear(settings.entity_rank, width, bias=False)
         nn.init.orthogonal_(self.decode.weight)
         self._picture_shape = (0, 0)
@@ -82,15 +82,15 @@ class FormerLinks(nn.Module):
             token = token + scale * project(graph[name])
         return token, code[:, 0]
 
-    def shown(self, graph: Data, pictured: Tensor) -> Shown:
+    def shown(self, graph: Data, pictured: Tensor) -> PromptInput:
         """The vision tower reads the pictures of the `pictured` nodes only."""
         words = (
             graph.words.where(graph.has_text.unsqueeze(1), NO_WORD) if self.text else graph.words
         )
         token = self.tokens(graph)[0]
         if not self.former.towers.vision_shape:
-            return Shown(token, words, token.new_zeros(len(token), 0, 0), pictured & False)
-        return Shown(token, words, graph[PICTURE_TOKENS], pictured & graph.has_image)
+            return PromptInput(token, words, token.new_zeros(len(token), 0, 0), pictured & False)
+        return PromptInput(token, words, graph[PICTURE_TOKENS], pictured & graph.has_image)
 
     def embed(self, graph: Data) -> Tensor:
         """A row holds all that a prompt needs of its entity, so that `score` needs no graph."""
@@ -152,14 +152,18 @@ class FormerLinks(nn.Module):
             "trained": trained(self),
         }
 
-    def _unpacked(self, rows: Tensor) -> Shown:
+    def _unpacked(self, rows: Tensor) -> PromptInput:
         width, shape = self.former.width, self._picture_shape
         token, rest = rows[:, width + 1 :].tensor_split([width], 1)
         words, picture, has_picture = rest.tensor_split([-1 - shape[0] * shape[1], -1], 1)
-        return Shown(token, words.long(), picture.reshape(len(rows), *shape), has_picture[:, 0] > 0)
+        return PromptInput(
+            token, words.long(), picture.reshape(len(rows), *shape), has_picture[:, 0] > 0
+        )
 
 
-def _towers_for(graph: HeteroData, modalities: Collection[str], settings: FormerSettings) -> Towers:
+def _towers_for(
+    graph: KnowledgeGraph, modalities: Collection[str], settings: FormerSettings
+) -> Towers:
     encoders = EncoderSettings().updated(getattr(graph, "encoded_with", {}))
     sees = "image" in modalities
     if sees and PICTURE_TOKENS not in graph[ENTITY]:

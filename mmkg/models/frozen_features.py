@@ -5,11 +5,11 @@ from collections.abc import Collection
 
 import torch
 from torch import nn
-from torch_geometric.data import Data, HeteroData
+from torch_geometric.data import Data
 
-from mmkg.graph.mkg import ENTITY, FEATURES
+from mmkg.graph.knowledge_graph import ENTITY, FEATURES, KnowledgeGraph
 from mmkg.nn import Whitening
-from mmkg.store.mapped import mapped_zeros
+from mmkg.runtime.mapped import mapped_zeros
 
 ROWS_AT_ONCE = 50_000
 
@@ -24,7 +24,7 @@ class FrozenFeatures(nn.ModuleDict):
     """
 
     def __init__(
-        self, graph: HeteroData, modalities: Collection[str], rank: int, as_tokens: bool = False
+        self, graph: KnowledgeGraph, modalities: Collection[str], rank: int, as_tokens: bool = False
     ) -> None:
         super().__init__()
         nodes = graph[ENTITY]

@@ -4,20 +4,16 @@ from collections.abc import Collection
 
 import torch
 from torch import Tensor, nn
-from torch_geometric.data import Data, HeteroData
+from torch_geometric.data import Data
 
-from mmkg.compiled import working_time
-from mmkg.graph.mkg import ENTITY, FEATURES
+from mmkg.graph.knowledge_graph import ENTITY, FEATURES, KnowledgeGraph
 from mmkg.models.entity_encoder import FEATURE_SCALE
 from mmkg.models.frozen_features import FrozenFeatures
 from mmkg.models.pipeline import Pipeline
 from mmkg.nn import DistMult, IrrelevanceFilter, MultimodalEncoder
-from mmkg.nn.tables import EntityTable
-from mmkg.training.protocol import prepared
+from mmkg.nn.tables import EntityStore
+from mmkg.training.links import fit_link_predictor
 from mmkg.training.settings import TrainingSettings
-from mmkg.training.task import LinkTask
-from mmkg.training.trainer import Trainer
-from mmkg.training.validation import Validation
 
 ENTITIES_PER_PASS = 2048
 
@@ -33,7 +29,7 @@ class TokenEncoder(nn.Module):
 
     def __init__(
         self,
-        graph: HeteroData,
+        graph: KnowledgeGraph,
         channels: int,
         modalities: Collection[str],
         layers: int = 3,
@@ -92,7 +88,7 @@ class MLSFFEncoder(nn.Module):
         self.tokens = tokens
         self.cached = cached
         self.structure_dropout = structure_dropout
-        self.embedding = EntityTable(num_entities, channels) if own_embedding else None
+        self.embedding = EntityStore(num_entities, channels) if own_embedding else None
         self.project = nn.Linear(channels, channels)
 
     def prepare(self, graph: Data) -> Data:
@@ -116,14 +112,11 @@ class MLSFFEncoder(nn.Module):
         return torch.addcmul(x, self.embedding(graph.n_id), shown.unsqueeze(1).to(x.dtype))
 
 
-def pretrain_tokens(
-    model: nn.Module, graph: Data, validation: Validation, settings: TrainingSettings, steps: int
-) -> None:
+def pretrain_tokens(model: nn.Module, graph: Data, settings: TrainingSettings, steps: int) -> None:
     """If the model caches its codes, train them: for link prediction, under a plain scorer."""
     encoder = getattr(model, "encoder", None)
     if not (isinstance(encoder, MLSFFEncoder) and encoder.cached):
         return
-    started = working_time()
     scorer = DistMult(encoder.project.in_features, graph.num_query_relations)
     alone = Pipeline(encoder.tokens, [], scorer).to(graph.n_id.device)
     own = TrainingSettings(
@@ -139,5 +132,4 @@ def pretrain_tokens(
         warmup_steps=steps // 20,
     )
     # No validation: each would run the encoder over all entities, and only the end is kept.
-    task = LinkTask(alone, prepared(alone, graph), validation.emptied(), own)
-    Trainer(alone, task, own).fit(started, "Training the multimodal encoder")
+    fit_link_predictor(alone, graph, own, label="Training the multimodal encoder")

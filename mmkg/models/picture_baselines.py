@@ -5,13 +5,13 @@ from collections.abc import Collection
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from torch_geometric.data import Data, HeteroData
+from torch_geometric.data import Data
 
-from mmkg.graph.mkg import ENTITY
+from mmkg.graph.knowledge_graph import ENTITY, KnowledgeGraph
 from mmkg.models.entity_encoder import FEATURE_SCALE
 from mmkg.models.frozen_features import FrozenFeatures
 from mmkg.nn import ComplEx, TransE
-from mmkg.nn.tables import EntityTable
+from mmkg.nn.tables import EntityStore
 
 FEATURE_RANK = 256
 
@@ -28,14 +28,14 @@ class IKRL(nn.Module):
     reads_edges = False
 
     def __init__(
-        self, graph: HeteroData, channels: int, num_relations: int, picture_weight: float = 0.5
+        self, graph: KnowledgeGraph, channels: int, num_relations: int, picture_weight: float = 0.5
     ) -> None:
         super().__init__()
         self.picture_weight = picture_weight
         self.features = FrozenFeatures(graph, ["image"], FEATURE_RANK, as_tokens=True)
         widths = self.features.widths
         self.projections = nn.ModuleDict({n: nn.Linear(w, channels) for n, w in widths.items()})
-        self.embedding = EntityTable(graph[ENTITY].num_nodes, channels)
+        self.embedding = EntityStore(graph[ENTITY].num_nodes, channels)
         self.scorer = TransE(channels, num_relations)
 
     def prepare(self, graph: Data) -> Data:
@@ -75,7 +75,7 @@ class TransAE(nn.Module):
     reads_edges = False
 
     def __init__(
-        self, graph: HeteroData, channels: int, num_relations: int, modalities: Collection[str]
+        self, graph: KnowledgeGraph, channels: int, num_relations: int, modalities: Collection[str]
     ) -> None:
         super().__init__()
         self.features = FrozenFeatures(graph, modalities, FEATURE_RANK)
@@ -84,7 +84,7 @@ class TransAE(nn.Module):
         self.merge = nn.Linear(len(widths) * hidden, channels)
         self.split = nn.Linear(channels, len(widths) * hidden)
         self.decoders = nn.ModuleDict({n: nn.Linear(hidden, w) for n, w in widths.items()})
-        self.embedding = EntityTable(graph[ENTITY].num_nodes, channels)
+        self.embedding = EntityStore(graph[ENTITY].num_nodes, channels)
         self.scorer = TransE(channels, num_relations)
 
     def prepare(self, graph: Data) -> Data:
@@ -129,12 +129,12 @@ class RSME(nn.Module):
     gate: Tensor
     gate_is_set: Tensor
 
-    def __init__(self, graph: HeteroData, channels: int, num_relations: int) -> None:
+    def __init__(self, graph: KnowledgeGraph, channels: int, num_relations: int) -> None:
         super().__init__()
         self.channels = channels
         self.features = FrozenFeatures(graph, ["image"], FEATURE_RANK, as_tokens=True)
         self.project = nn.Linear(self.features.widths["x_image"], channels, bias=False)
-        self.embedding = EntityTable(graph[ENTITY].num_nodes, channels)
+        self.embedding = EntityStore(graph[ENTITY].num_nodes, channels)
         self.scorer = ComplEx(channels, num_relations)
         self.register_buffer("gate", torch.zeros(num_relations))
         self.register_buffer("gate_is_set", torch.tensor(False))

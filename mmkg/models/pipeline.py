@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from torch_geometric.data import Data
 
 from mmkg.nn import Scorer
-from mmkg.training.protocol import prepared
+from mmkg.training.link_predictor import prepared
 
 
 class Pipeline(nn.Module):

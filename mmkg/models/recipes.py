@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from mmkg.errors import InputError, did_you_mean
-from mmkg.graph.mkg import MODALITIES
+from mmkg.graph.knowledge_graph import MODALITIES
 from mmkg.models import architectures
 from mmkg.models.former_links import FormerLinks
 

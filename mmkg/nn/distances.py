@@ -7,7 +7,7 @@ import torch
 import torch.utils.checkpoint
 from torch import Tensor
 
-from mmkg.compiled import in_parts, vectorised
+from mmkg.runtime.compiled import in_parts, vectorised
 
 TINY = np.float32(1e-12)
 # Most of a softmax's gradient is as good as nothing, and skipping it halves a step.

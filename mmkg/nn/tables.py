@@ -10,7 +10,7 @@ def small_embedding(count: int, width: int, scale: float = INITIAL_SCALE) -> nn.
     return nn.Embedding.from_pretrained(torch.randn(count, width) * scale, freeze=False)
 
 
-class EntityTable(nn.Embedding):
+class EntityStore(nn.Embedding):
     """A row for each entity. It can grow, and the trainer updates a large one by rows."""
 
     learning: Tensor | None = None

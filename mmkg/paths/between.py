@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mmkg.compiled import compiled, in_parts
 from mmkg.paths.index import MOST_HOPS, PathIndex, first_at_least, is_hidden, nothing_hidden
+from mmkg.runtime.compiled import compiled, in_parts
 
 # A binary search costs about as much as scanning this many edges.
 SEARCH_COST = 12

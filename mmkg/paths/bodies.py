@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from mmkg.compiled import compiled
 from mmkg.paths.index import MOST_HOPS, PathIndex
+from mmkg.runtime.compiled import compiled
 
 
 def bodies_of(index: PathIndex, edges: np.ndarray) -> np.ndarray:

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from torch import Tensor
 
-from mmkg.compiled import inlined
 from mmkg.graph.facts import as_queries
+from mmkg.runtime.compiled import inlined
 
 MOST_HOPS = 3
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from mmkg.compiled import compiled
 from mmkg.paths.index import MOST_HOPS, PathIndex
+from mmkg.runtime.compiled import compiled
 
 
 def random_walks(index: PathIndex, count: int, hops: int = MOST_HOPS, seed: int = 0) -> np.ndarray:

@@ -6,9 +6,9 @@ with its other end, and an entity's *peers* share a trait with it.
 
 import numpy as np
 
-from mmkg.compiled import compiled, inlined
 from mmkg.paths.index import PathIndex, edges_of, is_hidden
 from mmkg.paths.rules import DOUBT
+from mmkg.runtime.compiled import compiled, inlined
 
 MOST_TRAITS = 96
 MOST_PEERS = 96

@@ -7,10 +7,10 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from mmkg.compiled import compiled, in_parts
 from mmkg.paths.bodies import bodies_of, sequences_of
 from mmkg.paths.index import PathIndex, edges_of, first_at_least
 from mmkg.paths.outward import ends_of, paths_from
+from mmkg.runtime.compiled import compiled, in_parts
 
 # Added to a rule's number of predictions, so that two out of two is not certainty.
 DOUBT = 5

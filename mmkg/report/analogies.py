@@ -2,15 +2,15 @@
 
 import torch
 
-from mmkg.analogy.metrics import HITS, ranks_of
-from mmkg.analogy.questions import FORMS, PICTURE, Questions
-from mmkg.analogy.things import pose
-from mmkg.api.analogy_run import AnalogyRun
 from mmkg.evaluation.breakdowns import by_degree, by_relation, grouped
 from mmkg.evaluation.metrics import summarise
 from mmkg.graph.audit import audit
 from mmkg.graph.facts import degrees
 from mmkg.report.content import Card, Content, Step, bars, learning_curves
+from mmkg.tasks.analogy.metrics import HITS, ranks_of
+from mmkg.tasks.analogy.questions import FORMS, PICTURE, Questions
+from mmkg.tasks.analogy.run import AnalogyRun
+from mmkg.tasks.analogy.terms import pose
 
 CARDS = 100
 

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from mmkg.api.analysis import analysis
-from mmkg.api.run import Run
 from mmkg.graph.audit import audit
 from mmkg.report.charts import chart
 from mmkg.report.content import Card, Content, Step, bars, learning_curves
+from mmkg.tasks.links.analysis import analysis
+from mmkg.tasks.run import Run
 
 SUGGESTIONS = 150
 QUESTIONS = 4000

@@ -8,18 +8,18 @@ from typing import TYPE_CHECKING
 
 import jinja2
 
-from mmkg.api.run import Run
 from mmkg.errors import InputError
-from mmkg.graph.mkg import ENTITY
+from mmkg.graph.knowledge_graph import ENTITY
 from mmkg.report import charts
 from mmkg.report.links import link_content
-from mmkg.store.atomic import write_atomically
-from mmkg.store.ownership import is_own_report, signed, writable
-from mmkg.store.run_folder import REPORT
-from mmkg.store.write_errors import writing
+from mmkg.runs.folder import REPORT
+from mmkg.runs.ownership import is_own_report, signed, writable
+from mmkg.runtime.atomic import write_atomically
+from mmkg.runtime.write_errors import writing
+from mmkg.tasks.run import Run
 
 if TYPE_CHECKING:
-    from mmkg.api.analogy_run import AnalogyRun
+    from mmkg.tasks.analogy.run import AnalogyRun
 
 COLUMNS = {"mrr": "MRR", "hits@1": "Hits@1", "hits@3": "Hits@3", "hits@10": "Hits@10"}
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from mmkg.compiled import compiled
 from mmkg.paths.index import PathIndex, edges_of, is_hidden
 from mmkg.rerank.questions import Columns, Questions
+from mmkg.runtime.compiled import compiled
 
 
 def counts(index: PathIndex, asked: Questions) -> Columns:

@@ -18,7 +18,7 @@ from mmkg.rerank.mixer import FIRST_STAGE, kind_of
 from mmkg.rerank.path_evidence import JudgedPaths, PathEvidence
 from mmkg.rerank.questions import Columns, Questions
 from mmkg.rerank.words import Words
-from mmkg.training.protocol import Ranker, RelationRanker
+from mmkg.training.rankers import Ranker, RelationRanker
 
 # The last quarter of a shortlist is open to what rules propose. A rule that is always right then
 # counts like this share of a scorer's softmax.

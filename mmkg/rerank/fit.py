@@ -5,14 +5,10 @@ import math
 
 import torch
 
-from mmkg import processes
-from mmkg.compiled import working_time
-from mmkg.console import progress
-from mmkg.device import reseed
 from mmkg.evaluation.ranks import chunk_size
 from mmkg.graph.answers import KnownAnswers
 from mmkg.graph.facts import QUESTIONS
-from mmkg.graph.mkg import query_relations_in
+from mmkg.graph.knowledge_graph import query_relations_in
 from mmkg.paths import count_rules
 from mmkg.rerank.mixer import fold_of, stacked
 from mmkg.rerank.mixing import Examples, choose_mixer
@@ -21,11 +17,13 @@ from mmkg.rerank.questions import Questions
 from mmkg.rerank.second_stage import SecondStage
 from mmkg.rerank.settings import RerankSettings
 from mmkg.rerank.stages import Stages
-from mmkg.training.budget import Budget
-from mmkg.training.protocol import prepared
+from mmkg.runtime import processes
+from mmkg.runtime.budget import Budget
+from mmkg.runtime.compiled import working_time
+from mmkg.runtime.console import progress
+from mmkg.runtime.device import reseed
+from mmkg.training.links import fit_link_predictor
 from mmkg.training.settings import TrainingSettings
-from mmkg.training.task import LinkTask
-from mmkg.training.trainer import Trainer
 from mmkg.training.validation import Validation
 
 # Past this mean degree, three hops lead almost anywhere and say little.
@@ -111,12 +109,17 @@ def _fit_features(
     own = dataclasses.replace(
         own, max_epochs=min(own.max_epochs, training.epochs or own.max_epochs)
     )
-    graph = prepared(model.to(stages.device), stages.graph)
     validation = Validation(
         stages.data, min(FEATURE_VALIDATION_FACTS, training.validation_facts), stages.device
     )
-    trainer = Trainer(model, LinkTask(model, graph, validation, own), own)
-    done = trainer.fit(started, "Training on features alone")
+    done = fit_link_predictor(
+        model.to(stages.device),
+        stages.graph,
+        own,
+        validation,
+        started=started,
+        label="Training on features alone",
+    )
     return math.ceil(done.best_epoch)
 
 

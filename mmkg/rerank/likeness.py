@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from mmkg.compiled import in_parts, inlined, vectorised
 from mmkg.paths.index import PathIndex, edges_of, is_hidden
 from mmkg.rerank.questions import Columns, Questions
+from mmkg.runtime.compiled import in_parts, inlined, vectorised
 
 MOST_COMPARED = 24
 MEASURES = ("pair", "nearest answer", "mean answer", "nearest asker", "mean asker")

@@ -9,8 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from mmkg.device import quick_products
 from mmkg.rerank.mixer import FIRST_STAGE, FOLDS, Mixer, kind_of
+from mmkg.runtime.device import quick_products
 
 LEAST_QUESTIONS = {"linear": 20, "network": 200}
 QUESTIONS_PER_STEP = 128

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mmkg.compiled import compiled, in_parts
 from mmkg.nn import WindowLSTM
 from mmkg.paths import PathIndex, Paths, Rules, paths_between
 from mmkg.paths.bodies import bodies_of
 from mmkg.paths.peers import TALLY, peers_of_asker, peers_of_candidate
 from mmkg.rerank.path_model import judge
 from mmkg.rerank.questions import Columns, Questions
+from mmkg.runtime.compiled import compiled, in_parts
 
 SUMMARY = (
     "rules/best",

@@ -6,15 +6,14 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch_geometric.data import HeteroData
 
-from mmkg.graph.mkg import count_query_relations
+from mmkg.graph.knowledge_graph import KnowledgeGraph, count_query_relations
 from mmkg.models.feature_scorer import feature_scorer
 from mmkg.nn import WindowLSTM
 from mmkg.paths import Rules
 from mmkg.rerank.mixer import Mixer
 from mmkg.rerank.settings import RerankSettings
-from mmkg.store.tensors import prefixed, under
+from mmkg.runtime.tensors import prefixed, under
 
 RULE_ARRAYS = ("keys", "support", "predicted")
 
@@ -35,7 +34,7 @@ class SecondStage:
     @classmethod
     def untrained(
         cls,
-        graph: HeteroData,
+        graph: KnowledgeGraph,
         modalities: Collection[str],
         settings: RerankSettings,
         hops: int,
@@ -62,7 +61,7 @@ class SecondStage:
     @classmethod
     def unpack(
         cls,
-        graph: HeteroData,
+        graph: KnowledgeGraph,
         modalities: Collection[str],
         settings: RerankSettings,
         about: Mapping[str, Any],

@@ -12,14 +12,15 @@ from mmkg.evaluation.ranks import ScoreAll
 from mmkg.graph.answers import KnownAnswers
 from mmkg.graph.dataset import Dataset
 from mmkg.graph.facts import QUESTIONS
-from mmkg.graph.mkg import ENTITY, attributes_of, flatten
+from mmkg.graph.knowledge_graph import ENTITY, attributes_of
 from mmkg.paths import PathIndex, build_index
 from mmkg.rerank.evidence import EntityEvidence, Evidence, RelationEvidence
 from mmkg.rerank.path_evidence import PathEvidence
 from mmkg.rerank.reranker import Reranker
 from mmkg.rerank.second_stage import SecondStage
 from mmkg.rerank.words import Words
-from mmkg.training.protocol import Ranker, RelationRanker, prepared
+from mmkg.training.link_predictor import prepared
+from mmkg.training.rankers import Ranker, RelationRanker
 
 
 class Stages:
@@ -40,7 +41,7 @@ class Stages:
         self.device = device
         self.learned_relations = learned_relations
         self.second = second
-        self.graph: Data = flatten(data.graph, modalities).to(device)
+        self.graph: Data = data.graph.to_flat(modalities).to(device)
         self.first = Ranker(model, prepared(model, self.graph))
         self._evidence: dict[str, Evidence] = {}
         self._trained: dict[str, KnownAnswers] = {}

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from mmkg.compiled import compiled
 from mmkg.rerank.questions import Columns, Questions
+from mmkg.runtime.compiled import compiled
 
 WORD = re.compile(r"[^\W_]+")
 # Words count as equal if they start alike, which forgives most endings in most languages.

@@ -1,5 +1,5 @@
 """The one loop: objectives, time limit and checkpoints."""
 
-from mmkg.training.protocol import LinkPredictor
+from mmkg.training.link_predictor import LinkPredictor
 
 __all__ = ["LinkPredictor"]

@@ -9,10 +9,10 @@ import torch
 from torch import Tensor, nn
 from torch_geometric.data import Data
 
-from mmkg import processes
 from mmkg.graph.answers import KnownAnswers
 from mmkg.graph.facts import as_queries
 from mmkg.graph.nodes import node_tensors
+from mmkg.runtime import processes
 from mmkg.training.neighbours import NeighbourSampler
 from mmkg.training.settings import TrainingSettings
 

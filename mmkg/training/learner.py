@@ -7,9 +7,9 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor, nn
 
-from mmkg import processes
-from mmkg.nn.tables import EntityTable
-from mmkg.store.tensors import prefixed, under
+from mmkg.nn.tables import EntityStore
+from mmkg.runtime import processes
+from mmkg.runtime.tensors import prefixed, under
 from mmkg.training.row_adagrad import RowAdagrad
 from mmkg.training.settings import TrainingSettings
 
@@ -113,7 +113,7 @@ def _usual_optimizers(model: nn.Module, settings: TrainingSettings) -> Optimizer
     elif tables:
         by_rows = on_cpu and all(table.dtype == torch.float32 for table in tables)
         for module in embeddings:
-            if isinstance(module, EntityTable):
+            if isinstance(module, EntityStore):
                 module.sparse = by_rows and len(module.weight) >= LEAST_SPARSE_ROWS
         kind = RowAdagrad if by_rows else torch.optim.Adagrad
         optimizers["adagrad"] = kind(tables, settings.learning_rate, fused=by_rows or None)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from mmkg.compiled import vectorised
+from mmkg.runtime.compiled import vectorised
 
 
 class RowAdagrad(torch.optim.Adagrad):

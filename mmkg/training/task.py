@@ -8,7 +8,7 @@ from torch_geometric.data import Data
 
 from mmkg.training.batches import BatchMaker
 from mmkg.training.objective import batch_loss
-from mmkg.training.protocol import Ranker
+from mmkg.training.rankers import Ranker
 from mmkg.training.settings import TrainingSettings
 from mmkg.training.validation import Validation
 
@@ -29,15 +29,20 @@ class LinkTask:
     """Link prediction on a prepared flat graph."""
 
     def __init__(
-        self, model: nn.Module, graph: Data, validation: Validation, settings: TrainingSettings
+        self,
+        model: nn.Module,
+        graph: Data,
+        validation: Validation | None,
+        settings: TrainingSettings,
     ) -> None:
         self.graph, self.validation, self.settings = graph, validation, settings
         self.batches = BatchMaker(graph, model, settings)
         self.device = graph.n_id.device
-        self.size, self.validation_size = len(self.batches.facts), len(validation)
+        self.size, self.validation_size = len(self.batches.facts), len(validation or ())
 
     def loss(self, model: nn.Module, rows: Tensor) -> Tensor:
         return batch_loss(model, self.batches(rows), self.settings)
 
     def mrr(self, model: nn.Module, most: int | None = None) -> float:
+        assert self.validation
         return self.validation.mrr(Ranker(model, self.graph), most)

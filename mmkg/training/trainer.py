@@ -9,13 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from mmkg import processes
-from mmkg.compiled import working_time
-from mmkg.console import progress as progress_bar
-from mmkg.device import mixed_precision, quick_products, reseed
 from mmkg.errors import InputError
-from mmkg.training.checkpoints import Checkpoints, Progress
+from mmkg.runtime import processes
+from mmkg.runtime.compiled import working_time
+from mmkg.runtime.console import progress as progress_bar
+from mmkg.runtime.device import mixed_precision, quick_products, reseed
 from mmkg.training.learner import Learner, learned_state, load_learned
+from mmkg.training.progress import Checkpointer, Progress
 from mmkg.training.settings import TrainingSettings
 from mmkg.training.task import Task
 
@@ -44,7 +44,7 @@ class Trainer:
         model: nn.Module,
         task: Task,
         settings: TrainingSettings,
-        checkpoints: Checkpoints | None = None,
+        checkpoints: Checkpointer | None = None,
     ) -> None:
         self.task = task
         self.device = task.device

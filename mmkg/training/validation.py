@@ -1,7 +1,5 @@
 """The figure that training watches."""
 
-import copy
-
 import torch
 
 from mmkg.evaluation.metrics import summarise
@@ -27,11 +25,6 @@ class Validation:
 
     def __len__(self) -> int:
         return len(self.facts)
-
-    def emptied(self) -> "Validation":
-        other = copy.copy(self)
-        other.facts = self.facts[:0]
-        return other
 
     def mrr(self, score_all: ScoreAll, most_facts: int | None = None) -> float:
         queries = as_queries(self.facts[:most_facts])

@@ -95,7 +95,7 @@ def test_the_demo_compares_with_structure_alone(cli, tmp_path, monkeypatch):
     write_rows(folder / "entities.tsv", [(f"item{n}", f"thing {n % 6}") for n in range(18)])
     (folder / "images").mkdir()
     drawing().save(folder / "images/item0.png")
-    monkeypatch.setattr("mmkg.demo_run.fetch", lambda _: folder)
+    monkeypatch.setattr("mmkg.report.demo.fetch", lambda _: folder)
     printed = cli("demo", "--out", tmp_path / "run")
     run = mmkg.load(tmp_path / "run")
     assert run.record["modalities"] == ["structure", "text", "image"]

@@ -7,7 +7,7 @@ import pytest
 
 import mmkg
 from mmkg.datasets import named as catalogue
-from mmkg.store.cache_home import cache_home
+from mmkg.runtime.cache_home import cache_home
 from tests.graphs import SHOP, named, write_rows
 
 CONTENT = "".join("\t".join(fact) + "\n" for fact in SHOP).encode()

@@ -6,7 +6,7 @@ import mmkg
 from mmkg.encoders.attach import attach_features
 from mmkg.encoders.languages import ENGLISH, MULTILINGUAL, why_multilingual
 from mmkg.encoders.of_run import RunEncoders
-from mmkg.inference.strangers import described
+from mmkg.tasks.links.new_entities import described
 from tests.graphs import grouped_facts, write_rows
 from tests.towers import save_tiny_bert
 

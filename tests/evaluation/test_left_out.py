@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import mmkg
-from mmkg.analogy.questions import Analogies
+from mmkg.tasks.analogy.questions import Analogies
 from tests.graphs import all_scores, grouped_facts, named
 from tests.labelled import QUICK, labelled, with_rows
 

@@ -11,7 +11,7 @@ from mmkg.evaluation.calibration import Calibration
 from mmkg.graph.answers import KnownAnswers
 from mmkg.graph.dataset import Dataset
 from mmkg.graph.facts import as_queries
-from mmkg.graph.mkg import build_graph
+from mmkg.graph.knowledge_graph import build_graph
 from mmkg.graph.vocabulary import Vocabulary
 from tests.graphs import SHOP, dataset_of, random_facts, small_graphs, write_rows
 

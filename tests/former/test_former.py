@@ -7,7 +7,7 @@ import transformers
 import mmkg
 from mmkg.encoders.attach import EncoderSettings
 from mmkg.encoders.image import ImageEncoder
-from mmkg.former import CueLayer, Former, FormerSettings, Shown
+from mmkg.former import CueLayer, Former, FormerSettings, PromptInput
 from mmkg.former.adapters import squared_updates
 from mmkg.former.backbones import JointEncoder, Pictures, Text
 from mmkg.former.block import key_bias
@@ -36,7 +36,7 @@ def things(seed, pictured=(True, False, True)):
     words = torch.randint(8, 40, (3, 4), generator=generator)
     words[torch.arange(4) >= torch.tensor([[0], [4], [2]])] = NO_WORD
     token, picture = (torch.randn(*shape, generator=generator) for shape in ((3, 64), (3, 5, 16)))
-    return Shown(0.05 * token, words, picture, torch.tensor(pictured))
+    return PromptInput(0.05 * token, words, picture, torch.tensor(pictured))
 
 
 def answer(model, *shown):
@@ -85,7 +85,7 @@ def test_a_state_depends_on_its_own_pictures_and_not_on_the_batch(tiny, backbone
     model, shown = former(tiny, awake=True, backbone=backbone), list(map(things, range(3)))
     whole = answer(model, *shown)
     for row in range(3):
-        alone = (Shown(*(field[row : row + 1] for field in own)) for own in shown)
+        alone = (PromptInput(*(field[row : row + 1] for field in own)) for own in shown)
         torch.testing.assert_close(answer(model, *alone)[0], whole[row], atol=1e-4, rtol=0)
     others = [own._replace(picture=own.picture.flip(2)) for own in shown]
     changed = (answer(model, *others) - whole).abs().amax(1) > 1e-4

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import mmkg
 from mmkg.graph.facts import no_facts
-from mmkg.graph.mkg import with_facts
+from mmkg.graph.knowledge_graph import with_facts
 from mmkg.graph.packing import pack, unpack
 from tests.graphs import grouped_facts, named
 from tests.labelled import Row, labelled, rows_of

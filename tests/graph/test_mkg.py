@@ -4,7 +4,7 @@ from torch_geometric.data import HeteroData
 
 from mmkg.graph.answers import KnownAnswers
 from mmkg.graph.facts import among
-from mmkg.graph.mkg import facts_of, flatten
+from mmkg.graph.knowledge_graph import facts_of
 from tests.graphs import small_graphs
 
 
@@ -25,7 +25,7 @@ def test_pyg_can_copy_move_and_convert_the_graph(grouped):
 
 
 def test_the_flat_graph_has_each_fact_once_each_way(grouped):
-    flat = flatten(grouped.graph)
+    flat = grouped.graph.to_flat()
     edges = zip(*flat.edge_index.tolist(), flat.edge_type.tolist(), strict=True)
     facts = grouped.train.tolist()
     expected = [(h, t, 2 * r) for h, r, t in facts] + [(t, h, 2 * r + 1) for h, r, t in facts]

@@ -4,7 +4,6 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from mmkg.graph.mkg import flatten
 from mmkg.models.entity_encoder import FEATURE_SCALE
 from mmkg.models.picture_baselines import IKRL, RSME, TransAE
 from mmkg.nn import RotatE, TransE
@@ -52,7 +51,7 @@ def test_an_entity_without_a_vector_is_not_near_every_query(kind):
 
 def test_ikrl(pictured):
     model = randomised(IKRL(pictured.graph, 6, 8, picture_weight=0.3))
-    graph = model.prepare(flatten(pictured.graph))
+    graph = model.prepare(pictured.graph.to_flat())
     own, visual = model.embedding.weight, []
     for entity, e in enumerate(own):
         views = [project(graph[name][entity]) for name, project in model.projections.items()]
@@ -68,7 +67,7 @@ def test_ikrl(pictured):
 def test_transae(pictured):
     del pictured.graph["entity"].x_image_regions, pictured.graph["entity"].x_text_spans
     model = randomised(TransAE(pictured.graph, 6, 8, ["text", "image"]))
-    graph = model.prepare(flatten(pictured.graph))
+    graph = model.prepare(pictured.graph.to_flat())
     features = {"x_text": graph.has_text[:, None], "x_image": graph.has_image[:, None]}
     hidden = [model.encoders[name](graph[name]).relu() * has for name, has in features.items()]
     code, x = model.merge(torch.cat(hidden, 1)), model.embed(graph)
@@ -87,7 +86,7 @@ def test_rsme_and_its_forget_gate(pictured):
     ids = pictured.graph.entities.ids
     nodes.x_image[[name.startswith(("maker", "shelf", "size")) for name in ids]] = torch.randn(8)
     model = randomised(RSME(pictured.graph, 6, 8))
-    graph = model.prepare(flatten(pictured.graph))
+    graph = model.prepare(pictured.graph.to_flat())
     assert model.gate[:2].tolist() == [1, 1], "an item looks like its colour"
     assert model.gate[2::2].tolist() == [0, 0, 0]
     v = graph.x_image[:, 0]

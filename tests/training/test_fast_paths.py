@@ -9,15 +9,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import mmkg
-from mmkg.api.plan import Plan
-from mmkg.graph.mkg import flatten
 from mmkg.models.recipes import RECIPES
 from mmkg.nn import ComplEx, product_loss
-from mmkg.store import mapped
+from mmkg.runtime import mapped
+from mmkg.tasks.plan import Plan
 from mmkg.training import learner
 from mmkg.training.batches import BatchMaker
+from mmkg.training.link_predictor import prepared
 from mmkg.training.objective import batch_loss
-from mmkg.training.protocol import prepared
 from mmkg.training.row_adagrad import RowAdagrad
 from tests.graphs import all_scores
 
@@ -73,9 +72,7 @@ def step(gallery, tiny, name, device, **changes):
     plan = Plan.make(data.graph, name, None, tiny | changes)
     mmkg.encode(data.graph, **vars(plan.encoders))
     model = RECIPES[name].build(data.graph, plan.modalities, plan.model)
-    batches = BatchMaker(
-        prepared(model, flatten(data.graph, plan.modalities)), model, plan.training
-    )
+    batches = BatchMaker(prepared(model, data.graph.to_flat(plan.modalities)), model, plan.training)
     batches.device = torch.device(device)
     batches.node_data = {name: x.to(device) for name, x in batches.node_data.items()}
     return batch_loss(model.to(device), batches(torch.arange(8)), plan.training)

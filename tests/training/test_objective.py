@@ -5,7 +5,6 @@ import torch
 import torch.nn.functional as F
 
 from mmkg.graph.facts import as_queries
-from mmkg.graph.mkg import flatten
 from mmkg.models import EntityEncoder, Pipeline, Residual
 from mmkg.nn import DistMult, RGCNConv
 from mmkg.training.batches import BatchMaker
@@ -35,7 +34,7 @@ def test_the_whole_objective_equals_its_formula(grouped):
     model = Pipeline(EntityEncoder(grouped.graph, 4), [], DistMult(4, 8))
     for parameter in model.parameters():
         torch.nn.init.normal_(parameter)
-    graph = model.prepare(flatten(grouped.graph))
+    graph = model.prepare(grouped.graph.to_flat())
     batch = batch_maker(graph, 20, negatives=0)(torch.arange(0, 200, 10))
     x, relations = model.embed(graph), model.scorer.relations.weight
     h, r, t = x[batch.entity], relations[batch.relation], x[batch.answer]
@@ -49,7 +48,7 @@ def test_the_whole_objective_equals_its_formula(grouped):
 
 
 def test_corrected_samples_stand_for_all_entities(grouped):
-    maker = batch_maker(flatten(grouped.graph), 8, negatives=10)
+    maker = batch_maker(grouped.graph.to_flat(), 8, negatives=10)
     sizes = [maker(torch.randperm(288)[:8]).correction.exp().sum() for _ in range(300)]
     assert torch.stack(sizes).mean() == pytest.approx(114, rel=0.03)
 
@@ -58,7 +57,7 @@ def test_corrected_samples_stand_for_all_entities(grouped):
 @pytest.mark.parametrize("negatives", [0, 10])
 def test_a_batch_asks_its_facts_both_ways_and_hides_them(grouped, reads_edges, negatives):
     rows = torch.tensor([3, 100, 200])
-    batch = batch_maker(flatten(grouped.graph), 3, negatives, reads_edges)(rows)
+    batch = batch_maker(grouped.graph.to_flat(), 3, negatives, reads_edges)(rows)
     ids = batch.graph.n_id
     candidates = ids if batch.candidates is None else ids[batch.candidates]
     assert torch.equal(candidates[batch.answer_column], ids[batch.answer])
@@ -83,7 +82,7 @@ def test_a_batch_asks_its_facts_both_ways_and_hides_them(grouped, reads_edges, n
 @pytest.mark.parametrize("hops", [1, 2])
 def test_sampled_neighbours_are_few_real_and_never_the_batch(grouped, hops):
     rows = torch.tensor([3, 100, 200])
-    graph = flatten(grouped.graph)
+    graph = grouped.graph.to_flat()
     batch = batch_maker(graph, 3, 5, reads_edges=True, hops=hops, neighbours=4)(rows)
     source, target = batch.graph.n_id[batch.graph.edge_index].tolist()
     edges = list(zip(source, batch.graph.edge_type.tolist(), target, strict=True))
@@ -99,7 +98,7 @@ def test_enough_neighbours_give_the_vectors_of_the_whole_graph(grouped):
     model = Pipeline(EntityEncoder(grouped.graph, 4), layers, DistMult(4, 8)).eval()
     for parameter in model.parameters():
         torch.nn.init.normal_(parameter)
-    graph, rows = model.prepare(flatten(grouped.graph)), torch.tensor([3, 100])
+    graph, rows = model.prepare(grouped.graph.to_flat()), torch.tensor([3, 100])
     part = batch_maker(graph, 2, 3, reads_edges=True, hops=2, neighbours=99)(rows)
     whole = batch_maker(graph, 2, 3, reads_edges=True)(rows)
     kept = slice(part.kept_rows)

@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 import mmkg
-from mmkg.store.run_folder import CHECKPOINT, RunFolder
+from mmkg.runs.folder import CHECKPOINT, RunFolder
 from tests.graphs import citizen_facts, write_rows
 
 

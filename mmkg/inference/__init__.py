@@ -1,1 +1,0 @@
-"""Answering in users' names."""

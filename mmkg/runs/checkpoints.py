@@ -1,0 +1,109 @@
+"""Saving a training's state, and going on from it only with the same data and settings."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from mmkg.errors import InputError
+from mmkg.runs.fingerprint import Fingerprint
+from mmkg.runs.folder import LATER_STAGES, RunFolder
+from mmkg.runtime import processes
+from mmkg.runtime.tensors import prefixed, under
+from mmkg.training.learner import Learner, load_learned
+from mmkg.training.progress import Progress
+from mmkg.training.settings import STOPPING_KEYS
+
+
+class Checkpoints:
+    """A run that trains several models has a checkpoint for each later `stage`."""
+
+    def __init__(
+        self,
+        folder: RunFolder,
+        data: Fingerprint,
+        settings: Mapping[str, Any],
+        resume: bool,
+        stage: str = "",
+    ) -> None:
+        self.stage = stage
+        self.folder = folder
+        self.data = data
+        self.settings = {key: value for key, value in settings.items() if key not in STOPPING_KEYS}
+        self.resume = resume
+
+    def save(self, progress: Progress, learner: Learner, device: torch.device) -> None:
+        tensors = learner.tensors() | {"random/cpu": torch.get_rng_state()}
+        tensors |= prefixed("projections", self.data.projections)
+        if device.type == "cuda":
+            tensors["random/cuda"] = torch.cuda.get_rng_state(device)
+        state = {
+            "inputs": self.data.digest,
+            "settings": self.settings,
+            "progress": asdict(progress),
+        }
+        if not (self.stage or self.resume):
+            # They built on a first stage that is being replaced.
+            self.folder.forget_checkpoints(LATER_STAGES)
+        self.folder.write_checkpoint(state, tensors, self.stage)
+
+    def restore_weights(self, model: nn.Module) -> bool:
+        """Fill in the model alone, for what must be known before its graph is prepared."""
+        stored = self._stored()
+        if stored:
+            with self._same_shape():
+                load_learned(model, under("model", stored[1]))
+        return stored is not None
+
+    def restore(self, learner: Learner, device: torch.device) -> Progress:
+        """Where the run stood; the beginning if there is nothing to resume."""
+        stored = self._stored()
+        if stored is None:
+            return Progress()
+        state, tensors = stored
+        with self._same_shape():
+            learner.restore(tensors)
+        torch.set_rng_state(tensors["random/cpu"])
+        if device.type == "cuda" and "random/cuda" in tensors:
+            torch.cuda.set_rng_state(tensors["random/cuda"], device)
+        return Progress(**state["progress"])
+
+    def _stored(self) -> tuple[dict[str, Any], dict[str, Tensor]] | None:
+        stored = processes.from_first(
+            lambda: self.folder.read_checkpoint(self.stage) if self.resume else None
+        )
+        if stored is None:
+            return None
+        state, tensors = stored
+        changed = [
+            f"{key} {before} (now {self.settings.get(key)})"
+            for key, before in state["settings"].items()
+            if self.settings.get(key) != before
+        ]
+        if "inputs" not in state:
+            if state["data"] != self.data.digest_with_features():
+                cause = "facts, texts, pictures or encoders differ, or its cache is gone"
+                raise self._refusal(f"other data: its {cause}")
+        elif state["inputs"] != self.data.digest:
+            raise self._refusal("other data: its facts, texts, pictures or numbers differ")
+        if changed:
+            raise self._refusal(", ".join(changed))
+        if "inputs" in state and not self.data.has_features_like(under("projections", tensors)):
+            raise self._refusal("other data: the features of its texts or pictures differ")
+        return stored
+
+    @contextmanager
+    def _same_shape(self) -> Iterator[None]:
+        try:
+            yield
+        except RuntimeError as error:
+            raise self._refusal("a model of another shape") from error
+
+    def _refusal(self, cause: str) -> InputError:
+        return InputError(
+            f"Cannot resume {self.folder.path}: it was trained with {cause}. Restore that, choose "
+            "another folder, or start again with --overwrite in place of --resume."
+        )

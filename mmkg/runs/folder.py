@@ -1,0 +1,237 @@
+"""The run folder. `docs/run-folder.md` describes the format.
+
+A file of a finished run has its digest in its name, and `run.json`, written last, lists them. So
+one rename switches from an old run to a new one, and no crash leaves a mixture.
+"""
+
+import contextlib
+import hashlib
+import json
+import os
+from collections.abc import Callable, Collection, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import filelock
+import safetensors
+from torch import Tensor
+
+from mmkg.errors import InputError, first_line
+from mmkg.runs.ownership import UNREADABLE, is_digest, is_own_checkpoint, is_own_report, own_record
+from mmkg.runtime.atomic import PARTIAL_SUFFIX, file_digest, write_atomically
+from mmkg.runtime.tensors import digest_of, to_bytes
+from mmkg.runtime.write_errors import writing
+
+FORMAT = 1
+MANIFEST = "run.json"
+CHECKPOINT = "checkpoint.safetensors"
+LATER_STAGES = ("analogies", "links", "final")
+REPORT = "report.html"
+LOCK = ".mmkg-lock"
+JOURNAL = ".mmkg-journal"
+TAG_LENGTH = 12
+ANY_TAG = "[0-9a-f]" * TAG_LENGTH
+
+
+class RunFolder:
+    def __init__(self, path: Path | str) -> None:
+        self.path = Path(os.path.expanduser(path))
+        self._can_resume = False
+
+    def is_finished(self) -> bool:
+        return os.path.isfile(self.path / MANIFEST)
+
+    def _refuse_to_lose_a_run(self, resume: bool | None, overwrite: bool) -> None:
+        has_checkpoint = is_own_checkpoint(self._checkpoint(""), "")
+        if overwrite or (resume and has_checkpoint):
+            return
+        if has_checkpoint or self.is_finished():
+            go_on = ", go on with it (--resume)" if has_checkpoint and resume is not None else ""
+            raise InputError(
+                f"{self.path} already holds a run. Choose another folder{go_on}, "
+                "or replace it (--overwrite)."
+            )
+
+    @contextlib.contextmanager
+    def claimed(
+        self, resume: bool | None, overwrite: bool, stages: Collection[str] = ()
+    ) -> Iterator[None]:
+        """Be the only writer. A folder that was made for nothing is removed again.
+
+        `resume` is None for a command that cannot resume, and so writes no checkpoint.
+        `stages` are the later stages that will write one.
+        """
+        if os.path.isfile(self.path):
+            raise InputError(f"{self.path} is a file. Give a folder for the run.")
+        is_new = not os.path.exists(self.path)
+        lock = filelock.FileLock(self.path / LOCK)
+        with self._writing():
+            self.path.mkdir(parents=True, exist_ok=True)
+            try:
+                lock.acquire(blocking=False)
+            except filelock.Timeout:
+                raise InputError(f"Another process is training into {self.path}.") from None
+        try:
+            _require_own_or_absent(self.path / MANIFEST, own_record)
+            for stage in () if resume is None else ("", *stages):
+                self._replaceable_checkpoint(stage)
+            self._refuse_to_lose_a_run(resume, overwrite)
+            with self._writing():
+                for leftover in self.path.glob(f".{ANY_TAG}{PARTIAL_SUFFIX}"):
+                    leftover.unlink()
+            yield
+        finally:
+            lock.release()
+            with contextlib.suppress(OSError):
+                (self.path / LOCK).unlink(missing_ok=True)
+                if is_new:
+                    self.path.rmdir()
+
+    def write(self, record: Mapping[str, Any], parts: Mapping[str, bytes]) -> None:
+        """`parts` maps a name such as `weights.safetensors` to the content."""
+        digests = {part: hashlib.sha256(content).hexdigest() for part, content in parts.items()}
+        manifest = {"format": FORMAT, **record, "files": digests}
+        manifest["digest"] = _digest_of_record(manifest)
+        text = json.dumps(manifest, indent=2, ensure_ascii=False, allow_nan=False)
+        with self._writing():
+            _require_own_or_absent(self.path / MANIFEST, own_record)
+            own = self._own_parts()
+            for part, digest in digests.items():
+                file = self._file(part, digest)
+                if file.name not in own and os.path.lexists(file) and file_digest(file) != digest:
+                    raise _in_the_way(file)
+            new = {self._file(part, digests[part]).name: content for part, content in parts.items()}
+            # So that the next write knows for ours what a crash in this one leaves behind.
+            write_atomically(self.path / JOURNAL, "\n".join({*own, *new}).encode())
+            for name, content in new.items():
+                write_atomically(self.path / name, content)
+            if is_own_report(self.path / REPORT):
+                (self.path / REPORT).unlink()
+            write_atomically(self.path / MANIFEST, f"{text}\n".encode())
+            for older in self.path.glob(f"*-{ANY_TAG}.*"):
+                if older.name in own - new.keys():
+                    older.unlink()
+            (self.path / JOURNAL).unlink()
+
+    def _own_parts(self) -> set[str]:
+        """The files of the run that is here, and of writes that did not end."""
+        record, journal = own_record(self.path / MANIFEST), self.path / JOURNAL
+        listed = record["files"].items() if record else ()
+        unfinished = journal.read_text("utf-8", "replace").split() if journal.exists() else ()
+        return {*(self._file(part, str(digest)).name for part, digest in listed), *unfinished}
+
+    def read(self, *parts: str) -> tuple[dict[str, Any], list[bytes]]:
+        """The record and the content of these parts, checked against their digests."""
+        if not self.is_finished():
+            if is_own_checkpoint(self._checkpoint(""), ""):
+                raise InputError(
+                    f"{self.path} holds an unfinished run. Repeat its `mmkg train` command with "
+                    "--resume."
+                )
+            raise InputError(
+                f"{self.path} is not a run: it has no {MANIFEST}. `mmkg train` makes one."
+            )
+        with self.reading(MANIFEST):
+            record = json.loads((self.path / MANIFEST).read_bytes())
+            self._check_format(record["format"])
+            if record["digest"] != _digest_of_record(record):
+                raise ValueError("its content has changed")
+            digests = [record["files"][part] for part in parts]
+            if not all(map(is_digest, digests)):
+                raise ValueError("it lists an impossible digest")
+        contents = []
+        for part, digest in zip(parts, digests, strict=True):
+            file = self._file(part, digest)
+            with self.reading(file.name):
+                contents.append(file.read_bytes())
+                if hashlib.sha256(contents[-1]).hexdigest() != digest:
+                    raise ValueError("its content has changed")
+        return record, contents
+
+    def write_checkpoint(
+        self, state: Mapping[str, Any], tensors: Mapping[str, Tensor], stage: str = ""
+    ) -> None:
+        text = json.dumps({"format": FORMAT, **state})
+        metadata = {"state": text, "digest": digest_of(tensors, text), "stage": stage}
+        with self._writing():
+            write_atomically(self._replaceable_checkpoint(stage), to_bytes(tensors, metadata))
+        self._can_resume = True
+
+    def read_checkpoint(self, stage: str = "") -> tuple[dict[str, Any], dict[str, Tensor]] | None:
+        path = self._checkpoint(stage)
+        if not path.exists():
+            return None
+        with self.reading(path.name), safetensors.safe_open(path, "pt") as file:
+            metadata = file.metadata()
+            state = json.loads(metadata["state"])
+            self._check_format(state["format"])
+            # Cloned, or they would keep the file mapped while we replace it.
+            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+            if digest_of(tensors, metadata["state"]) != metadata["digest"]:
+                raise ValueError("its content has changed")
+        self._can_resume = True
+        return state, tensors
+
+    @contextlib.contextmanager
+    def reading(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        except PermissionError as error:
+            raise InputError(
+                f"Cannot read {error.filename or self.path / name}. Get permission to read it."
+            ) from error
+        except UNREADABLE as error:
+            cause = f"it lacks {error}" if isinstance(error, KeyError) else first_line(error)
+            raise InputError(
+                f"{self.path / name} is damaged: {cause}. Restore it from a copy, or train again."
+            ) from error
+
+    def _writing(self) -> contextlib.AbstractContextManager[None]:
+        # Before this training has a checkpoint, --resume would go on with an earlier run.
+        go_on = "The last checkpoint here is whole: --resume goes on from it."
+        return writing(self.path, more=go_on if self._can_resume else "")
+
+    def _check_format(self, version: int) -> None:
+        if version > FORMAT:
+            raise InputError(
+                f"{self.path} is in run format {version}, and this mmkg reads up to {FORMAT}. "
+                "Upgrade mmkg."
+            )
+
+    def forget_checkpoints(self, stages: tuple[str, ...] = ("", *LATER_STAGES)) -> None:
+        with self._writing():
+            for stage in stages:
+                if is_own_checkpoint(self._checkpoint(stage), stage):
+                    self._checkpoint(stage).unlink()
+
+    def refuse_a_foreign_report(self) -> None:
+        _require_own_or_absent(self.path / REPORT, is_own_report)
+
+    def _replaceable_checkpoint(self, stage: str) -> Path:
+        path = self._checkpoint(stage)
+        _require_own_or_absent(path, lambda file: is_own_checkpoint(file, stage))
+        return path
+
+    def _checkpoint(self, stage: str) -> Path:
+        assert not stage or stage in LATER_STAGES
+        return self.path / (CHECKPOINT.replace(".", f"-{stage}.") if stage else CHECKPOINT)
+
+    def _file(self, part: str, digest: str) -> Path:
+        return self.path / part.replace(".", f"-{digest[:TAG_LENGTH]}.")
+
+
+def _require_own_or_absent(file: Path, is_own: Callable[[Path], object]) -> None:
+    if os.path.lexists(file) and not is_own(file):
+        raise _in_the_way(file)
+
+
+def _in_the_way(file: Path) -> InputError:
+    return InputError(
+        f"{file} is in the way: mmkg did not write it, or it is damaged. Move it, or choose "
+        "another folder."
+    )
+
+
+def _digest_of_record(record: Mapping[str, Any]) -> str:
+    content = {key: value for key, value in record.items() if key != "digest"}
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()

@@ -1,0 +1,1 @@
+"""The device, threads, progress, compilation, processes, atomic writes and the cache folder."""

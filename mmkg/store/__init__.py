@@ -1,1 +1,0 @@
-"""The run folder, and writes that are whole or absent."""

@@ -1,0 +1,134 @@
+"""Attaching frozen features to a user's data."""
+
+import copy
+import dataclasses
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import torch
+
+from mmkg.encoders.attach import Encoders, EncoderSettings, attach_features, still_to_encode
+from mmkg.encoders.choice import choose_text_encoder, revisions
+from mmkg.encoders.languages import MULTILINGUAL, why_multilingual
+from mmkg.encoders.of_run import IF_UNRECORDED, RunEncoders
+from mmkg.errors import InputError
+from mmkg.graph.dataset import Dataset
+from mmkg.graph.knowledge_graph import ENTITY, KnowledgeGraph, encoded_modalities
+from mmkg.runtime import processes
+from mmkg.runtime.device import choose_device
+from mmkg.settings import refuse_unknown
+from mmkg.tasks.analogy.plan import AnalogyPlan
+from mmkg.tasks.plan import Plan, choose_modalities
+from mmkg.tasks.run import Run
+
+ENCODED = ("text", "image")
+
+
+def encoded(
+    data: Dataset,
+    plan: Plan | AnalogyPlan,
+    changes: Mapping[str, Any],
+    resumed: Mapping[str, Any],
+    device: torch.device,
+) -> tuple[Dataset, dict[str, Any]]:
+    """A copy with all the features that a training needs, and the user's `changes` together with
+    the encoders and revisions that were settled. `resumed` are a checkpoint's settings."""
+    graph = copy.copy(data.graph)
+    settled = processes.from_first(lambda: _settled(graph, plan, changes, resumed))
+    settings = plan.encoders.updated(settled)
+    # Unused text features are renewed too, as one record names their encoder and a former's tower.
+    renewed = {"text"} & {*encoded_modalities(graph)} if plan.has_towers else set()
+    missing = still_to_encode(graph, {*plan.modalities, *renewed}, settings)
+    attach_features(graph, missing, Encoders(settings, str(device)))
+    if plan.has_towers:
+        graph.encoded_with = getattr(graph, "encoded_with", {}) | {
+            key: getattr(settings, key)
+            for modality in {"text"} | {"image"} & {*plan.modalities}
+            for key in (f"{modality}_encoder", f"{modality}_revision")
+        }
+    return dataclasses.replace(data, graph=graph), {**changes, **settled}
+
+
+def _settled(
+    graph: KnowledgeGraph,
+    plan: Plan | AnalogyPlan,
+    changes: Mapping[str, Any],
+    resumed: Mapping[str, Any],
+) -> dict[str, Any]:
+    records = resumed, getattr(graph, "encoded_with", {})
+    settled = {key: resumed[key] for key in IF_UNRECORDED if key in resumed and key not in changes}
+    used = _with_an_encoder(graph, plan)
+    if "text" in used and not {"text_encoder", "text_revision"} & {*changes}:
+        texts = graph[ENTITY].texts if "text" in plan.modalities else []
+        settled["text_encoder"] = choose_text_encoder(plan.encoders.text_encoder, texts, records)
+    return settled | revisions(plan.encoders.updated(settled), used, changes, records)
+
+
+def _with_an_encoder(graph: KnowledgeGraph, plan: Plan | AnalogyPlan) -> list[str]:
+    """Features of the user's own need none, and a former always has a text tower."""
+    used = [modality for modality in ENCODED if modality in plan.modalities]
+    if plan.has_towers:
+        return list(dict.fromkeys(["text", *used]))
+    ours = getattr(graph, "encoded_with", {})
+    return [m for m in used if f"{m}_encoder" in ours or m not in encoded_modalities(graph)]
+
+
+def inherited_encoders(earlier: Run, asked: Mapping[str, Any]) -> dict[str, Any]:
+    """The encoder settings for going on from a run. A revision does not pass to another name."""
+    before = EncoderSettings().updated(IF_UNRECORDED | earlier.record["settings"])
+    renamed = [
+        m
+        for m in ENCODED
+        if f"{m}_encoder" in asked and asked[f"{m}_encoder"] != getattr(before, f"{m}_encoder")
+    ]
+    unpinned = {f"{modality}_revision": None for modality in renamed}
+    return dataclasses.asdict(before.updated({**unpinned, **asked}))
+
+
+def require_same_encoders(
+    earlier: Run, graph: KnowledgeGraph, plan: Plan, asked: Collection[str], device: torch.device
+) -> None:
+    """The earlier run's weights fit only the features that they were learned on."""
+    used, own = {*_with_an_encoder(graph, plan)} & {*plan.modalities}, plan.encoders
+    if "text" in used and "text_encoder" not in asked and own.text_encoder in MULTILINGUAL:
+        known = {*earlier.data.graph[ENTITY].texts}
+        texts = graph[ENTITY].texts
+        if why_multilingual([t for t in texts if t not in known]) and (
+            why := why_multilingual(texts)
+        ):
+            raise InputError(
+                f"{why}, and the earlier run's text encoder knows only English. Train without "
+                f"--from, or keep it with --set text_encoder={own.text_encoder}."
+            )
+    before = earlier.record["settings"]
+    for modality in used:
+        encoder, revision = f"{modality}_encoder", f"{modality}_revision"
+        now = {key: getattr(own, key) for key in (encoder, revision)}
+        if not before.get(revision) or now[revision] != before[revision]:
+            RunEncoders(before | now, earlier.data.graph, str(device)).check(modality)
+
+
+def encode(
+    graph: KnowledgeGraph,
+    modalities: str | Collection[str] | None = None,
+    *,
+    device: str | None = None,
+    **settings: Any,
+) -> KnowledgeGraph:
+    """Attach frozen features to the graph's entities, in place, and return the graph.
+
+    `settings` are those of the encoders, such as text_encoder, image_encoder and max_tokens.
+    Without a text_encoder, a multilingual one is used if the texts need it.
+    `graph.encoded_with` then holds the settings, with the encoders' revisions.
+    """
+    if not isinstance(graph, KnowledgeGraph):
+        raise InputError("encode takes a graph, such as load_dataset(...).graph.")
+    refuse_unknown(settings, EncoderSettings)
+    chosen = choose_modalities(graph, modalities)
+    own, nodes = EncoderSettings(**settings), graph[ENTITY]
+    if "text" in chosen and not {"text_encoder", "text_revision"} & {*settings}:
+        own = own.updated({"text_encoder": choose_text_encoder(own.text_encoder, nodes.texts)})
+    raw = {"text": nodes.texts, "image": nodes.pictures}
+    own = own.updated(revisions(own, [m for m in chosen if any(raw.get(m, ()))], settings))
+    attach_features(graph, chosen, Encoders(own, str(choose_device(device))))
+    return graph

@@ -1,0 +1,1 @@
+"""Link prediction: fitting, predicting, explaining, completing and adding."""

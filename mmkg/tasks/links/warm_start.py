@@ -1,0 +1,134 @@
+"""Going on from an earlier run, on a graph that has grown."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from mmkg.encoders.attach import EncoderSettings, still_to_encode
+from mmkg.errors import InputError
+from mmkg.former import FormerSettings
+from mmkg.graph.carrying import carried, carry_features
+from mmkg.graph.dataset import Dataset
+from mmkg.graph.facts import among, distinct
+from mmkg.graph.knowledge_graph import FEATURES, query_relations_in, renumbered, with_facts
+from mmkg.nn.tables import EntityStore
+from mmkg.runtime.console import counted, note
+from mmkg.tasks.run import Run
+from mmkg.training.settings import STOPPING_KEYS
+
+# The ends of the names of all weights that have a row for each query relation.
+BY_RELATION = (
+    *("relations.weight", "self_score.weight", "relation_weight", ".comp"),
+    *("relation_head.2.weight", "relation_head.2.bias", "gate"),
+)
+BY_SIZE = ("batch_size", "negatives", "validation_facts", "validation_steps", "mixer_facts")
+# An optimiser's first steps are at full size, which would undo what was learned.
+RATE_SHARE = 0.2
+
+
+def inherited_settings(earlier: Run, changes: Mapping[str, Any]) -> dict[str, Any]:
+    before = earlier.record["settings"]
+    afresh = {*STOPPING_KEYS, *BY_SIZE}
+    if earlier.record["model"] != "mkgformer":
+        afresh |= {*FormerSettings.keys()}
+    fixed = {key: value for key, value in before.items() if key not in afresh}
+    rates = {key: RATE_SHARE * before[key] for key in ("learning_rate", "dense_learning_rate")}
+    if earlier.record.get("started_from"):
+        rates = {key: before[key] for key in rates}
+    return fixed | rates | dict(changes)
+
+
+def require_same_numbers(data: Dataset, earlier: Run) -> None:
+    before, now = earlier.data.graph.number_names, data.graph.number_names
+    if "number" in earlier.record["modalities"] and now != before:
+        raise InputError(
+            f"The earlier run's numeric columns were {', '.join(before)}, and the data's are "
+            f"{', '.join(now) or 'none'}. Make them the same, if need be with --role COLUMN=number "
+            "or --role COLUMN=ignore, or train without --from."
+        )
+
+
+def without_leaks(data: Dataset, earlier: Run) -> Dataset:
+    """The data to go on with: `data` and what was added to the earlier run, split fairly.
+
+    What the earlier run learned from cannot be held out now. Where we drew the split, what it held
+    out stays held out.
+    """
+    data = _with_additions(data, earlier)
+    old = {split: _renumbered(own, earlier, data) for split, own in earlier.data.splits.items()}
+    train, valid, test = data.splits.values()
+    if data.valid_from_train:
+        pool = torch.cat([train, valid, test] if data.test_was_drawn else [train, valid])
+        valid = valid[~among(valid, old["test"])] if data.test_was_drawn else valid
+        valid = torch.cat([valid, old["valid"][among(old["valid"], pool)]])
+        valid = distinct(valid[~among(valid, old["train"])])
+        if data.test_was_drawn:
+            test = torch.cat([test, old["test"][among(old["test"], pool)]])
+            test = distinct(test[~among(test, torch.cat([old["train"], old["valid"], valid]))])
+        train = pool[~among(pool, torch.cat([valid, test]) if data.test_was_drawn else valid)]
+    # A supplied split keeps its facts. Those that join training too are left out of its figures,
+    # and counted. The earlier validation facts chose its checkpoint, so they are no test.
+    learned = torch.cat([old["train"], old["valid"][~among(old["valid"], valid)]])
+    held_out = torch.cat([valid, test])
+    train = torch.cat([train, held_out[among(held_out, learned)]])
+    before = distinct(torch.cat([data.held_out("valid"), data.held_out("test")]))
+    if moved := int(among(before, train).sum()):
+        note(f"The earlier run has used {counted(moved, 'held-out fact')}, now training facts.")
+    return replace(data, graph=with_facts(data.graph, train), valid=valid, test=test)
+
+
+def _with_additions(data: Dataset, earlier: Run) -> Dataset:
+    if not (added := earlier.added):
+        return data
+    data = carried(data, earlier.data, added)
+    if not added.is_whole:
+        old = distinct(_renumbered(earlier.data.supplied, earlier, data))
+        if unsure := int((~among(old, data.supplied)).sum()):
+            note(
+                f"Dropped {counted(unsure, 'fact')} that the data lacks: the earlier run does not "
+                "record which facts between its older entities came from `mmkg add`. Put any "
+                "that did into the data."
+            )
+    return data
+
+
+def restore_features(data: Dataset, earlier: Run, encoders: EncoderSettings) -> None:
+    """Once `data` is encoded, its added entities get what only the earlier run has, in place."""
+    if data.added and earlier.added:
+        before = encoders.updated(earlier.record["settings"])
+        alike = {*FEATURES} - {*still_to_encode(data.graph, FEATURES, before)}
+        carry_features(data.graph, earlier.data.graph, data.added.details, alike)
+
+
+def take_over(model: nn.Module, data: Dataset, earlier: Run) -> None:
+    """Entities and relations are matched by id. New ones keep their fresh weights."""
+    graph, old = data.graph, earlier.data.graph
+    sources = {
+        "entity": old.entities.positions(graph.entities.ids),
+        "relation": query_relations_in(old, graph),
+    }
+    by_entity = {f"{n}.weight" for n, m in model.named_modules() if isinstance(m, EntityStore)}
+    before, state = earlier.model.state_dict(), model.state_dict()
+    for name, fresh in state.items():
+        kind = "entity" if name in by_entity else "relation" if name.endswith(BY_RELATION) else None
+        same = slice(1 if kind else 0, None)
+        if name not in before or before[name].shape[same] != fresh.shape[same]:
+            raise InputError(
+                f"The earlier run's weights do not fit this model ({name}). With --from, keep the "
+                "settings that shape it, such as rank, and the kind of features."
+            )
+        if kind:
+            source = sources[kind][: len(fresh)]
+            known = (source >= 0) & (source < len(before[name]))
+            fresh[known] = before[name][source[known]].to(fresh.device)
+        else:
+            state[name] = before[name]
+    model.load_state_dict(state)
+
+
+def _renumbered(facts: Tensor, earlier: Run, data: Dataset) -> Tensor:
+    found = renumbered(facts, earlier.data.graph, data.graph)
+    return found[(found >= 0).all(1)]

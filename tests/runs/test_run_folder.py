@@ -1,0 +1,101 @@
+import json
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import mmkg
+from mmkg.runs.folder import RunFolder
+
+FORMAT_1 = Path(__file__).with_name("format-1")
+
+
+@pytest.fixture
+def folder(shop, tmp_path):
+    return shutil.copytree(shop.path, tmp_path / "run")
+
+
+def test_a_stored_run_of_format_1_opens_whole():
+    """Never remake these files. A later format must open them, through a migration if need be."""
+    run = mmkg.load(FORMAT_1 / "run")
+    expected = json.loads((FORMAT_1 / "expected.json").read_text(encoding="utf-8"))
+    assert run.record["modalities"] == ["structure", "text", "image", "number"]
+    assert run.evaluate()["mrr"] == pytest.approx(run.record["metrics"]["test"]["mrr"])
+    found = {
+        "tails": run.predict("Item 3", "colour", k=None, exclude_known=False),
+        "relations": run.predict("Item 3", tail="size0", k=None, exclude_known=False),
+        "rules": run.rules(k=5),
+    }
+    for name, table in found.items():
+        pd.testing.assert_frame_equal(table, pd.DataFrame(expected[name]), atol=1e-3)
+
+
+def test_a_stored_run_of_format_1_resumes(tmp_path):
+    stored = mmkg.load(shutil.copytree(FORMAT_1 / "run", tmp_path / "run"))
+    settings = stored.record["settings"] | {"epochs": 11}
+    resumed = mmkg.train(stored.data, stored.path, resume=True, set=settings)
+    assert resumed.record["history"][0] == stored.record["history"][0]
+    assert resumed.record["history"][-1]["epoch"] == 11
+
+
+def test_a_run_holds_only_json_and_safetensors_and_no_path(folder, shop):
+    assert {path.suffix for path in folder.iterdir()} == {".json", ".safetensors"}
+    assert not any(str(shop.path.parent).encode() in path.read_bytes() for path in folder.iterdir())
+
+
+def test_a_run_is_replaced_only_when_asked_and_other_files_stay(folder, grouped):
+    (folder / "weights-notes.safetensors").write_text("mine")
+    with pytest.raises(mmkg.InputError, match="already holds a run"):
+        mmkg.train(grouped, folder, epochs=1)
+    (folder / "checkpoint.safetensors").unlink()
+    with pytest.raises(mmkg.InputError, match="already holds a run"):
+        mmkg.train(grouped, folder, epochs=1, resume=True)
+    mmkg.train(grouped, folder, epochs=1, overwrite=True)
+    assert mmkg.load(folder).record["settings"]["epochs"] == 1
+    assert (folder / "weights-notes.safetensors").read_text() == "mine"
+    assert len(list(folder.iterdir())) == 6
+
+
+def test_two_trainings_cannot_share_a_folder(grouped, tmp_path):
+    with RunFolder(tmp_path).claimed(False, False), pytest.raises(mmkg.InputError, match="Another"):
+        mmkg.train(grouped, tmp_path, epochs=1)
+
+
+@pytest.mark.parametrize("name", ["run", "weights", "graph", "vocabularies"])
+@pytest.mark.parametrize("damage", ["cut", "gone"])
+def test_a_damaged_file_is_refused_by_name(folder, name, damage):
+    (file,) = folder.glob(f"{name}*")
+    file.write_bytes(file.read_bytes()[:-9]) if damage == "cut" else file.unlink()
+    with pytest.raises(mmkg.InputError, match=f"{file.name}|unfinished run"):
+        mmkg.load(folder)
+
+
+@pytest.mark.parametrize("key", ["calibration", "settings", "modalities", "files", "format"])
+def test_a_record_that_lacks_a_part_is_refused(folder, key):
+    record = json.loads((folder / "run.json").read_text())
+    del record[key]
+    (folder / "run.json").write_text(json.dumps(record))
+    with pytest.raises(mmkg.InputError, match=r"run\.json is damaged"):
+        mmkg.load(folder)
+
+
+def test_an_edited_record_is_refused(folder):
+    text = (folder / "run.json").read_text()
+    (folder / "run.json").write_text(text.replace('"scorer": "complex"', '"scorer": "distmult"'))
+    with pytest.raises(mmkg.InputError, match=r"run\.json is damaged: its content has changed"):
+        mmkg.load(folder)
+
+
+def test_one_flipped_bit_in_a_checkpoint_is_found(folder):
+    content = bytearray((folder / "checkpoint.safetensors").read_bytes())
+    content[-1] ^= 1
+    (folder / "checkpoint.safetensors").write_bytes(content)
+    with pytest.raises(mmkg.InputError, match=r"checkpoint\.safetensors is damaged"):
+        RunFolder(folder).read_checkpoint()
+
+
+def test_a_newer_format_is_refused(folder):
+    (folder / "run.json").write_text('{"format": 2}')
+    with pytest.raises(mmkg.InputError, match=r"run format 2.*Upgrade"):
+        mmkg.load(folder)

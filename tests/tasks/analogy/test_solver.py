@@ -1,0 +1,145 @@
+import dataclasses
+import json
+
+import pytest
+import torch
+
+import mmkg
+from mmkg.former.pretrained import load_towers
+from mmkg.former.settings import ADAPTERS
+from mmkg.tasks.analogy.terms import pose
+from mmkg.training.trainer import Trainer
+from tests.graphs import drawing
+
+QUICK = {"pretraining_steps": 2, "max_steps": 4, "held_out_questions": 8}
+
+
+@pytest.fixture(scope="module")
+def solver(gallery, tiny, tmp_path_factory):
+    links = {"link_rank": 16, "link_feature_width": 32, "link_epochs": 15}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("MMKG_CACHE", str(tmp_path_factory.mktemp("cache")))
+        out = tmp_path_factory.mktemp("analogies")
+        return mmkg.train_analogies(
+            gallery, out, pretraining_steps=5, max_steps=60, **links, **tiny
+        )
+
+
+def scores(run):
+    return run.solver.scorer(cross_validated=False)(run.solver.analogies.questions["train"][:16])
+
+
+def test_the_example_says_which_relation_is_meant(solver):
+    for example, relation, wanted in (("red", "colour", "green"), ("oak", "maker", "tin")):
+        best = solver.solve("item0", example, "item1").iloc[0]
+        assert (best["relation"], best["backwards"], best["answer"]) == (relation, False, wanted)
+    assert solver.solve("red", "item0", "green")["backwards"][0]
+
+
+def test_figures_stand_beside_their_controls(solver):
+    found = solver.evaluate()
+    assert found["queries"] == found["seen"]["queries"] + found["novel"]["queries"] > 20
+    assert found["mrr"] > found["shuffled_examples"]["mrr"] + 0.1
+    assert found["mrr"] > 2 * found["look_up"]["mrr"]
+    assert found == mmkg.load(solver.path).evaluate()
+
+
+def test_new_pictures_and_words_are_valid_inputs(solver, tmp_path):
+    drawing("blue", offset=45).save(picture := tmp_path / "new.png")
+    found = solver.solve("item0", "red", str(picture))
+    assert (found["answer"][0], found.attrs["read_as"]) == ("blue", ["entity", "entity", "picture"])
+    found = solver.solve("oak thing 0", "oak", "tin thing 76")
+    assert (found["answer"][0], found.attrs["read_as"]) == ("tin", ["entity", "entity", "text"])
+
+
+@pytest.mark.parametrize(
+    ("typed", "cause"),
+    [
+        (" ", "is empty"),
+        ("lost.jpg", "no picture file"),
+        ("bad.png", "not a picture"),
+        (None, "not NoneType"),
+    ],
+)
+def test_a_bad_input_is_named(solver, tmp_path, monkeypatch, typed, cause):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "bad.png").write_text("<html>")
+    with pytest.raises(mmkg.InputError, match=cause):
+        solver.solve("item0", "red", typed)
+
+
+def test_no_form_of_c_brings_its_own_pairs_into_the_resemblances(solver):
+    asked, evidence = solver.solver.analogies.questions["train"][:1], solver.solver.evidence
+    name, answer = "others/answers", asked.answer[0]
+    whole = evidence.pairs.as_second[answer]
+    for form in range(3):
+        posed = pose(solver.solver.graph, dataclasses.replace(asked, forms=asked.forms * 0 + form))
+        assert evidence.resemblances(posed)[name][0, answer].expm1().round() < whole
+
+
+def test_only_questions_with_three_pictures_count_as_pictures(solver):
+    with pytest.raises(mmkg.InputError, match="No test question has a picture for all"):
+        solver.evaluate(given="picture")
+    assert solver.evaluate(given="text", controls=False)["queries"] > 20
+
+
+def test_the_commands(solver, shop, cli, gallery, tiny, tmp_path):
+    assert "seems to be: colour" in cli("analogy", "solve", solver.path, "item0", "red", "item1")
+    rows = json.loads(
+        cli("analogy", "solve", solver.path, "item0", "red", "a word", "-k", 2, "--json")
+    )
+    assert len(rows) == 2
+    assert {"seen", "novel", "hits@5"} <= json.loads(cli("evaluate", solver.path, "--json")).keys()
+    assert "analogy solve" in cli("rules", solver.path, code=2)
+    assert "analogy train" in cli("analogy", "solve", shop.path, "a", "b", "c", code=2)
+    settings = [f"{key}={value}" for key, value in (tiny | QUICK).items()]
+    options = ["--out", tmp_path, "--model", "r-mkg", "--adapter", "dora", "--set", *settings]
+    assert "look-up" in cli("analogy", "train", gallery, *options)
+    assert mmkg.load(tmp_path).record["settings"]["adapter"] == "dora"
+    assert "Test analogies" in mmkg.write_report(solver, tmp_path / "a.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize("adapter", ADAPTERS)
+def test_only_what_should_learn_does_and_a_reloaded_run_scores_alike(
+    gallery, tiny, tmp_path, adapter
+):
+    run = mmkg.train_analogies(gallery, tmp_path, model="r-mkg", adapter=adapter, **QUICK, **tiny)
+    assert torch.equal(scores(run), scores(mmkg.load(tmp_path)))
+    before = load_towers(*tiny.values(), 3, joint=False)
+    if adapter == "qlora":
+        before = mmkg.former.Former(before, 2, run.model.former.settings).towers
+
+    def plain(towers):
+        state = towers.state_dict()
+        return {
+            n.replace("base_model.model.", "").replace(".base_layer", ""): state[n] for n in state
+        }
+
+    old, new = plain(before), plain(run.model.former.towers)
+    moved = [name for name in old if "lora_" not in name and not torch.equal(old[name], new[name])]
+    assert bool(moved) == (adapter == "full")
+    learned = [new[name].any() for name in new if "lora_B" in name and name.startswith("text")]
+    assert learned == [True] * (0 if adapter in ("full", "none") else 6)
+
+
+@pytest.mark.parametrize("adapter", ["lora", "lora-fa"])
+def test_a_broken_training_resumes_to_the_same_run(gallery, tiny, tmp_path, monkeypatch, adapter):
+    options = {"model": "r-mkg", "adapter": adapter, "checkpoint_seconds": 0, **QUICK, **tiny}
+    whole, step = mmkg.train_analogies(gallery, **options), Trainer._step
+
+    def failing(self, rows):
+        if self.progress.step == 3:
+            raise KeyboardInterrupt
+        step(self, rows)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
+        patch.setattr(Trainer, "_step", failing)
+        mmkg.train_analogies(gallery, tmp_path, **options)
+    resumed = mmkg.train_analogies(gallery, tmp_path, resume=True, **options)
+    assert torch.equal(scores(whole), scores(resumed))
+
+
+def test_no_score_depends_on_the_test_facts(grouped, tiny):
+    other = dataclasses.replace(grouped, test=grouped.test[:5].flip(1))
+    one, two = (mmkg.train_analogies(d, link_epochs=1, **QUICK, **tiny) for d in (grouped, other))
+    assert torch.equal(scores(one), scores(two))
