@@ -44,7 +44,7 @@ def train(case: Case, out: str) -> dict[str, Any]:
 
     trained = mmkg.train(load(case), out, resume=True, **case.options)
     run, score = trained.record, trained.stages.scorer("entities")
-    calibration = reliability(score, trained.calibration("entities"), trained.data, 6000)
+    calibration = reliability(score, trained.record.calibration["entities"], trained.data, 6000)
     return {
         "data": case.data,
         "options": case.options,

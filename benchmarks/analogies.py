@@ -67,11 +67,11 @@ def train(name: str, out: str) -> dict[str, Any]:
     figures = {
         "data": case.data,
         "options": case.options,
-        "modalities": run.record["modalities"],
-        "parameters": run.record["parameters"],
-        "steps": run.record["history"][-1]["step"],
-        "training_seconds": round(run.record["training_seconds"], 1),
-        **run.record["metrics"],
+        "modalities": run.record.modalities,
+        "parameters": run.record.parameters,
+        "steps": run.record.history[-1].step,
+        "training_seconds": round(run.record.training_seconds, 1),
+        **run.record.metrics,
     }
     if "cell" in name:
         figures |= {"valid": None, "test": run.evaluate(controls=False)}

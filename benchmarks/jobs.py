@@ -28,7 +28,7 @@ def inductive() -> dict[str, Any]:
     from mmkg.evaluation.metrics import rank_facts, summarise
 
     run = mmkg.add(mmkg.train(DATA / "fb237_v1"), DATA / "fb237_v1_ind")
-    first, score, found = run.record["first_added"], run.stages.scorer("entities"), {}
+    first, score, found = run.record.first_added, run.stages.scorer("entities"), {}
     is_old = torch.arange(len(run.data.graph.entities)) < first
     for split in ("valid", "test"):
         facts = run.data.held_out(split)

@@ -14,17 +14,13 @@ if TYPE_CHECKING:
     from mmkg.report.demo import demo
     from mmkg.report.page import write_report
     from mmkg.tasks.add import add
-    from mmkg.tasks.analogy.run import AnalogyRun
-    from mmkg.tasks.analogy.train import train_analogies
     from mmkg.tasks.data import inspect, load_dataset
     from mmkg.tasks.encoding import encode
-    from mmkg.tasks.run import Run
-    from mmkg.tasks.storage import load
-    from mmkg.tasks.train import train
+    from mmkg.tasks.run import Run, load
+    from mmkg.tasks.train import train, train_analogies
 
 __version__ = "0.1.0"
 __all__ = [
-    "AnalogyRun",
     "Dataset",
     "Facts",
     "InputError",
@@ -49,7 +45,6 @@ __all__ = [
 
 # Imported on first use, so that `mmkg --help` does not wait for torch.
 _HOMES = {
-    "AnalogyRun": "tasks.analogy.run",
     "Dataset": "graph.dataset",
     "Facts": "graph.facts",
     "Run": "tasks.run",
@@ -58,12 +53,12 @@ _HOMES = {
     "demo": "report.demo",
     "encode": "tasks.encoding",
     "inspect": "tasks.data",
-    "load": "tasks.storage",
+    "load": "tasks.run",
     "load_dataset": "tasks.data",
     "to_networkx": "graph.conversions",
     "to_pykeen": "graph.conversions",
     "train": "tasks.train",
-    "train_analogies": "tasks.analogy.train",
+    "train_analogies": "tasks.train",
     "write_report": "report.page",
 }
 

@@ -1,6 +1,5 @@
 """The examples, and the code in the README and the manual, run as written."""
 
-import dataclasses
 import re
 import runpy
 import shlex
@@ -11,11 +10,7 @@ import pytest
 
 import mmkg
 from mmkg.cli.app import app
-from mmkg.encoders.attach import EncoderSettings
-from mmkg.models.architectures import ModelSettings
-from mmkg.rerank.settings import RerankSettings
-from mmkg.tasks.analogy.settings import AnalogySettings
-from mmkg.training.settings import TrainingSettings
+from mmkg.runs.settings import GROUPS
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -75,10 +70,11 @@ def test_commands_in_the_guide(capsys):
 def test_commands_in_the_readme(capsys):
     run_commands(PAGES[0])
     assert "Bedroom" in capsys.readouterr().out
-    assert mmkg.load("run").record["modalities"] == ["structure", "text", "number"]
+    assert mmkg.load("run").record.modalities == ["structure", "text", "number"]
 
 
 def test_every_setting_is_documented():
     page = (ROOT / "docs/settings.md").read_text("utf-8")
-    kinds = (AnalogySettings, EncoderSettings, ModelSettings, TrainingSettings, RerankSettings)
-    assert [f.name for k in kinds for f in dataclasses.fields(k) if f"`{f.name}`" not in page] == []
+    names = [name for kind in GROUPS.values() for name in kind.model_fields]
+    assert [name for name in names if f"`{name}`" not in page] == []
+    assert len(names) == len(set(names))

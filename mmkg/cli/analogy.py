@@ -51,9 +51,7 @@ def solve(
     device: options.Device = None,
 ) -> None:
     """Answer "A is to B as C is to ?"."""
-    from mmkg.tasks.storage import load_analogies
-
-    found = load_analogies(run, device).solve(a, b, c, k)
+    found = mmkg.load(run, device=device).solve(a, b, c, k)
     if as_json:
         print_json(found.to_dict("records"))
     else:

@@ -113,7 +113,7 @@ def evaluate(
     if as_json:
         render.as_json(figures)
     elif "novel" in figures:
-        render_analogies.metrics(split, figures, loaded.record["modalities"])
+        render_analogies.metrics(split, figures, loaded.record.modalities)
     else:
         render.metrics({split: figures})
 
@@ -138,10 +138,8 @@ def predict(
     device: options.Device = None,
 ) -> None:
     """Give two of a fact's head, relation and tail, and get suggestions for the third."""
-    from mmkg.tasks.storage import load_links
-
     hidden: Any = exclude_known if exclude_known == "train" else exclude_known == "all"
-    found = load_links(run, device).predict(
+    found = mmkg.load(run, device=device).predict(
         head, relation, tail, k, hidden, explain, text=text, image=image, new_is=new_is
     )
     if as_json:
@@ -158,9 +156,7 @@ def rules(
     as_json: options.Json = False,
 ) -> None:
     """List the rules that the run counted on its training facts, surest first."""
-    from mmkg.tasks.storage import load_links
-
-    found = load_links(run, "cpu").rules(relation, k)
+    found = mmkg.load(run, device="cpu").rules(relation, k)
     if as_json:
         render.as_json(found.to_dict("records"))
     else:

@@ -59,14 +59,12 @@ def complete(
     device: options.Device = None,
 ) -> None:
     """Write the likeliest missing facts of the whole graph, with probabilities and reasons."""
-    from mmkg.tasks.storage import load_links
-
     limits = options.given(context, "candidates", "least_probability", "exclude_known", "questions")
     if suspect and limits:
         raise mmkg.InputError("--suspect can be limited by -k, --relation and --entity only.")
     if exclude_known == "all":
         del limits["exclude_known"]
-    loaded = load_links(run, device)
+    loaded = mmkg.load(run, device=device)
     ask: Any = loaded.suspect if suspect else loaded.complete
     found = ask(k, out, relations=relations, entities=entities, overwrite=overwrite, **limits)
     render.written(found, out)

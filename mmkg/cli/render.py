@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 FIGURES = {"mrr": "MRR", "hits@1": "Hits@1", "hits@3": "Hits@3", "hits@10": "Hits@10"}
 MODALITY_WORDS = {"text": "texts", "image": "pictures", "number": "numbers", "vector": "vectors"}
 ROWS_SHOWN = 10
+LEAST_WEIGHT_SHOWN = 0.5
 PARTS = {
     "unseen_asks": "unseen entity asks",
     "unseen_answers": "unseen entity answers",
@@ -78,23 +79,23 @@ def metrics(rows: Mapping[str, Mapping[str, Any]], parts: bool = True) -> None:
 
 
 def trained(run: "Run") -> None:
-    figures = {split: row for split, row in run.record["metrics"].items() if row}
+    figures = {split: row for split, row in run.record.metrics.items() if row}
     if figures:
         metrics(figures)
     if "valid" in figures:
         say("The validation facts chose the checkpoint and calibrated the probabilities.")
-        if run.stages.second and "entities" in run.stages.second.mixers:
+        if run.stages.second_stage and "entities" in run.stages.second_stage.mixers:
             say("They also fitted the mixer, so their own figure is cross-validated.")
-        elif run.stages.second and run.stages.second.settings.mixer != "none":
+        elif run.stages.second_stage and run.stages.second_stage.settings.mixer != "none":
             say(
                 "Paths made their ranks worse, so heads and tails are ranked, and explained, "
                 "without paths. --set mixer=prior keeps them."
             )
-    if most := run.record["settings"]["evaluated_facts"]:
+    if most := run.record.settings.training.evaluated_facts:
         say(
             f"The figures are on at most {most:,} facts of a split. `mmkg evaluate` ranks them all."
         )
-    if run.record.get("final"):
+    if run.record.final:
         say("The figures are those of the first fit. The run is a last fit on all supplied facts.")
     elif reason := run.data.why_no_figure("test"):
         say(reason)
@@ -145,7 +146,7 @@ def suggestions(found: "pd.DataFrame", asked: str) -> None:
 
 
 def _reasons(found: "pd.DataFrame", asked: str) -> None:
-    say("Why: what the score loses without a path's facts, and the log-share without a modality.")
+    say("Why: what the score loses without a path's facts, a kind of evidence or a modality.")
     for _, row in found.iterrows():
         say("")
         say(named(row[asked], row[f"{asked}_name"]))
@@ -153,8 +154,14 @@ def _reasons(found: "pd.DataFrame", asked: str) -> None:
             say(f"  {weight:+6.2f}  {path}")
         if not row["paths"]:
             say("          no path raised this score")
+        for reason in row["reasons"]:
+            say(f"          {reason}")
+        for name, weight in sorted(row["evidence_weights"].items(), key=lambda item: -item[1]):
+            # A name with a slash is one column, which its kind wants shown.
+            if abs(weight) >= LEAST_WEIGHT_SHOWN or "/" in name:
+                say(f"  {weight:+6.2f}  evidence: {name}")
         for modality, weight in row["modality_weights"].items():
-            say(f"  {weight:+6.2f}  {MODALITY_WORDS[modality]}")
+            say(f"  {weight:+6.2f}  modality: {MODALITY_WORDS[modality]}")
 
 
 def rules(found: "pd.DataFrame") -> None:
@@ -183,7 +190,7 @@ def demo(result: "Demo") -> None:
     table(["entity", "relation", "best three suggestions"], rows, numeric=0)
     say("On all test facts, heads and tails:")
     runs = {"structure only": result.structure_only, "+ texts and pictures": result.run}
-    metrics({name: run.record["metrics"]["test"] for name, run in runs.items()}, parts=False)
+    metrics({name: run.record.metrics["test"] or {} for name, run in runs.items()}, parts=False)
     _next_step(result.run, ["--relation", "tag", "--tail", "tag:sad", "--explain"])
     say(f"The report, with pictures of its suggestions, is {result.report}")
 

@@ -9,7 +9,7 @@ from mmkg.cli.terminal import named, say, table
 if TYPE_CHECKING:
     import pandas as pd
 
-    from mmkg.tasks.analogy.run import AnalogyRun
+    from mmkg.tasks.run import Run
 
 FIGURES = {"mrr": "MRR", **{f"hits@{k}": f"Hits@{k}" for k in (1, 3, 5, 10)}}
 CONTROLS = {"look_up": "look-up table", "shuffled_examples": "shuffled examples"}
@@ -29,9 +29,9 @@ def metrics(split: str, figures: Mapping[str, Any], modalities: Sequence[str]) -
     say("A pair of C and its answer is seen if training shows it. Novel pairs measure reasoning.")
 
 
-def trained(run: "AnalogyRun") -> None:
-    if figures := run.record["metrics"]["test"]:
-        metrics("test", figures, run.record["modalities"])
+def trained(run: "Run") -> None:
+    if figures := run.record.metrics["test"]:
+        metrics("test", figures, run.record.modalities)
     else:
         say("There is no accuracy figure: too few facts could be held out.")
     ids = run.data.graph.entities.ids
@@ -50,7 +50,12 @@ def answers(found: "pd.DataFrame", given: Sequence[str]) -> None:
         relation = f"{'the inverse of ' if first['backwards'] else ''}{first['relation_name']}"
         say(f"The relation seems to be: {relation} ({first['relation_probability']:.0%})")
     rows = (
-        [named(row.answer, row.answer_name), "known fact" if row.known else "", f"{row.score:.2f}"]
+        [
+            named(row.answer, row.answer_name),
+            "known fact" if row.known else "",
+            f"{row.probability:.3f}",
+            f"{row.score:.2f}",
+        ]
         for row in found.itertuples()
     )
-    table(["answer", "", "score"], rows, numeric=1)
+    table(["answer", "", "probability", "score"], rows, numeric=2)

@@ -1,11 +1,11 @@
 """Putting frozen features on a graph's nodes."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cache, cached_property
 from typing import Any
 
 import torch
+from pydantic import Field, NonNegativeInt, PositiveInt
 from torch import Tensor
 
 from mmkg.encoders.batches import encode_pictures, encode_texts
@@ -28,13 +28,14 @@ from mmkg.graph.knowledge_graph import (
 )
 from mmkg.runtime.console import counted, note
 from mmkg.runtime.mapped import mapped_zeros
-from mmkg.settings import Settings, setting
+from mmkg.settings import Settings
 
 ENTITIES_AT_ONCE = 50_000
 
 
-@dataclass(frozen=True)
 class EncoderSettings(Settings):
+    """What the frozen encoders read. The manual's page of settings explains each."""
+
     text_encoder: str = ENGLISH
     image_encoder: str = "hf-hub:timm/vit_base_patch32_clip_224.openai"
     text_revision: str | None = None
@@ -42,13 +43,13 @@ class EncoderSettings(Settings):
     sentence_modules: bool = True
     text_prompt: str | None = None
     picture_crop: bool = False
-    max_tokens: int = setting(128, least=4)
-    text_spans: int = setting(0, below=65)
-    region_grid: int = setting(2, least=1)
+    max_tokens: int = Field(default=128, ge=4)
+    text_spans: int = Field(default=0, ge=0, le=64)
+    region_grid: PositiveInt = 2
     pretrained_layers: bool = True
     picture_tokens: bool = False
-    coupled_layers: int = setting(3, least=1)
-    token_grid: int = 2
+    coupled_layers: PositiveInt = 3
+    token_grid: NonNegativeInt = 2
 
 
 class Encoders:
@@ -104,7 +105,7 @@ class Encoders:
             )
 
 
-_DEPENDS_ON = {
+DEPENDS_ON = {
     "text": (
         *("text_encoder", "text_revision", "sentence_modules", "text_prompt"),
         *("max_tokens", "text_spans", "pretrained_layers"),
@@ -122,7 +123,7 @@ def still_to_encode(
     """Those that have no features yet, or features that we made under other settings."""
     used, encoded = getattr(graph, "encoded_with", {}), encoded_modalities(graph)
     changed = {key for key, value in used.items() if getattr(settings, key) != value}
-    return [m for m in modalities if m not in encoded or changed & set(_DEPENDS_ON.get(m, ()))]
+    return [m for m in modalities if m not in encoded or changed & set(DEPENDS_ON.get(m, ()))]
 
 
 def attach_features(graph: KnowledgeGraph, modalities: Collection[str], encoders: Encoders) -> None:
@@ -159,14 +160,14 @@ def attach_features(graph: KnowledgeGraph, modalities: Collection[str], encoders
         nodes.has_number = ~nodes.numbers.isnan().all(1)
 
 
-def recorded_encoders(settings: Mapping[str, Any]) -> dict[str, Any]:
+def recorded_encoders(settings: EncoderSettings) -> dict[str, Any]:
     """A graph's `encoded_with`, from a run's settings. Only mmkg's features have a revision."""
-    own = (keys for name, keys in _DEPENDS_ON.items() if settings.get(f"{name}_revision"))
-    return {key: settings[key] for keys in own for key in keys}
+    own = (keys for name, keys in DEPENDS_ON.items() if getattr(settings, f"{name}_revision"))
+    return {key: getattr(settings, key) for keys in own for key in keys}
 
 
 def _record(graph: KnowledgeGraph, modality: str, settings: EncoderSettings) -> None:
-    used = {key: getattr(settings, key) for key in _DEPENDS_ON[modality]}
+    used = {key: getattr(settings, key) for key in DEPENDS_ON[modality]}
     graph.encoded_with = getattr(graph, "encoded_with", {}) | used
 
 

@@ -1,8 +1,7 @@
 """The encoders of a trained run, which must give new things features like those that it stores."""
 
 import io
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import torch.nn.functional as F
 from PIL import Image
@@ -12,8 +11,6 @@ from mmkg.encoders.languages import ENGLISH, MULTILINGUAL, share_of_words
 from mmkg.errors import InputError
 from mmkg.graph.knowledge_graph import ENTITY, KnowledgeGraph
 
-IF_UNRECORDED = {"sentence_modules": False, "picture_crop": True}
-"""How the features were computed in a run or a checkpoint that lacks these settings."""
 SAMPLES = 6
 # Rounding, also that of another device, stays far below this distance of two unit vectors.
 SAME_TEXT = 0.02
@@ -24,8 +21,8 @@ MOST_UNREAD = 0.5
 class RunEncoders(Encoders):
     """From a run's recorded `settings`. At its first use, each is checked against `graph`."""
 
-    def __init__(self, settings: Mapping[str, Any], graph: KnowledgeGraph, device: str) -> None:
-        super().__init__(EncoderSettings().updated({**IF_UNRECORDED, **settings}), device)
+    def __init__(self, settings: EncoderSettings, graph: KnowledgeGraph, device: str) -> None:
+        super().__init__(settings, device)
         self.nodes = graph[ENTITY]
         self._checked: set[str] = set()
 

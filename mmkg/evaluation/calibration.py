@@ -1,38 +1,41 @@
 """From scores to the chance that a suggestion is a held-out fact."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import astuple, dataclass
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from mmkg.evaluation.ranks import ScoreAll, checked, chunk_size
-from mmkg.graph.answers import KnownAnswers
-from mmkg.graph.dataset import Dataset
-from mmkg.graph.facts import as_queries
+from mmkg.evaluation.ranks import checked
+from mmkg.runtime.fitting import argmin
 
 TOP_CANDIDATES = 20
 KNEE = -2.0
 PRIOR_STRENGTH = 1.0
+Scored = tuple[Tensor, tuple[Tensor, Tensor], tuple[Tensor, Tensor]]
+"""Scores [Q, C], and as (query, candidate) cells the training answers and the held-out ones."""
 
 
 @dataclass(frozen=True)
 class Calibration:
     """p = sigmoid(f(log-odds) + per_answer log(1 + training answers) + intercept), from a
     candidate's softmax odds among the entities that are not training answers. f has `slope` below
-    `KNEE`, and `steepening` times that above it. The defaults are the softmax itself."""
+    `KNEE`, and `steepening` times that above it. The defaults are the softmax itself.
+
+    `per_answer` is there since a query with many known answers tends to lack several.
+    """
 
     slope: float = 1.0
     intercept: float = 0.0
     steepening: float = 1.0
     per_answer: float = 0.0
-    """A question with many known answers tends to lack several, which a softmax cannot say."""
 
     def probabilities(
         self, scores: Tensor, trained: tuple[Tensor, Tensor], columns: Tensor | None = None
     ) -> Tensor:
-        """`trained` lists the training answers (see `KnownAnswers.of`). They get 0."""
+        """[Q, C] from `scores` [Q, C], or only those in `columns` [Q, K]. The `trained` answers,
+        as `KnownAnswers.of` lists them, get 0."""
         shares = _without(scores, trained).log_softmax(1)
         shares = shares if columns is None else shares.gather(1, columns)
         answers = torch.bincount(trained[0], minlength=len(scores)).unsqueeze(1)
@@ -41,35 +44,23 @@ class Calibration:
 
     @classmethod
     def fit(
-        cls,
-        score_all: ScoreAll,
-        data: Dataset,
-        ask: Callable[[Tensor], Tensor] = as_queries,
-        most_questions: int = 4000,
-        device: torch.device | str = "cpu",
-        in_time: Callable[[], bool] = lambda: True,
+        cls, batches: Iterable[Scored], in_time: Callable[[], bool] = lambda: True
     ) -> "Calibration":
-        """Fit on the top candidates for a sample of the validation questions."""
-        valid = data.of_trained_relations(data.held_out("valid"))
-        if not len(valid):
-            return cls()
-        trained, held_out = KnownAnswers(data.train, device, ask), KnownAnswers(valid, device, ask)
-        questions = ask(valid)[:, :2].unique(dim=0)
-        order = torch.randperm(len(questions), generator=torch.Generator().manual_seed(0))
-        parts: list[tuple[Tensor, ...]] = []
-        for chunk in questions[order[:most_questions]].split(chunk_size(len(data.graph.entities))):
-            if parts and not in_time():
-                break
-            entity, relation = chunk.to(device).unbind(1)
-            known = trained.of(entity, relation)
-            scores = _without(checked(score_all(entity, relation)), known)
+        """Fit on the top candidates of these `batches` of validation queries, while `in_time`."""
+        parts = []
+        for scores, trained, answers in batches:
+            scores = _without(checked(scores), trained)
             share, columns = scores.softmax(1).topk(min(TOP_CANDIDATES, scores.size(1)))
             right = torch.zeros_like(scores, dtype=torch.bool)
-            right[held_out.of(entity, relation)] = True
-            answers = torch.bincount(known[0], minlength=len(share))[:, None].expand_as(share)
-            parts.append(tuple(x[share > 0] for x in (share, answers, right.gather(1, columns))))
-        shares, answers, labels = (torch.cat(x).cpu().double() for x in zip(*parts, strict=True))
-        return cls._logistic(_log_odds(shares), answers, labels)
+            right[answers] = True
+            known = torch.bincount(trained[0], minlength=len(share))[:, None].expand_as(share)
+            parts.append([x[share > 0] for x in (share, known, right.gather(1, columns))])
+            if not in_time():
+                break
+        if not parts:
+            return cls()
+        shares, known, labels = (torch.cat(x).double() for x in zip(*parts, strict=True))
+        return cls._logistic(_log_odds(shares), known, labels)
 
     @classmethod
     def _logistic(cls, odds: Tensor, answers: Tensor, labels: Tensor) -> "Calibration":
@@ -84,22 +75,7 @@ class Calibration:
             misfit = F.binary_cross_entropy_with_logits(logits, labels, reduction="sum")
             return (misfit + PRIOR_STRENGTH * weights.square().sum()) / max(len(labels), 1)
 
-        return cls(*map(float, fields(minimised(loss, torch.zeros(4, dtype=torch.float64)))))
-
-
-def minimised(loss: Callable[[Tensor], Tensor], start: Tensor, steps: int = 60) -> Tensor:
-    """The few weights at which a smooth loss is least."""
-    weights = start.clone().requires_grad_()
-    optimizer = torch.optim.LBFGS([weights], max_iter=steps, line_search_fn="strong_wolfe")
-
-    def closure() -> Tensor:
-        optimizer.zero_grad()
-        value = loss(weights)
-        value.backward()
-        return value.detach()
-
-    optimizer.step(closure)
-    return weights.detach()
+        return cls(*map(float, fields(argmin(loss, torch.zeros(4, dtype=torch.float64)))))
 
 
 def _logits(odds: Tensor, answers: Tensor, *fields: Tensor | float) -> Tensor:

@@ -11,6 +11,7 @@ from mmkg.evaluation.ranks import ScoreAll, filtered_ranks
 from mmkg.graph.answers import KnownAnswers
 from mmkg.graph.dataset import Dataset
 from mmkg.graph.facts import as_queries, as_relation_queries, cell_counts, degrees
+from mmkg.runtime.tensors import sampled
 
 
 def summarise(ranks: Tensor, at: tuple[int, ...] = (1, 3, 10)) -> dict[str, float]:
@@ -36,7 +37,7 @@ def asked_facts(data: Dataset, split: str, most: int | None = None) -> Tensor:
     facts = data.held_out(split)
     if most is None or most >= len(facts):
         return facts
-    return facts[torch.randperm(len(facts), generator=torch.Generator().manual_seed(0))[:most]]
+    return sampled(facts, most)
 
 
 def rank_facts(

@@ -1,6 +1,6 @@
 """Whether probabilities come true as often as they say."""
 
-from typing import Any
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
@@ -10,9 +10,30 @@ from mmkg.evaluation.ranks import ScoreAll, checked, chunk_size
 from mmkg.graph.answers import KnownAnswers
 from mmkg.graph.dataset import Dataset
 from mmkg.graph.facts import as_queries
+from mmkg.runtime.tensors import sampled
 
 TOP = 10
 BINS = 10
+
+
+@dataclass(frozen=True)
+class Bin:
+    """Of `count` suggestions, the mean probability `said` and the share that `came` true."""
+
+    said: float
+    came: float
+    count: int
+
+
+@dataclass(frozen=True)
+class Reliability:
+    """Expected calibration errors, over ten `bins` of equal width."""
+
+    suggestions: int
+    error: float | None
+    suggestions_above_half: int
+    error_above_half: float | None
+    bins: list[Bin]
 
 
 def reliability(
@@ -21,17 +42,16 @@ def reliability(
     data: Dataset,
     most_questions: int | None = None,
     device: torch.device | str = "cpu",
-) -> dict[str, Any]:
+) -> Reliability:
     """For the top ten suggestions to each test question, as a user who has the training and
     validation facts sees them. A suggestion comes true if it is a test fact."""
     test = data.of_trained_relations(data.held_out("test"))
-    questions = as_queries(test)[:, :2].unique(dim=0)
-    order = torch.randperm(len(questions), generator=torch.Generator().manual_seed(0))
+    queries = sampled(as_queries(test)[:, :2].unique(dim=0), most_questions)
     trained, right = KnownAnswers(data.train), KnownAnswers(test)
     hidden = KnownAnswers(torch.cat([data.train, data.valid, data.refuted]))
     parts = [(torch.zeros(0, dtype=torch.float64),) * 2]
     step = chunk_size(len(data.graph.entities))
-    for chunk in questions[order[:most_questions]].split(step) if len(test) else ():
+    for chunk in queries.split(step) if len(test) else ():
         asked = chunk.T.contiguous().unbind()
         scores = checked(score_all(*(part.to(device) for part in asked))).cpu()
         shown = scores.index_put(hidden.of(*asked), scores.new_tensor(-torch.inf))
@@ -42,24 +62,16 @@ def reliability(
         parts.append((said[top.isfinite()], came.gather(1, columns)[top.isfinite()].double()))
     said, came = map(torch.cat, zip(*parts, strict=True))
     sure = said > 0.5
-    return {
-        "suggestions": len(said),
-        "error": calibration_error(said, came),
-        "suggestions_above_half": int(sure.sum()),
-        "error_above_half": calibration_error(said[sure], came[sure]),
-        "bins": _bins(said, came),
-    }
+    above_half = int(sure.sum()), calibration_error(said[sure], came[sure])
+    return Reliability(len(said), calibration_error(said, came), *above_half, _bins(said, came))
 
 
 def calibration_error(said: Tensor, came: Tensor) -> float | None:
-    """The expected calibration error, over ten bins of equal width."""
-    gaps = [own["count"] * abs(own["said"] - own["came"]) for own in _bins(said, came)]
+    gaps = [own.count * abs(own.said - own.came) for own in _bins(said, came)]
     return sum(gaps) / len(said) if gaps else None
 
 
-def _bins(said: Tensor, came: Tensor) -> list[dict[str, float]]:
+def _bins(said: Tensor, came: Tensor) -> list[Bin]:
     place = (said * BINS).long().clamp(max=BINS - 1)
-    return [
-        {"said": said[own].mean().item(), "came": came[own].mean().item(), "count": int(own.sum())}
-        for own in (place == at for at in place.unique())
-    ]
+    masks = (place == at for at in place.unique())
+    return [Bin(said[own].mean().item(), came[own].mean().item(), int(own.sum())) for own in masks]

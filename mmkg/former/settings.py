@@ -1,20 +1,28 @@
-"""A former's settings. `docs/settings.md` explains each."""
+"""A former's settings."""
 
-from dataclasses import dataclass
+from typing import Literal
 
-from mmkg.settings import Settings, setting
+from pydantic import Field, NonNegativeFloat, PositiveInt
 
-ADAPTERS = ("lora", "rslora", "dora", "qlora", "lora-fa", "full", "none")
+from mmkg.settings import Settings, unmet
 
 
-@dataclass(frozen=True)
 class FormerSettings(Settings):
-    backbone: str = setting("mkgformer", choices=("mkgformer", "flava", "vilbert"))
-    adapter: str = setting("lora", choices=ADAPTERS)
-    adapter_rank: int = setting(8, least=1)
-    adapter_alpha: int = setting(16, least=1)
-    frobenius: float = 0.0
-    cues: int = setting(1, below=9)
-    prompt_words: int = setting(4, below=129)
-    entity_rank: int = setting(48, least=1)
-    backbone_learning_rate: float = 1e-4
+    """What a `Former` reads. The manual's page of settings explains each."""
+
+    backbone: Literal["mkgformer", "flava", "vilbert"] = "mkgformer"
+    adapter: Literal["lora", "rslora", "dora", "qlora", "lora-fa", "full", "none"] = "lora"
+    adapter_rank: PositiveInt = 8
+    adapter_alpha: PositiveInt = 16
+    frobenius: NonNegativeFloat = 0.0
+    cues: int = Field(default=1, ge=0, le=8)
+    prompt_words: int = Field(default=4, ge=0, le=128)
+    entity_rank: PositiveInt = 48
+    backbone_learning_rate: NonNegativeFloat = 1e-4
+
+    def unread(self) -> dict[str, str]:
+        is_low_rank = self.adapter not in ("full", "none")
+        return unmet(
+            ("adapter_rank adapter_alpha frobenius", is_low_rank, "an adapter such as lora"),
+            ("backbone_learning_rate", self.adapter == "full", "adapter=full"),
+        )

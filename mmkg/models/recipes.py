@@ -1,8 +1,11 @@
 """Named models: each is a choice of parts and settings, under the same trainer."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
+
+from torch import nn
 
 from mmkg.errors import InputError, did_you_mean
 from mmkg.graph.knowledge_graph import MODALITIES
@@ -39,9 +42,32 @@ class Recipe:
     modalities: tuple[str, ...] = MODALITIES
     """Used, where the data has them, unless the user chooses."""
     settings: dict[str, Any] = field(default_factory=dict)
-    build: architectures.Architecture = architectures.fused
+    build: Callable[..., nn.Module] = architectures.fused
     reads: tuple[str, ...] = MODALITIES
     """The modalities that the model can use at all."""
+
+    @property
+    def is_former(self) -> bool:
+        return self.build is FormerLinks
+
+    def unread(self) -> list[str]:
+        """The settings, of those of its kind, that this model never reads."""
+        return _UNREAD[self.build].split()
+
+
+_MLSFF_ONLY = "multimodal_layers multimodal_steps fusion"
+_FIXED_SHAPE = (
+    f"{_MLSFF_ONLY} scorer graph_layers graph_layer bases filters dropout feature_rank "
+    "feature_dropout structure_dropout neighbours relation_weight"
+)
+_UNREAD: dict[object, str] = {
+    architectures.fused: f"{_MLSFF_ONLY} picture_weight",
+    architectures.mlsff: "feature_rank feature_dropout picture_weight",
+    architectures.ikrl: f"{_FIXED_SHAPE} n3",
+    architectures.transae: f"{_FIXED_SHAPE} n3 picture_weight",
+    architectures.rsme: f"{_FIXED_SHAPE} picture_weight",
+    FormerLinks: "n3 neighbours table_optimizer",
+}
 
 
 _STRUCTURE, _PICTURES = ("structure",), ("structure", "image")

@@ -7,19 +7,20 @@ from mmkg.evaluation.metrics import summarise
 from mmkg.graph.audit import audit
 from mmkg.graph.facts import degrees
 from mmkg.report.content import Card, Content, Step, bars, learning_curves
+from mmkg.runtime.tensors import sampled
 from mmkg.tasks.analogy.metrics import HITS, ranks_of
 from mmkg.tasks.analogy.questions import FORMS, PICTURE, Questions
-from mmkg.tasks.analogy.run import AnalogyRun
-from mmkg.tasks.analogy.terms import pose
+from mmkg.tasks.analogy.terms import AnalogyQueries
+from mmkg.tasks.run import Run
 
 CARDS = 100
 
 
-def analogy_content(run: AnalogyRun) -> Content:
+def analogy_content(run: Run) -> Content:
     analogies, data = run.solver.analogies, run.data
-    content = Content("Analogies", charts=learning_curves(run.record["history"]))
+    content = Content("Analogies", charts=learning_curves(run.record.history))
     content.warnings = [*data.warnings, *(audit(data)["warnings"] if analogies.is_drawn else ())]
-    asked, stored = analogies.questions["test"], run.record["metrics"]["test"]
+    asked, stored = analogies.questions["test"], run.record.metrics["test"]
     if not stored or not len(asked):
         content.notes.append("There is no accuracy figure: too few facts could be held out.")
         return content
@@ -27,7 +28,7 @@ def analogy_content(run: AnalogyRun) -> Content:
     others = analogies.other_answers("train", "valid", "test")
     counts = torch.bincount(analogies.pairs[:, 2], minlength=len(data.graph.entities)).float()
     popular = counts[analogies.candidates]
-    ranks = ranks_of(run.solver.scorer(cross_validated=False), asked, analogies, others)
+    ranks = ranks_of(run.solver.score, asked, analogies, others)
     baseline = ranks_of(lambda some: popular.repeat(len(some), 1), asked, analogies, others)
     rows = {
         "this run": stored,
@@ -43,7 +44,7 @@ def analogy_content(run: AnalogyRun) -> Content:
         "of C and its answer is seen if training shows it, so the novel pairs measure reasoning. "
         "The baseline ranks by how often an entity is an answer in training."
     )
-    form = pose(run.solver.graph, asked)[2].form.cpu()
+    form = AnalogyQueries.of(run.solver.flat, asked).c.form.cpu()
     degree = degrees(data.train, len(counts))[asked.given[:, 2]]
     breakdowns = {
         "by_form": grouped(form, FORMS, ranks, baseline),
@@ -56,14 +57,14 @@ def analogy_content(run: AnalogyRun) -> Content:
     content.gallery_title = "Test analogies"
     content.gallery_note = "Drawn at random: C with the run's best answer, and then the example."
     named = asked[~data.graph.entities.is_blank[asked.answer]]
-    content.cards = _cards(run, named.sample(CARDS)) if len(named) else []
+    content.cards = _cards(run, sampled(named, CARDS)) if len(named) else []
     return content
 
 
-def _cards(run: AnalogyRun, asked: Questions) -> list[Card]:
+def _cards(run: Run, asked: Questions) -> list[Card]:
     analogies, graph, cards = run.solver.analogies, run.data.graph, []
-    posed = pose(run.solver.graph, asked)
-    scores, chances = run.solver(posed)
+    queries = AnalogyQueries.of(run.solver.flat, asked)
+    scores, chances = run.solver(queries)
     others = analogies.other_answers("train", "valid", "test")
     row, column = others.of(asked.given[:, 2], asked.relation)
     is_other = column != asked.answer[row]
@@ -73,8 +74,8 @@ def _cards(run: AnalogyRun, asked: Questions) -> list[Card]:
         if scores[at].max() == -torch.inf:
             continue
         a, b, c = (
-            (int(asked.given[at, place]), bool(things.form[at] == PICTURE))
-            for place, things in enumerate(posed)
+            (int(asked.given[at, place]), bool(terms.form[at] == PICTURE))
+            for place, terms in enumerate(queries.terms)
         )
         name, backwards = "is to", False
         if chances is not None:

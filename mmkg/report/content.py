@@ -6,6 +6,7 @@ from typing import Any
 
 from mmkg.evaluation.breakdowns import Rows
 from mmkg.report.charts import Chart, chart
+from mmkg.training.progress import HistoryEntry
 
 BREAKDOWNS = {
     "by_relation": ("Accuracy by relation", "Most queries first."),
@@ -56,16 +57,13 @@ class Content:
     cards: list[Card] = field(default_factory=list)
 
 
-def learning_curves(history: Sequence[Mapping[str, Any]]) -> list[Chart]:
-    epochs = [entry["epoch"] for entry in history]
-    return [
-        chart(title, "epoch", epochs, [entry[key] for entry in history])
-        for key, title in {
-            "valid_mrr": "Validation MRR, before mixing",
-            "loss": "Training loss",
-        }.items()
-        if history[-1][key] is not None
-    ]
+def learning_curves(history: Sequence[HistoryEntry]) -> list[Chart]:
+    epochs, titles = (
+        [entry.epoch for entry in history],
+        {"valid_mrr": "Validation MRR, before mixing", "loss": "Training loss"},
+    )
+    curves = {title: [getattr(entry, key) for entry in history] for key, title in titles.items()}
+    return [chart(title, "epoch", epochs, own) for title, own in curves.items() if None not in own]
 
 
 def bars(breakdowns: Mapping[str, Any]) -> list[Bars]:

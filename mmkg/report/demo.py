@@ -14,7 +14,6 @@ from mmkg.runtime.cache_home import cache_home
 from mmkg.runtime.console import note
 from mmkg.tasks.data import load_dataset
 from mmkg.tasks.run import Run
-from mmkg.tasks.storage import save
 from mmkg.tasks.train import train
 
 QUESTIONS = 12
@@ -39,7 +38,7 @@ def demo(out: str | os.PathLike[str] | None = None, *, overwrite: bool = False) 
     with folder.claimed(None, overwrite or out is None):
         folder.refuse_a_foreign_report()
         run = train(data)
-        save(run, folder)
+        run._save(folder)
         folder.forget_checkpoints()
     note("Now the same without texts and pictures, to compare.")
     return Demo(run, train(data, modalities="structure"), _sample_questions(run), write_report(run))

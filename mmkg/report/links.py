@@ -1,10 +1,9 @@
 """The content of a link-prediction run's page."""
 
-from typing import Any
-
 from mmkg.graph.audit import audit
 from mmkg.report.charts import chart
 from mmkg.report.content import Card, Content, Step, bars, learning_curves
+from mmkg.runs.record import Analysis
 from mmkg.tasks.links.analysis import analysis
 from mmkg.tasks.run import Run
 
@@ -14,14 +13,14 @@ QUESTIONS = 4000
 
 def link_content(run: Run) -> Content:
     data, record = run.data, run.record
-    content = Content("Missing facts", charts=learning_curves(record["history"]))
+    content = Content("Missing facts", charts=learning_curves(record.history))
     own = analysis(run)
-    if measured := own or record.get("first_fit"):
+    if measured := own or record.first_fit:
         _add_figures(content, measured)
     else:
         content.notes.append("There is no accuracy figure: no test fact could be held out.")
     found = audit(data)["warnings"]
-    if record.get("final"):
+    if record.final:
         found = [line for line in found if not line.startswith("There is no accuracy figure")]
         if measured and not own:
             content.notes.append(
@@ -39,8 +38,8 @@ def link_content(run: Run) -> Content:
     return content
 
 
-def _add_figures(content: Content, measured: dict[str, Any]) -> None:
-    ranked, total = measured["ranked_facts"], measured["test_facts"]
+def _add_figures(content: Content, measured: Analysis) -> None:
+    ranked, total = measured.ranked_facts, measured.test_facts
     share = "all" if ranked == total else f"a sample of {ranked:,} of the"
     content.notes.append(
         f"On {share} {total:,} test facts, each asked for its tail and its head among all "
@@ -48,21 +47,20 @@ def _add_figures(content: Content, measured: dict[str, Any]) -> None:
         "The baseline ranks by how often an entity answers the relation. Validation facts chose "
         "the checkpoint and fitted the mixer."
     )
-    content.figures, content.bars = measured["figures"], bars(measured)
-    if bins := measured["reliability"]["bins"]:
-        said, came = ([own[key] for own in bins] for key in ("said", "came"))
+    content.figures, content.bars = {**measured.figures}, bars(vars(measured))
+    if bins := measured.reliability.bins:
+        said, came = [b.said for b in bins], [b.came for b in bins]
         notes = [
-            f"{b['count']:,} suggestions: said {b['said']:.0%}, {b['came']:.0%} came true"
-            for b in bins
+            f"{b.count:,} suggestions: said {b.said:.0%}, {b.came:.0%} came true" for b in bins
         ]
-        title = f"Calibration: share that came true (error {measured['reliability']['error']:.3f})"
+        title = f"Calibration: share that came true (error {measured.reliability.error:.3f})"
         content.charts.append(chart(title, "probability given", said, came, notes))
 
 
 def _cards(run: Run) -> list[Card]:
     graph, cards = run.data.graph, []
     entities, relations = graph.entities, graph.relations
-    questions = min(QUESTIONS, run.record["settings"].get("evaluated_facts") or QUESTIONS)
+    questions = min(QUESTIONS, run.record.settings.training.evaluated_facts or QUESTIONS)
     for row in run.complete(SUGGESTIONS, questions=questions).itertuples():
         reason, at = [Step(entities[row.head])], row.head
         for head, relation, tail in row.path:

@@ -4,13 +4,13 @@ import base64
 import hashlib
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import jinja2
 
 from mmkg.errors import InputError
 from mmkg.graph.knowledge_graph import ENTITY
 from mmkg.report import charts
+from mmkg.report.analogies import analogy_content
 from mmkg.report.links import link_content
 from mmkg.runs.folder import REPORT
 from mmkg.runs.ownership import is_own_report, signed, writable
@@ -18,14 +18,11 @@ from mmkg.runtime.atomic import write_atomically
 from mmkg.runtime.write_errors import writing
 from mmkg.tasks.run import Run
 
-if TYPE_CHECKING:
-    from mmkg.tasks.analogy.run import AnalogyRun
-
 COLUMNS = {"mrr": "MRR", "hits@1": "Hits@1", "hits@3": "Hits@3", "hits@10": "Hits@10"}
 
 
 def write_report(
-    run: "Run | AnalogyRun", out: str | os.PathLike[str] | None = None, *, overwrite: bool = False
+    run: Run, out: str | os.PathLike[str] | None = None, *, overwrite: bool = False
 ) -> Path:
     """Write a run's figures and suggestions as one page, and give its path.
 
@@ -45,13 +42,8 @@ def write_report(
     return file
 
 
-def _rendered(run: "Run | AnalogyRun") -> str:
-    if isinstance(run, Run):
-        content = link_content(run)
-    else:
-        from mmkg.report.analogies import analogy_content
-
-        content = analogy_content(run)
+def _rendered(run: Run) -> str:
+    content = link_content(run) if run.record.task == "links" else analogy_content(run)
     loader = jinja2.PackageLoader("mmkg.report")
     templates = jinja2.Environment(
         loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True

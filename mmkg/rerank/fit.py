@@ -1,179 +1,133 @@
-"""Training the second stage. Only the mixers see validation facts."""
+"""Training the second stage. Only the mixers learn from validation facts."""
 
-import dataclasses
-import math
+import copy
+from collections.abc import Sequence
+from dataclasses import replace
 
 import torch
 
+from mmkg.errors import InputError
 from mmkg.evaluation.ranks import chunk_size
 from mmkg.graph.answers import KnownAnswers
 from mmkg.graph.facts import QUESTIONS
 from mmkg.graph.knowledge_graph import query_relations_in
-from mmkg.paths import count_rules
-from mmkg.rerank.mixer import fold_of, stacked
-from mmkg.rerank.mixing import Examples, choose_mixer
-from mmkg.rerank.path_model import fit_path_model
-from mmkg.rerank.questions import Questions
-from mmkg.rerank.second_stage import SecondStage
+from mmkg.rerank.evidence import Evidence
+from mmkg.rerank.mixer import fold_of
+from mmkg.rerank.mixer_fit import Examples, choose_mixer
+from mmkg.rerank.second_stage import OwnEvidence, SecondStage, SecondStageRecord, evidence_for
 from mmkg.rerank.settings import RerankSettings
 from mmkg.rerank.stages import Stages
 from mmkg.runtime import processes
 from mmkg.runtime.budget import Budget
-from mmkg.runtime.compiled import working_time
 from mmkg.runtime.console import progress
-from mmkg.runtime.device import reseed
-from mmkg.training.links import fit_link_predictor
 from mmkg.training.settings import TrainingSettings
 from mmkg.training.validation import Validation
 
-# Past this mean degree, three hops lead almost anywhere and say little.
-SPARSE_DEGREE = 20
-FEATURE_TRAINING = {
-    "n3": 0,
-    "relation_weight": 0,
-    "learning_rate": 0.05,
-    "dense_learning_rate": 0.002,
-    "negatives": 1024,
-    "max_epochs": 30,
-    "patience": 2,
-}
-FEATURE_VALIDATION_FACTS = 1000
-MOST_RELATION_QUESTIONS = 6000
+VALIDATION_FACTS = 1000
+MOST_RELATION_QUERIES = 6000
 
 
 def fit_second_stage(
-    stages: Stages, settings: RerankSettings, training: TrainingSettings, budget: Budget
+    stages: Stages,
+    settings: RerankSettings,
+    training: TrainingSettings,
+    budget: Budget,
+    own: Sequence[Evidence] = (),
 ) -> None:
-    """Gives `stages` its second stage. Of several processes, only the first fits the mixers."""
-    index = stages.index
-    is_sparse = index.degree[index.degree > 0].mean() < SPARSE_DEGREE
-    hops = min(settings.hops or (3 if is_sparse else 2), index.longest_body)
-    second = _fit_evidence(stages, settings, hops, training, budget)
-    if processes.rank():
-        return
-    _fit_mixer(stages, second, "entities", 2 * settings.mixer_facts, budget.part(0.85))
-    most = min(settings.mixer_facts, MOST_RELATION_QUESTIONS)
-    _fit_mixer(stages, second, "relations", most, budget)
+    """Gives `stages` its second stage, with a user's `own` evidence."""
+    context, evidence = stages.context, evidence_for(settings, stages.modalities, own)
+    if settings.hops:
+        context.hops = min(settings.hops, context.index.longest_body)
+    _fit_evidence(stages, evidence, training, budget)
+    classes = {kind: f"{type(kind).__module__}.{type(kind).__qualname__}" for kind in own}
+    described = {kind.name: OwnEvidence(classes[kind], [*kind.columns]) for kind in own}
+    record = SecondStageRecord(context.hops, own_evidence=described)
+    stage = stages.second_stage = SecondStage(settings, record, context.rules, evidence)
+    if not processes.rank():
+        most = settings.mixer_facts
+        _fit_mixer(stages, stage, "entities", 2 * most, budget.part(0.85))
+        _fit_mixer(stages, stage, "relations", min(most, MOST_RELATION_QUERIES), budget)
+    _adopt_the_first_process(stages, stage, own)
 
 
 def refit_second_stage(
     stages: Stages, earlier: Stages, training: TrainingSettings, budget: Budget
 ) -> None:
-    """All that learns from training facts is fitted afresh, for as long, under the old mixers."""
-    old = earlier.second
+    """The evidence is fitted afresh on the facts of `stages`, under the `earlier` mixers."""
+    old, context = earlier.second_stage, stages.context
     assert old
-    training = training.updated({"epochs": old.feature_epochs})
-    second = _fit_evidence(stages, old.settings, old.hops, training, budget)
-    second.choices, second.mixers = old.choices, dict(old.mixers)
+    context.hops = old.record.hops
+    evidence = copy.deepcopy(old.evidence, {id(earlier.context): context})
+    _fit_evidence(stages, evidence, training, budget)
+    stage = replace(old, rules=context.rules, evidence=evidence, mixers=dict(old.mixers))
     if "entities" in old.mixers:
         sources = query_relations_in(earlier.data.graph, stages.data.graph)
-        second.mixers["entities"] = old.mixers["entities"].renumbered(
-            sources[: second.mixing_groups("entities")]
-        )
+        known = sources[: context.flat.num_query_relations]
+        stage.mixers["entities"] = old.mixers["entities"].renumbered(known)
+    stages.second_stage = stage
+    _adopt_the_first_process(stages, stage, [evidence[name] for name in old.record.own_evidence])
 
 
 def _fit_evidence(
-    stages: Stages, settings: RerankSettings, hops: int, training: TrainingSettings, budget: Budget
-) -> SecondStage:
-    index, seed = stages.index, training.seed
-    rules = count_rules(index, hops, seed, budget.part(0.04).in_time)
-    second = SecondStage.untrained(stages.data.graph, stages.modalities, settings, hops, rules)
-    if second.lstm:
-        fit_path_model(second.lstm, index, hops, seed, budget.part(0.15).share_left)
-    if second.features:
-        # Processes that trained the LSTM for different times have drawn different numbers.
-        if processes.count() > 1:
-            reseed(seed, stages.device)
-        second.feature_epochs = _fit_features(
-            stages, second.features, settings, training, budget.part(0.45)
-        )
-    stages.second = second
-    return second
-
-
-def _fit_features(
-    stages: Stages,
-    model: torch.nn.Module,
-    settings: RerankSettings,
-    training: TrainingSettings,
-    budget: Budget,
-) -> int:
-    """Gives the number of epochs that did best."""
-    started = working_time()
-    own = TrainingSettings(
-        seed=training.seed,
-        batch_size=min(training.batch_size, 512),
-        time_limit=budget.seconds_left(),
-        max_steps=settings.feature_steps,
-    ).updated(FEATURE_TRAINING)
-    own = dataclasses.replace(
-        own, max_epochs=min(own.max_epochs, training.epochs or own.max_epochs)
-    )
-    validation = Validation(
-        stages.data, min(FEATURE_VALIDATION_FACTS, training.validation_facts), stages.device
-    )
-    done = fit_link_predictor(
-        model.to(stages.device),
-        stages.graph,
-        own,
-        validation,
-        started=started,
-        label="Training on features alone",
-    )
-    return math.ceil(done.best_epoch)
-
-
-def _fit_mixer(
-    stages: Stages, second: SecondStage, asked: str, most_questions: int, budget: Budget
+    stages: Stages, evidence: dict[str, Evidence], training: TrainingSettings, budget: Budget
 ) -> None:
-    examples, names, answers = _gather(stages, asked, most_questions, budget.part(0.5))
-    mixer, second.choices[asked] = choose_mixer(
-        examples,
-        names,
-        second.mixing_groups(asked),
-        answers,
-        budget.part(1).share_left,
-        second.settings.mixer,
+    context, most = stages.context, min(VALIDATION_FACTS, training.validation_facts)
+    context.settings, context.budget = training, budget
+    context.validation = Validation(stages.data, most, stages.device)
+    # Counted first, since they take their share of the whole budget.
+    _ = context.rules
+    for kind in evidence.values():
+        kind.attach(context)
+        kind.train().fit(context.graph)
+        kind.eval()
+        if isinstance(kind.columns, str) or len({*kind.columns}) < len(kind.columns):
+            raise InputError(f"The columns of {kind.name} must be a tuple of different names.")
+    context.validation = None
+
+
+def _adopt_the_first_process(stages: Stages, stage: SecondStage, own: Sequence[Evidence]) -> None:
+    if processes.count() > 1:
+        stored = processes.from_first(lambda: (stage.record, stage.tensors()))
+        stages.second_stage = SecondStage.restored(stages.context, stage.settings, *stored, own)
+
+
+def _fit_mixer(stages: Stages, stage: SecondStage, asked: str, most: int, budget: Budget) -> None:
+    prior = {
+        kind.input_name(column): kind.prior.get(column, 0.0)
+        for kind in stages.reranker(asked).evidence
+        for column in kind.columns
+    }
+    examples, answers = _examples(stages, asked, list(prior), most, budget.part(0.5))
+    groups = stages.context.flat.num_query_relations if asked == "entities" else 1
+    mixer, choice = choose_mixer(
+        examples, prior, groups, answers, budget.part(1).share_left, stage.settings.mixer
     )
-    if second.choices[asked]["mixer"] != "none":
-        second.mixers[asked] = mixer
+    stage.record.choices[asked] = choice
+    if choice.mixer != "none":
+        stage.mixers[asked], stage.record.inputs[asked] = mixer, mixer.names
 
 
-def _gather(
-    stages: Stages, asked: str, most_questions: int, budget: Budget
-) -> tuple[Examples, list[str], int]:
-    """The evidence for a sample of the validation questions, its names, and the answers' number."""
-    evidence, ask = stages.evidence(asked), QUESTIONS[asked]
-    valid = stages.data.of_trained_relations(stages.data.held_out("valid"))
+def _examples(
+    stages: Stages, asked: str, names: list[str], most: int, budget: Budget
+) -> tuple[Examples, int]:
+    """From a sample of the validation queries; and the number of their answers."""
+    data, reranker, ask = stages.data, stages.reranker(asked), QUESTIONS[asked]
+    valid = data.of_trained_relations(data.held_out("valid"))
     held_out = KnownAnswers(valid, ask=ask)
-    # Without any, a training question shows which inputs there are. It has no right answer.
-    questions = ask(valid if len(valid) else stages.data.train[:1])[:, :2].unique(dim=0)
-    questions = questions[torch.randperm(len(questions))[:most_questions]]
+    # Without any, a training query gives the examples their shape. It has no right answer.
+    queries = ask(valid if len(valid) else data.train[:1])[:, :2].unique(dim=0)
+    queries = queries[torch.randperm(len(queries))[:most]]
     parts, answers = [], 0
-    with progress(f"Weighing evidence for {asked}", len(questions), unit=" questions") as bar:
-        for chunk in questions.split(min(512, chunk_size(stages.graph.num_nodes))):
-            first, second = chunk.T.contiguous()
-            listed = evidence.shortlist(first, second)
-            columns = evidence.columns(
-                Questions.of(first, second, listed.candidates), listed.scored
-            )
-            names = list(columns)
-            right = _listed(held_out.of(first, second), listed.first_stage, listed.candidates)
-            wrong = ~right & ~_listed(listed.trained, listed.first_stage, listed.candidates)
-            x = stacked(columns, names).half()
-            group, fold = evidence.mixing_group(second), fold_of(first, second)
-            parts.append(Examples(x, group, fold, right, wrong)[right.any(1)])
-            answers += len(held_out.of(first, second)[0])
+    with progress(f"Weighing evidence for {asked}", len(queries), unit=" queries") as bar:
+        for chunk in queries.split(chunk_size(len(data.graph.entities))):
+            given = chunk[:, 0].contiguous(), chunk[:, 1].contiguous()
+            listed, cells = reranker.shortlist(given), held_out.of(*given)
+            x, right = reranker.inputs(listed, names).half(), listed.marks(cells)
+            wrong = ~right & ~listed.marks(listed.trained)
+            examples = Examples(x, reranker.group(given), fold_of(*given), right, wrong)
+            parts.append(examples[right.any(1)])
+            answers += len(cells[0])
             bar.update(len(chunk))
             if not budget.in_time():
                 break
-    fields = zip(*(vars(part).values() for part in parts), strict=True)
-    return Examples(*map(torch.cat, fields)), names, answers
-
-
-def _listed(
-    cells: tuple[torch.Tensor, torch.Tensor], scores: torch.Tensor, candidates: torch.Tensor
-) -> torch.Tensor:
-    marks = torch.zeros_like(scores, dtype=torch.bool)
-    marks[cells] = True
-    return marks.gather(1, candidates)
+    return Examples.cat(parts), answers

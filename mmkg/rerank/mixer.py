@@ -1,103 +1,108 @@
-"""Weights over scores and counts. None belongs to an entity."""
+"""The one mixer: weights over scores and counts. None belongs to an entity."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from mmkg.rerank.questions import Columns
-
 FOLDS = 4
 HIDDEN = 64
-# Where mixing starts, and all there is to it without validation facts.
-FIRST_STAGE = "embedding/log share"
-PRIOR = {
-    FIRST_STAGE: 1.0,
-    "features/log share": 0.2,
-    "direct/rules/sum": 0.4,
-    "rules/sum 2": 0.4,
-    "rules/sum 3": 0.2,
-    "peers/best asker": 0.1,
-    "peers/best candidate": 0.1,
-    "direct/lstm/sum": 0.1,
-    "lstm/sum 2": 0.1,
-    "lstm/sum 3": 0.05,
-}
 
 
-def fold_of(first: Tensor, second: Tensor) -> Tensor:
-    """The fold of each question, by a hash of the two things that it gives."""
-    return ((first * 2654435761 + second * 40503) >> 7) % FOLDS
-
-
-def stacked(columns: Columns, names: Sequence[str]) -> Tensor:
-    """[Q, K, inputs]."""
-    x = np.empty((len(names), *columns[FIRST_STAGE].shape), np.float32)
-    for row, name in zip(x, names, strict=True):
-        row[:] = columns[name]
-    return torch.from_numpy(x).permute(1, 2, 0).contiguous()
+def fold_of(entity: Tensor, other: Tensor | int = 0, folds: int = FOLDS) -> Tensor:
+    """The fold of each query, by a hash of the one or two things that it gives."""
+    return ((entity * 2654435761 + other * 40503) >> 7) % folds
 
 
 class Mixer(nn.Module):
-    """score = prior . x + (w + w_relation) . z + network(z, relation), z being x standardised.
+    """One score from a candidate's columns x, of which z is the standardised form:
 
-    It has one member for each fold of the validation questions, which has never seen that fold.
-    Their mean answers new questions; a validation question is left to its own fold's member.
+        score = prior . x + (w + w_group) . z + network(z, group)
+
+    It has a *member* for each fold of the validation queries, which is fitted without that fold.
+    So a validation query can be left to a member that has never seen it.
+
+    Args:
+        names: The columns, each as `kind/column`.
+        num_groups: Queries of one group, such as one relation, share weights of their own.
+        prior: Fixed weights by name.
+        network: Whether there is a network of two hidden layers.
+        folds: The number of folds.
+        refit: Add a member for all folds, which answers new queries. Otherwise the mean does.
     """
 
     prior: Tensor
     mean: Tensor
     scale: Tensor
 
-    def __init__(self, names: Sequence[str], num_relations: int, network: bool = False) -> None:
+    def __init__(
+        self,
+        names: Sequence[str],
+        num_groups: int = 1,
+        prior: Mapping[str, float] = {},
+        network: bool = False,
+        folds: int = FOLDS,
+        refit: bool = False,
+    ) -> None:
         super().__init__()
-        self.names, self.network = list(names), network
+        self.names, self.network, self.refit = list(names), network, refit
+        self.members = members = folds + refit
         inputs, hidden = len(names), HIDDEN if network else 0
-        self.register_buffer("prior", torch.tensor([PRIOR.get(name, 0.0) for name in names]))
+        self.register_buffer("prior", torch.tensor([float(prior.get(name, 0)) for name in names]))
         self.register_buffer("mean", torch.zeros(inputs))
         self.register_buffer("scale", torch.ones(inputs))
+        # Weights of the inputs, then the input layer's bias, then weights of the output layer.
         self.widths = [inputs, hidden, hidden]
-        # Weights of the inputs, then the first layer's bias, then weights of the last layer.
-        self.shared = nn.Parameter(torch.zeros(FOLDS, 1, sum(self.widths)))
-        self.by_relation = nn.Parameter(torch.zeros(FOLDS, num_relations, sum(self.widths)))
-        self.first = nn.Parameter(torch.randn(FOLDS, inputs, hidden) / inputs**0.5)
-        self.second = nn.Parameter(torch.randn(FOLDS, hidden, hidden) / HIDDEN**0.5)
+        self.shared = nn.Parameter(torch.zeros(members, 1, sum(self.widths)))
+        self.by_group = nn.Parameter(torch.zeros(members, num_groups, sum(self.widths)))
+        self.input_layer = nn.Parameter(torch.randn(members, inputs, hidden) / inputs**0.5)
+        self.hidden_layer = nn.Parameter(torch.randn(members, hidden, hidden) / HIDDEN**0.5)
 
-    def member(self, fold: int, x: Tensor, relation: Tensor) -> Tensor:
-        """Scores [Q, K] of inputs [Q, K, inputs]."""
-        x = x.float()
-        own = self.shared[fold] + F.embedding(relation, self.by_relation[fold])
-        weight, bias, last = own.unsqueeze(1).split(self.widths, 2)
-        z = torch.addcmul(-self.mean * self.scale, x, self.scale)
-        scores = x @ self.prior + (z * weight).sum(2)
+    def forward(self, x: Tensor, group: Tensor, fold: Tensor | None = None) -> Tensor:
+        """Scores [Q, K] of columns `x` [Q, K, inputs], for queries of each `group` [Q].
+
+        With a `fold` [Q], each query is left to the member that was fitted without it.
+        """
+        if fold is None:
+            members = [-1] if self.refit else range(self.members)
+            return torch.stack([self.member(at, x, group) for at in members]).mean(0)
         if not self.network:
-            return scores
-        hidden = (z @ self.first[fold]).add_(bias).relu_()
-        return scores + ((hidden @ self.second[fold]).relu_() * last).sum(2)
-
-    @torch.no_grad()
-    def forward(self, x: Tensor, relation: Tensor, folds: Tensor | None = None) -> Tensor:
-        if folds is None:
-            return torch.stack([self.member(fold, x, relation) for fold in range(FOLDS)]).mean(0)
-        scores = torch.empty(x.shape[:2])
-        for fold in range(FOLDS):
-            own = folds == fold
-            scores[own] = self.member(fold, x[own], relation[own])
+            return self._linear(x, (self.shared + self.by_group)[fold, group])
+        scores = x.new_empty(x.shape[:2], dtype=torch.float32)
+        for at in range(self.members):
+            scores[fold == at] = self.member(at, x[fold == at], group[fold == at])
         return scores
 
+    def member(self, at: int, x: Tensor, group: Tensor) -> Tensor:
+        """The scores of the member `at` this place, for `x` and `group` as in `forward`."""
+        own = self.shared[at] + F.embedding(group, self.by_group[at])
+        if not self.network:
+            return self._linear(x, own)
+        x, (weight, bias, output) = x.float(), own.unsqueeze(1).split(self.widths, 2)
+        z = torch.addcmul(-self.mean * self.scale, x, self.scale)
+        hidden = ((z @ self.input_layer[at]).add_(bias).relu_() @ self.hidden_layer[at]).relu_()
+        return x @ self.prior + (z * weight).sum(2) + (hidden * output).sum(2)
+
+    def sees(self, at: int, fold: Tensor) -> Tensor:
+        """Whether the member `at` this place may be fitted on the queries of each `fold` [Q]."""
+        return (fold != at) | (self.refit and at == self.members - 1)
+
+    def _linear(self, x: Tensor, weight: Tensor) -> Tensor:
+        """The standardisation is folded into the weights, so `x` is read only once."""
+        weight = weight * self.scale
+        products = (self.prior + weight).unsqueeze(1) @ x.float().mT
+        return products.squeeze(1) - (weight * self.mean).sum(1, keepdim=True)
+
     def renumbered(self, sources: Tensor) -> "Mixer":
-        """A copy for other relations. One whose source is none of ours has the shared weights."""
-        other, known = copy.deepcopy(self), (sources >= 0) & (sources < self.by_relation.size(1))
-        other.by_relation = nn.Parameter(
-            self.by_relation.detach()[:, sources * known] * known[:, None]
-        )
+        """A copy whose group g is our group `sources[g]`, or has only the shared weights."""
+        other, known = copy.deepcopy(self), (sources >= 0) & (sources < self.by_group.size(1))
+        other.by_group = nn.Parameter(self.by_group.detach()[:, sources * known] * known[:, None])
         return other
 
     def drop(self, kind: str) -> None:
-        """From now on, no input of this kind has any effect."""
+        """From now on, no column of this `kind` has any effect."""
         dropped = torch.tensor([kind_of(name) == kind for name in self.names])
         self.prior[dropped] = self.scale[dropped] = 0
 

@@ -1,47 +1,159 @@
-"""Scores for every answer: the mixer's on the shortlist, and the first stage's order below it."""
+"""Scores for every answer: the mixer's on a shortlist, and the first stage's order below it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import reduce
 
 import torch
 from torch import Tensor
 
-from mmkg.rerank.evidence import Evidence, Shortlist
-from mmkg.rerank.mixer import Mixer, fold_of, stacked
-from mmkg.rerank.questions import Columns, Questions
+from mmkg.rerank.context import Context
+from mmkg.rerank.evidence import Columns, Evidence, columns_of, stacked
+from mmkg.rerank.kinds.scorer import FirstStage, ScorerEvidence, softmax_of
+from mmkg.rerank.mixer import Mixer, fold_of
+from mmkg.rerank.queries import Queries
+from mmkg.training.rankers import RelationRanker
 
 GAP = 1.0
+# The last quarter of a shortlist is open to what rules propose. A rule that is always right then
+# counts like this log-probability of a scorer.
+RULE_LOG_PROBABILITY = -4.0
+RELATIONS_SHORTLISTED = 16
+Given = tuple[Tensor, Tensor]
+"""What queries give, [Q] each: an entity and a query relation, or a head and a tail."""
+
+
+@dataclass(frozen=True)
+class Shortlist:
+    given: Given
+    candidates: Tensor
+    scored: Columns
+    """What the scorers say of the candidates."""
+    log_probabilities: Tensor
+    """Of every possible answer. They order those that are not on the list."""
+    trained: tuple[Tensor, Tensor]
+    """The training answers, as `KnownAnswers.of` lists them."""
+    hidden: Tensor | None = None
+
+    def marks(self, cells: tuple[Tensor, Tensor]) -> Tensor:
+        """[Q, K]: which candidates are among these (query, answer) cells."""
+        marks = torch.zeros_like(self.log_probabilities, dtype=torch.bool)
+        marks[cells] = True
+        return marks.gather(1, self.candidates)
+
+    def probes(self, places: Tensor, hidden: Tensor | None = None) -> "Shortlist":
+        """For `Reranker.mix`: the first query again for each of these places, with that alone."""
+        one, other = (part[:1].repeat(len(places)) for part in self.given)
+        scored = {name: x[0, places, None] for name, x in self.scored.items()}
+        candidates = self.candidates[0, places, None]
+        return replace(
+            self, given=(one, other), candidates=candidates, scored=scored, hidden=hidden
+        )
 
 
 @dataclass(frozen=True)
 class Reranker:
-    evidence: Evidence
-    mixer: Mixer
-    seconds_known: int
-    """A question whose second part is not below this is about a relation without training facts."""
-    cross_validated: bool = False
-    """Leave each question to the member of the mixer that was not fitted on it."""
+    """For queries (entity, query relation, ?)."""
 
-    def __call__(self, first: Tensor, second: Tensor) -> Tensor:
-        device, first, second = first.device, first.cpu(), second.cpu()
-        known = second < self.seconds_known
-        second = second * known
-        listed = self.evidence.shortlist(first, second)
-        mixed = self.mix(Questions.of(first, second, listed.candidates), listed.scored)
-        scores = _around(mixed, listed)
+    context: Context
+    evidence: list[Evidence]
+    size: int
+    """Of a shortlist."""
+    mixer: Mixer | None = None
+    cross_validated: bool = False
+    """Leave each query to the member of the mixer that was not fitted on it."""
+
+    @torch.no_grad()
+    def __call__(self, entity: Tensor, relation: Tensor) -> Tensor:
+        device, known = entity.device, self._is_known(relation.cpu())
+        listed = self.shortlist((entity.cpu(), relation.cpu() * known))
+        scores = _around(self.mix(listed), listed)
         scores[~known] = 0
         return scores.to(device)
 
-    def mix(self, asked: Questions, scored: Columns) -> Tensor:
-        first, second = torch.from_numpy(asked.first), torch.from_numpy(asked.second)
-        x = stacked(self.evidence.columns(asked, scored), self.mixer.names)
-        folds = fold_of(first, second) if self.cross_validated else None
-        return self.mixer(x, self.evidence.mixing_group(second), folds)
+    @torch.no_grad()
+    def shortlist(self, given: Given, candidates: Tensor | None = None) -> Shortlist:
+        """The likeliest answers that training does not have, unless `candidates` are given."""
+        trained, logits = self._logits(given)
+        found = {kind: softmax_of(own, trained) for kind, own in logits.items()}
+        best = reduce(torch.maximum, (everyone for everyone, _ in found.values()))
+        candidates = self._likeliest(given, best, trained) if candidates is None else candidates
+        scored = {
+            kind.input_name(column): x
+            for kind, (_, columns) in found.items()
+            for column, x in zip(kind.columns, columns(candidates).unbind(2), strict=True)
+        }
+        return Shortlist(given, candidates, scored, best, trained)
+
+    def inputs(self, listed: Shortlist, names: list[str]) -> Tensor:
+        """[Q, K, names]: the mixer's columns."""
+        others = (kind for kind in self.evidence if not isinstance(kind, ScorerEvidence))
+        found = columns_of(others, *self.as_links(listed))
+        columns = listed.scored | {n: x.view_as(listed.candidates) for n, x in found.items()}
+        return stacked([columns[name] for name in names], listed.candidates).contiguous()
+
+    @torch.no_grad()
+    def mix(self, listed: Shortlist) -> Tensor:
+        assert self.mixer
+        fold = fold_of(*listed.given) if self.cross_validated else None
+        return self.mixer(self.inputs(listed, self.mixer.names), self.group(listed.given), fold)
+
+    def as_links(self, listed: Shortlist) -> tuple[Queries, Tensor]:
+        """The shortlist as evidence takes it: queries, and entities as their candidates."""
+        return Queries(*listed.given, listed.hidden), listed.candidates
+
+    def group(self, given: Given) -> Tensor:
+        """The mixer's group of each query."""
+        return given[1]
+
+    def _is_known(self, relation: Tensor) -> Tensor:
+        return relation < self.context.flat.num_query_relations
+
+    def _logits(self, given: Given) -> tuple[tuple[Tensor, Tensor], dict[Evidence, Tensor]]:
+        scorers = (kind for kind in self.evidence if isinstance(kind, ScorerEvidence))
+        queries = Queries(*given)
+        return self.context.trained().of(*given), {kind: kind.logits(queries) for kind in scorers}
+
+    def _likeliest(self, given: Given, best: Tensor, trained: tuple[Tensor, Tensor]) -> Tensor:
+        size, context = min(self.size, best.size(1)), self.context
+        priority = (best - RULE_LOG_PROBABILITY).index_put_(trained, torch.tensor(-torch.inf))
+        priority.scatter_(1, priority.topk(size - size // 4, sorted=False).indices, torch.inf)
+        entity, relation = (part.contiguous().numpy() for part in given)
+        context.rules.propose(context.index, entity, relation, priority.numpy())
+        priority[trained] = -torch.inf
+        return priority.topk(size, sorted=False).indices
+
+
+@dataclass(frozen=True, kw_only=True)
+class RelationReranker(Reranker):
+    """For queries (head, ?, tail). Evidence judges the fact that each relation would make."""
+
+    ranker: RelationRanker
+
+    def as_links(self, listed: Shortlist) -> tuple[Queries, Tensor]:
+        width = listed.candidates.size(1)
+        head, tail = (part.repeat_interleave(width) for part in listed.given)
+        hidden = None if listed.hidden is None else listed.hidden.repeat_interleave(width, 0)
+        return Queries(head, 2 * listed.candidates.flatten(), hidden), tail.unsqueeze(1)
+
+    def group(self, given: Given) -> Tensor:
+        return torch.zeros_like(given[1])
+
+    def _is_known(self, relation: Tensor) -> Tensor:
+        return torch.ones_like(relation, dtype=torch.bool)
+
+    def _logits(self, given: Given) -> tuple[tuple[Tensor, Tensor], dict[Evidence, Tensor]]:
+        logits = self.ranker(*(part.to(self.context.device) for part in given))
+        return self.context.trained("relations").of(*given), {FirstStage(): logits}
+
+    def _likeliest(self, given: Given, best: Tensor, trained: tuple[Tensor, Tensor]) -> Tensor:
+        priority = best.index_put(trained, torch.tensor(-torch.inf))
+        return priority.topk(min(self.size, best.size(1))).indices
 
 
 def _around(mixed: Tensor, listed: Shortlist) -> Tensor:
     """Training answers, which are certain, go above the shortlist, and all the rest below it."""
     rows, _ = trained = listed.trained
-    rest = listed.first_stage.index_put(trained, torch.tensor(-torch.inf))
+    rest = listed.log_probabilities.index_put(trained, torch.tensor(-torch.inf))
     # A small graph has too few other answers to fill the list.
     filler = rest.gather(1, listed.candidates) == -torch.inf
     lowest = mixed.masked_fill(filler, torch.inf).amin(1, keepdim=True)
@@ -49,5 +161,5 @@ def _around(mixed: Tensor, listed: Shortlist) -> Tensor:
     next_best = rest.scatter_(1, listed.candidates, -torch.inf).amax(1, keepdim=True)
     scores = rest.add_((lowest - GAP - next_best).nan_to_num(0, 0, 0))
     scores.scatter_(1, listed.candidates, mixed)
-    scores[trained] = highest[rows] + GAP + listed.first_stage[trained].sigmoid()
+    scores[trained] = highest[rows] + GAP + listed.log_probabilities[trained].sigmoid()
     return scores

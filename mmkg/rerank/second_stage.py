@@ -1,86 +1,112 @@
 """What the second stage learns, and the form in which a run keeps it."""
 
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
-from typing import Any
+import copy
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from mmkg.graph.knowledge_graph import KnowledgeGraph, count_query_relations
-from mmkg.models.feature_scorer import feature_scorer
-from mmkg.nn import WindowLSTM
+from mmkg import rerank
+from mmkg.errors import InputError
 from mmkg.paths import Rules
-from mmkg.rerank.mixer import Mixer
+from mmkg.rerank import Context, Evidence, Mixer
+from mmkg.rerank.kinds.scorer import FirstStage
+from mmkg.rerank.mixer_fit import MixerChoice
 from mmkg.rerank.settings import RerankSettings
 from mmkg.runtime.tensors import prefixed, under
 
 RULE_ARRAYS = ("keys", "support", "predicted")
 
 
+@dataclass(frozen=True)
+class OwnEvidence:
+    """What a run knows of a user's class."""
+
+    class_name: str
+    columns: list[str]
+
+
+@dataclass(frozen=True)
+class SecondStageRecord:
+    """`choices` and `inputs` are for queries that ask for "entities" and for "relations"."""
+
+    hops: int
+    choices: dict[str, MixerChoice] = field(default_factory=dict)
+    inputs: dict[str, list[str]] = field(default_factory=dict)
+    """The columns of each mixer, unless mixing did not help."""
+    own_evidence: dict[str, OwnEvidence] = field(default_factory=dict)
+
+
 @dataclass
 class SecondStage:
     settings: RerankSettings
-    hops: int
+    record: SecondStageRecord
     rules: Rules
-    lstm: WindowLSTM | None
-    features: nn.Module | None
+    evidence: dict[str, Evidence]
     mixers: dict[str, Mixer] = field(default_factory=dict)
-    """For questions that ask for "entities" and for "relations", unless mixing did not help."""
-    choices: dict[str, Any] = field(default_factory=dict)
-    """For the same two, what cross-validation found."""
-    feature_epochs: int | None = None
 
-    @classmethod
-    def untrained(
-        cls,
-        graph: KnowledgeGraph,
-        modalities: Collection[str],
-        settings: RerankSettings,
-        hops: int,
-        rules: Rules,
-    ) -> "SecondStage":
-        lstm = features = None
-        if "lstm" in settings.kinds:
-            lstm = WindowLSTM(rules.num_relations, settings.lstm_width, settings.window)
-        if "features" in settings.kinds and {*modalities} != {"structure"}:
-            features = feature_scorer(
-                graph, modalities, settings.feature_width, rules.num_relations
-            )
-        return cls(settings, hops, rules, lstm, features)
+    def attached(self, context: Context) -> "SecondStage":
+        """The same weights on another graph."""
+        context.hops, context.rules = self.record.hops, self.rules
+        evidence = {name: copy.copy(kind) for name, kind in self.evidence.items()}
+        for kind in evidence.values():
+            kind.attach(context)
+        return replace(self, evidence=evidence)
 
-    def pack(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
-        inputs = {asked: mixer.names for asked, mixer in self.mixers.items()}
+    def tensors(self) -> dict[str, Tensor]:
         rules = {name: torch.from_numpy(getattr(self.rules, name)) for name in RULE_ARRAYS}
         tensors = prefixed("rules", rules)
-        for name, module in self._modules().items():
-            tensors |= prefixed(name, module.state_dict())
-        about = {"hops": self.hops, "choices": self.choices, "feature_epochs": self.feature_epochs}
-        return about | {"inputs": inputs}, tensors
+        for part, modules in (("evidence", self.evidence), ("mixers", self.mixers)):
+            for name, module in modules.items():
+                tensors |= prefixed(f"{part}/{name}", module.state_dict())
+        return tensors
 
     @classmethod
-    def unpack(
+    def restored(
         cls,
-        graph: KnowledgeGraph,
-        modalities: Collection[str],
+        context: Context,
         settings: RerankSettings,
-        about: Mapping[str, Any],
+        record: SecondStageRecord,
         tensors: Mapping[str, Tensor],
+        own: Sequence[Evidence] = (),
     ) -> "SecondStage":
-        keys, support, predicted = (tensors[f"rules/{name}"].numpy() for name in RULE_ARRAYS)
-        rules = Rules(keys, support, predicted, count_query_relations(graph))
-        stage = cls.untrained(graph, modalities, settings, about["hops"], rules)
-        stage.choices, stage.feature_epochs = about["choices"], about.get("feature_epochs")
-        for asked, names in about["inputs"].items():
-            network = stage.choices[asked]["mixer"] == "network"
-            stage.mixers[asked] = Mixer(names, stage.mixing_groups(asked), network)
-        for name, module in stage._modules().items():
-            module.load_state_dict(under(name, tensors))
+        """The inverse of `tensors`. `own` are a user's modules, to be filled in."""
+        relations = context.flat.num_query_relations
+        arrays = {name: tensors[f"rules/{name}"].numpy() for name in RULE_ARRAYS}
+        context.hops, context.rules = record.hops, Rules(**arrays, num_relations=relations)
+        stage = cls(
+            settings, record, context.rules, evidence_for(settings, context.modalities, own)
+        )
+        for name, kind in stage.evidence.items():
+            kind.attach(context)
+            kind.restore(context.graph, under(f"evidence/{name}", tensors))
+            kind.eval()
+            if name in record.own_evidence and [*kind.columns] != record.own_evidence[name].columns:
+                wanted = record.own_evidence[name].columns
+                raise InputError(f"The run's evidence {name} had other columns: {wanted}.")
+        for asked, names in record.inputs.items():
+            network = record.choices[asked].mixer == "network"
+            stage.mixers[asked] = Mixer(names, relations if asked == "entities" else 1, {}, network)
+            stage.mixers[asked].load_state_dict(under(f"mixers/{asked}", tensors))
         return stage
 
-    def mixing_groups(self, asked: str) -> int:
-        return self.rules.num_relations if asked == "entities" else 1
 
-    def _modules(self) -> dict[str, nn.Module]:
-        modules = {"lstm": self.lstm, "features": self.features, **self.mixers}
-        return {name: module for name, module in modules.items() if module is not None}
+def evidence_for(
+    settings: RerankSettings, modalities: Collection[str], own: Sequence[Evidence]
+) -> dict[str, Evidence]:
+    """The kinds that the settings name, by name, and a user's `own`, which may replace them."""
+    kinds, direct = settings.kinds, "direct" in settings.kinds
+    kinds -= {"features"} if {*modalities} == {"structure"} else set()
+    kinds -= set() if "text" in modalities else {"words"}
+    usual = (
+        rerank.RuleEvidence(direct),
+        rerank.LSTMEvidence(settings.lstm_width, settings.window, direct),
+        rerank.PathEvidence(direct),
+        rerank.FeatureEvidence(settings.feature_width, settings.feature_steps),
+        rerank.PeerEvidence(),
+        rerank.LikenessEvidence(),
+        rerank.CountEvidence(),
+        rerank.WordEvidence(),
+    )
+    return {e.name: e for e in (FirstStage(), *(e for e in usual if e.name in kinds), *own)}

@@ -1,39 +1,53 @@
-"""The second stage's settings. `docs/settings.md` explains each."""
+"""The second stage's settings."""
 
-from dataclasses import dataclass
+from typing import Literal
+
+from pydantic import Field, PositiveInt, field_validator
 
 from mmkg.errors import InputError, did_you_mean
-from mmkg.settings import Settings, setting
+from mmkg.settings import Settings, unmet
 
 KINDS = ("features", "rules", "lstm", "paths", "direct", "peers", "likeness", "words", "counts")
 
 
-@dataclass(frozen=True)
 class RerankSettings(Settings):
+    """What the second stage reads. The manual's page of settings explains each."""
+
     rerank: bool = False
-    shortlist: int = setting(128, least=1, below=4097)
-    hops: int | None = setting(None, least=1, below=4)
-    window: int = setting(2, least=1, below=4)
+    shortlist: int = Field(default=128, ge=1, le=4096)
+    hops: int | None = Field(default=None, ge=1, le=3)
+    window: int = Field(default=2, ge=1, le=3)
     evidence: str = ",".join(KINDS)
     without: str = ""
-    mixer: str = setting("auto", choices=("auto", "network", "linear", "prior", "none"))
-    mixer_facts: int = setting(20_000, least=1)
-    lstm_width: int = setting(64, least=1)
-    feature_width: int = setting(384, least=1)
-    feature_steps: int = setting(1200, least=1)
+    mixer: Literal["auto", "network", "linear", "prior", "none"] = "auto"
+    mixer_facts: PositiveInt = 20_000
+    lstm_width: PositiveInt = 64
+    feature_width: PositiveInt = 384
+    feature_steps: PositiveInt = 1200
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        for kind in _listed(self.evidence) + _listed(self.without):
+    @field_validator("evidence", "without")
+    @classmethod
+    def _known_kinds(cls, text: str) -> str:
+        for kind in _listed(text):
             if kind not in KINDS:
                 hint = did_you_mean(kind, KINDS) or f" The kinds are: {', '.join(KINDS)}."
                 raise InputError(f"There is no kind of evidence {kind!r}.{hint}")
+        return text
 
     @property
-    def kinds(self) -> tuple[str, ...]:
-        wanted = set(_listed(self.evidence)) - set(_listed(self.without))
-        return tuple(kind for kind in KINDS if kind in wanted)
+    def kinds(self) -> set[str]:
+        """mmkg's kinds of evidence that the mixer gets."""
+        return _listed(self.evidence) - _listed(self.without)
+
+    def unread(self) -> dict[str, str]:
+        # The calibration takes its number of queries from mixer_facts too.
+        others = " ".join(type(self).model_fields.keys() - {"rerank", "mixer_facts"})
+        return unmet(
+            ("window lstm_width", "lstm" in self.kinds, "the evidence lstm"),
+            ("feature_width feature_steps", "features" in self.kinds, "the evidence features"),
+            (others, self.rerank, "a second stage (rerank=true)"),
+        )
 
 
-def _listed(text: str) -> list[str]:
-    return text.lower().replace(",", " ").split()
+def _listed(text: str) -> set[str]:
+    return set(text.lower().replace(",", " ").split())

@@ -6,6 +6,7 @@ from dataclasses import asdict
 from typing import Any
 
 import torch
+from pydantic import TypeAdapter
 from torch import Tensor, nn
 
 from mmkg.errors import InputError
@@ -69,7 +70,7 @@ class Checkpoints:
         torch.set_rng_state(tensors["random/cpu"])
         if device.type == "cuda" and "random/cuda" in tensors:
             torch.cuda.set_rng_state(tensors["random/cuda"], device)
-        return Progress(**state["progress"])
+        return TypeAdapter(Progress).validate_python(state["progress"])
 
     def _stored(self) -> tuple[dict[str, Any], dict[str, Tensor]] | None:
         stored = processes.from_first(
@@ -81,7 +82,7 @@ class Checkpoints:
         changed = [
             f"{key} {before} (now {self.settings.get(key)})"
             for key, before in state["settings"].items()
-            if self.settings.get(key) != before
+            if self.settings.get(key, None if key in ("task", "model") else before) != before
         ]
         if "inputs" not in state:
             if state["data"] != self.data.digest_with_features():

@@ -22,7 +22,7 @@ from mmkg.runtime.atomic import PARTIAL_SUFFIX, file_digest, write_atomically
 from mmkg.runtime.tensors import digest_of, to_bytes
 from mmkg.runtime.write_errors import writing
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "run.json"
 CHECKPOINT = "checkpoint.safetensors"
 LATER_STAGES = ("analogies", "links", "final")
@@ -34,7 +34,7 @@ ANY_TAG = "[0-9a-f]" * TAG_LENGTH
 
 
 class RunFolder:
-    def __init__(self, path: Path | str) -> None:
+    def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(os.path.expanduser(path))
         self._can_resume = False
 

@@ -6,10 +6,10 @@ from typing import Any
 import safetensors.torch
 import torch
 
-from mmkg.encoders.of_run import IF_UNRECORDED
 from mmkg.graph.dataset import Dataset
 from mmkg.graph.knowledge_graph import ENTITY, features_of
 from mmkg.runs.folder import RunFolder
+from mmkg.runs.migrations import IF_UNRECORDED
 from mmkg.runtime import processes
 
 

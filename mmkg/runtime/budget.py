@@ -6,10 +6,10 @@ from mmkg.runtime.compiled import working_time
 
 
 class Budget:
-    """`seconds` from now; None for no limit."""
+    """`seconds` from now, less those `spent` already; None for no limit."""
 
-    def __init__(self, seconds: float | None) -> None:
-        self._seconds = math.inf if seconds is None else max(seconds, 0)
+    def __init__(self, seconds: float | None, spent: float = 0) -> None:
+        self._seconds = math.inf if seconds is None else max(seconds - spent, 0)
         self._end = working_time() + self._seconds
 
     def seconds_left(self) -> float | None:

@@ -1,7 +1,8 @@
-"""Named tensors as safetensors bytes."""
+"""Named tensors as safetensors bytes, and fixed samples of rows."""
 
 import hashlib
 from collections.abc import Mapping
+from typing import Any
 
 import safetensors.torch
 import torch
@@ -35,3 +36,8 @@ def prefixed(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
 def under(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
     start = f"{prefix}/"
     return {name.removeprefix(start): t for name, t in tensors.items() if name.startswith(start)}
+
+
+def sampled(rows: Any, most: int | None = None) -> Any:
+    """At most so many of the rows, in a random order that is the same every time."""
+    return rows[torch.randperm(len(rows), generator=torch.Generator().manual_seed(0))[:most]]

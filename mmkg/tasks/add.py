@@ -11,8 +11,7 @@ from mmkg.runs.folder import RunFolder
 from mmkg.runtime.console import counted, note
 from mmkg.tasks.inspection import role_lines
 from mmkg.tasks.links.additions import read_additions
-from mmkg.tasks.run import Run
-from mmkg.tasks.storage import load_links, save
+from mmkg.tasks.run import Run, load
 
 
 def add(
@@ -24,16 +23,17 @@ def add(
     device: str | None = None,
     **options: Any,
 ) -> Run:
-    """A new run with the entities and facts of `folder` as well. `run` stays as it is.
+    """A new run with the entities and facts of a `folder` as well. `run` stays as it is.
 
-    `folder` is laid out like any DATA, but needs no facts. `options` are those of `load_dataset`.
+    The folder is laid out like any data, but needs no facts. `out`, `overwrite` and `device` are
+    as in `train`, and `options` are those of `load_dataset`.
     """
-    run = run if isinstance(run, Run) else load_links(run, device)
+    run = run if isinstance(run, Run) else load(run, device=device)
     path, target = Path(os.path.expanduser(folder)), None if out is None else RunFolder(Path(out))
     if not os.path.exists(path):
         raise InputError(f"{path} is neither a file nor a folder.")
     with target.claimed(None, overwrite) if target else contextlib.nullcontext():
-        additions = read_additions(path, ReadOptions(**options), run.data.graph)
+        additions = read_additions(path, ReadOptions(**options), run.stages.data.graph)
         for line in role_lines(additions.source.roles):
             note(line)
         for warning in additions.source.warnings:
@@ -44,6 +44,6 @@ def add(
         facts = counted(len(grown.data.supplied) - len(run.data.supplied), "fact")
         note(f"Added {entities} and {facts}{f' ({false:,} false)' * bool(false)}.")
         if target:
-            save(grown, target)
+            grown._save(target)
             target.forget_checkpoints()
     return grown

@@ -10,14 +10,15 @@ import torch
 from mmkg.encoders.attach import Encoders, EncoderSettings, attach_features, still_to_encode
 from mmkg.encoders.choice import choose_text_encoder, revisions
 from mmkg.encoders.languages import MULTILINGUAL, why_multilingual
-from mmkg.encoders.of_run import IF_UNRECORDED, RunEncoders
+from mmkg.encoders.of_run import RunEncoders
 from mmkg.errors import InputError
 from mmkg.graph.dataset import Dataset
 from mmkg.graph.knowledge_graph import ENTITY, KnowledgeGraph, encoded_modalities
+from mmkg.runs.folder import RunFolder
+from mmkg.runs.migrations import IF_UNRECORDED
+from mmkg.runs.resuming import checkpoint_settings, restore_rounding
 from mmkg.runtime import processes
 from mmkg.runtime.device import choose_device
-from mmkg.settings import refuse_unknown
-from mmkg.tasks.analogy.plan import AnalogyPlan
 from mmkg.tasks.plan import Plan, choose_modalities
 from mmkg.tasks.run import Run
 
@@ -26,32 +27,35 @@ ENCODED = ("text", "image")
 
 def encoded(
     data: Dataset,
-    plan: Plan | AnalogyPlan,
+    plan: Plan,
     changes: Mapping[str, Any],
-    resumed: Mapping[str, Any],
+    folder: RunFolder | None,
+    resume: bool,
     device: torch.device,
 ) -> tuple[Dataset, dict[str, Any]]:
-    """A copy with all the features that a training needs, and the user's `changes` together with
-    the encoders and revisions that were settled. `resumed` are a checkpoint's settings."""
-    graph = copy.copy(data.graph)
+    """A copy with all the features that a training needs, and the settings of the encoders that
+    made them. `changes` are the user's."""
+    graph, resumed = copy.copy(data.graph), checkpoint_settings(folder, resume)
     settled = processes.from_first(lambda: _settled(graph, plan, changes, resumed))
-    settings = plan.encoders.updated(settled)
+    settings = plan.settings.encoders.updated(settled)
     # Unused text features are renewed too, as one record names their encoder and a former's tower.
-    renewed = {"text"} & {*encoded_modalities(graph)} if plan.has_towers else set()
+    renewed = {"text"} & {*encoded_modalities(graph)} if plan.settings.former else set()
     missing = still_to_encode(graph, {*plan.modalities, *renewed}, settings)
     attach_features(graph, missing, Encoders(settings, str(device)))
-    if plan.has_towers:
+    if plan.settings.former:
         graph.encoded_with = getattr(graph, "encoded_with", {}) | {
             key: getattr(settings, key)
             for modality in {"text"} | {"image"} & {*plan.modalities}
             for key in (f"{modality}_encoder", f"{modality}_revision")
         }
-    return dataclasses.replace(data, graph=graph), {**changes, **settled}
+    data = dataclasses.replace(data, graph=graph)
+    restore_rounding(data, folder, resumed)
+    return data, dict(settings)
 
 
 def _settled(
     graph: KnowledgeGraph,
-    plan: Plan | AnalogyPlan,
+    plan: Plan,
     changes: Mapping[str, Any],
     resumed: Mapping[str, Any],
 ) -> dict[str, Any]:
@@ -60,36 +64,26 @@ def _settled(
     used = _with_an_encoder(graph, plan)
     if "text" in used and not {"text_encoder", "text_revision"} & {*changes}:
         texts = graph[ENTITY].texts if "text" in plan.modalities else []
-        settled["text_encoder"] = choose_text_encoder(plan.encoders.text_encoder, texts, records)
-    return settled | revisions(plan.encoders.updated(settled), used, changes, records)
+        settled["text_encoder"] = choose_text_encoder(
+            plan.settings.encoders.text_encoder, texts, records
+        )
+    return settled | revisions(plan.settings.encoders.updated(settled), used, changes, records)
 
 
-def _with_an_encoder(graph: KnowledgeGraph, plan: Plan | AnalogyPlan) -> list[str]:
+def _with_an_encoder(graph: KnowledgeGraph, plan: Plan) -> list[str]:
     """Features of the user's own need none, and a former always has a text tower."""
     used = [modality for modality in ENCODED if modality in plan.modalities]
-    if plan.has_towers:
+    if plan.settings.former:
         return list(dict.fromkeys(["text", *used]))
     ours = getattr(graph, "encoded_with", {})
     return [m for m in used if f"{m}_encoder" in ours or m not in encoded_modalities(graph)]
-
-
-def inherited_encoders(earlier: Run, asked: Mapping[str, Any]) -> dict[str, Any]:
-    """The encoder settings for going on from a run. A revision does not pass to another name."""
-    before = EncoderSettings().updated(IF_UNRECORDED | earlier.record["settings"])
-    renamed = [
-        m
-        for m in ENCODED
-        if f"{m}_encoder" in asked and asked[f"{m}_encoder"] != getattr(before, f"{m}_encoder")
-    ]
-    unpinned = {f"{modality}_revision": None for modality in renamed}
-    return dataclasses.asdict(before.updated({**unpinned, **asked}))
 
 
 def require_same_encoders(
     earlier: Run, graph: KnowledgeGraph, plan: Plan, asked: Collection[str], device: torch.device
 ) -> None:
     """The earlier run's weights fit only the features that they were learned on."""
-    used, own = {*_with_an_encoder(graph, plan)} & {*plan.modalities}, plan.encoders
+    used, own = {*_with_an_encoder(graph, plan)} & {*plan.modalities}, plan.settings.encoders
     if "text" in used and "text_encoder" not in asked and own.text_encoder in MULTILINGUAL:
         known = {*earlier.data.graph[ENTITY].texts}
         texts = graph[ENTITY].texts
@@ -100,12 +94,12 @@ def require_same_encoders(
                 f"{why}, and the earlier run's text encoder knows only English. Train without "
                 f"--from, or keep it with --set text_encoder={own.text_encoder}."
             )
-    before = earlier.record["settings"]
+    before = earlier.record.settings.encoders
     for modality in used:
         encoder, revision = f"{modality}_encoder", f"{modality}_revision"
         now = {key: getattr(own, key) for key in (encoder, revision)}
-        if not before.get(revision) or now[revision] != before[revision]:
-            RunEncoders(before | now, earlier.data.graph, str(device)).check(modality)
+        if not now[revision] or now[revision] != getattr(before, revision):
+            RunEncoders(before.updated(now), earlier.data.graph, str(device)).check(modality)
 
 
 def encode(
@@ -115,15 +109,16 @@ def encode(
     device: str | None = None,
     **settings: Any,
 ) -> KnowledgeGraph:
-    """Attach frozen features to the graph's entities, in place, and return the graph.
+    """Attach frozen features to the entities of a `graph`, in place, and return it.
 
-    `settings` are those of the encoders, such as text_encoder, image_encoder and max_tokens.
-    Without a text_encoder, a multilingual one is used if the texts need it.
-    `graph.encoded_with` then holds the settings, with the encoders' revisions.
+    Args:
+        modalities: Any of text, image and number. By default all that it has.
+        device: "cpu" or "cuda"; by default a GPU if there is one.
+        **settings: Those of the encoders, such as text_encoder, image_encoder and max_tokens.
+            `graph.encoded_with` then holds them, with the encoders' revisions.
     """
     if not isinstance(graph, KnowledgeGraph):
         raise InputError("encode takes a graph, such as load_dataset(...).graph.")
-    refuse_unknown(settings, EncoderSettings)
     chosen = choose_modalities(graph, modalities)
     own, nodes = EncoderSettings(**settings), graph[ENTITY]
     if "text" in chosen and not {"text_encoder", "text_revision"} & {*settings}:

@@ -19,14 +19,15 @@ FEATURE_WIDTHS = {"text": 384, "image": 512 + 4 * 768}
 def estimate(graph: KnowledgeGraph, plan: Plan, is_saved: bool) -> dict[str, float]:
     """Bytes, under the advice that would lower them."""
     entities, facts, training = len(graph.entities), len(facts_of(graph)), plan.training
+    model = plan.settings.model
     drawn = 2 * training.batch_size + training.negatives
     candidates = min(entities, drawn) if training.negatives else entities
-    channels = plan.model.channels if plan.model else 0
+    channels = model.channels if model else 0
     # Weights, Adagrad's sums, the best so far and the average; a checkpoint holds each twice more.
     copies = (3 + bool(training.averaging)) * (3 if is_saved else 1) + 2
     width = sum(FEATURE_WIDTHS.get(modality, 0) for modality in plan.modalities)
-    reads_all = plan.model and plan.model.graph_layers and not training.neighbours
-    layers = plan.model.graph_layers if plan.model and reads_all else 0
+    reads_all = model and model.graph_layers and not training.neighbours
+    layers = model.graph_layers if model and reads_all else 0
     return {
         "a lower rank": FLOAT * entities * channels * copies,
         "a lower batch_size, or fewer negatives (0 means all)": (
@@ -34,8 +35,8 @@ def estimate(graph: KnowledgeGraph, plan: Plan, is_saved: bool) -> dict[str, flo
         ),
         "fewer --modalities": FLOAT * entities * width * 2 * is_saved,
         "neighbours=16": FLOAT * layers * (12 * entities * channels + 40 * facts),
-        "rerank=false" if plan.rerank.rerank else "fewer facts": (
-            facts * BYTES_PER_FACT[plan.rerank.rerank]
+        "rerank=false" if plan.settings.rerank.rerank else "fewer facts": (
+            facts * BYTES_PER_FACT[plan.settings.rerank.rerank]
         ),
     }
 

@@ -1,22 +1,28 @@
 """Everything that is chosen for a training, from the recipe, the graph and the user."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
-from torch import nn
+from torch import Tensor, nn
 
-from mmkg.encoders.attach import EncoderSettings
 from mmkg.errors import InputError, did_you_mean
+from mmkg.graph.dataset import Dataset
 from mmkg.graph.knowledge_graph import MODALITIES, KnowledgeGraph, available_modalities, facts_of
-from mmkg.models.architectures import ModelSettings
-from mmkg.models.former_links import FormerLinks
-from mmkg.models.recipes import CUSTOM, Recipe, find_recipe, sized_settings
-from mmkg.rerank.settings import RerankSettings
-from mmkg.settings import refuse_unknown
+from mmkg.models.recipes import CUSTOM, FORMER, Recipe, find_recipe, sized_settings
+from mmkg.rerank import Evidence
+from mmkg.runs.checkpoints import Checkpoints
+from mmkg.runs.fingerprint import Fingerprint
+from mmkg.runs.folder import RunFolder
+from mmkg.runs.settings import GROUPS, RunSettings
+from mmkg.settings import unknown_setting
 from mmkg.training.link_predictor import as_link_predictor
+from mmkg.training.links import Loss
 from mmkg.training.settings import TrainingSettings
 
+ANALOGY_MODELS = ("default", "r-mkg")
+ANALOGY_TRAINING = FORMER | {"batch_size": 32, "max_steps": 500}
+LINK_PREFIX = "link_"
 _SOURCES = {
     "text": "give entities a name or a description in entities.csv",
     "image": "put readable pictures at images/<id>.jpg, or name them in entities.csv",
@@ -27,13 +33,16 @@ _SOURCES = {
 
 @dataclass(frozen=True)
 class Plan:
+    """`module`, `loss` and `evidence` are a user's own."""
+
     name: str
     modalities: list[str]
-    encoders: EncoderSettings
-    model: ModelSettings | None
-    """None for a user's own module."""
-    training: TrainingSettings
-    rerank: RerankSettings
+    settings: RunSettings
+    unread: frozenset[str]
+    """The settings that have no effect on this model."""
+    module: nn.Module | None = None
+    loss: Loss | None = None
+    evidence: tuple[Evidence, ...] = ()
 
     @classmethod
     def make(
@@ -42,70 +51,156 @@ class Plan:
         model: str | nn.Module,
         modalities: str | Collection[str] | None,
         changes: Mapping[str, Any],
+        defaults: Mapping[str, Any] = {},
     ) -> "Plan":
-        """The user's changes outrank the recipe's settings, and those the sized ones."""
+        """The user's `changes` outrank `defaults`, those the recipe's settings, and those the sized
+        ones. A change that nothing would read is refused."""
+        changes, loss, evidence = split_modules(changes)
         if isinstance(model, str):
-            name, recipe = model, find_recipe(model)
-            refuse_unknown(
-                changes, EncoderSettings, ModelSettings, TrainingSettings, RerankSettings
-            )
-            if recipe.build is not FormerLinks and (idle := {*changes} & {"adapter", "backbone"}):
-                raise InputError(f"The model {name} has no {min(idle)}. Only mkgformer has.")
-            reads_edges = ModelSettings().updated({**recipe.settings, **changes}).graph_layers > 0
+            name, recipe, module = model, find_recipe(model), None
+            parts = ["former" if recipe.is_former else "model", "rerank"]
         else:
-            name, recipe = CUSTOM, Recipe()
-            refuse_unknown(changes, EncoderSettings, TrainingSettings, RerankSettings)
-            reads_edges = getattr(as_link_predictor(model), "reads_edges", True)
+            name, recipe, module, parts = CUSTOM, Recipe(), as_link_predictor(model), ["rerank"]
         used = choose_modalities(graph, modalities, recipe.modalities) or ["structure"]
-        if unread := [modality for modality in used if modality not in recipe.reads]:
+        if foreign := [modality for modality in used if modality not in recipe.reads]:
             raise InputError(
-                f"The model {name} does not read the modality {unread[0]!r}. It takes "
+                f"The model {name} does not read the modality {foreign[0]!r}. It takes "
                 f"{', '.join(recipe.reads)}."
             )
-        samples_edges = TrainingSettings().updated({**recipe.settings, **changes}).neighbours > 0
-        chosen = {
-            **getattr(graph, "encoded_with", {}),
-            **sized_settings(
-                len(graph.entities),
-                len(facts_of(graph)),
-                reads_edges and not samples_edges,
-                used != ["structure"],
-            ),
-            **recipe.settings,
-            **changes,
-        }
-        return cls(
-            name,
-            used,
-            EncoderSettings().updated(chosen),
-            None if name == CUSTOM else ModelSettings().updated(chosen),
-            TrainingSettings().updated(chosen),
-            RerankSettings().updated(chosen),
+        usual = {**recipe.settings, **defaults, **({"rerank": True} if evidence else {})}
+        own = _grouped(parts, usual | changes)
+        reads_edges = (
+            getattr(module, "reads_edges", True) if module else own.model and own.model.graph_layers
         )
+        sizes, reads_all = (
+            (len(graph.entities), len(facts_of(graph))),
+            bool(reads_edges) and not own.training.neighbours,
+        )
+        usual = (
+            getattr(graph, "encoded_with", {})
+            | sized_settings(*sizes, reads_all, used != ["structure"])
+            | usual
+        )
+        unread = dict.fromkeys(() if module else recipe.unread(), "")
+        plan = cls._checked(name, used, _grouped(parts, usual), changes, unread)
+        if evidence and not plan.settings.rerank.rerank:
+            raise InputError("Evidence needs a second stage. Leave out rerank=False.")
+        return replace(plan, module=module, loss=loss, evidence=evidence)
 
-    def settings(self) -> dict[str, Any]:
-        model = asdict(self.model) if self.model else {}
-        return asdict(self.encoders) | model | asdict(self.training) | asdict(self.rerank)
+    @classmethod
+    def for_analogies(
+        cls,
+        graph: KnowledgeGraph,
+        model: str,
+        modalities: str | Collection[str] | None,
+        changes: Mapping[str, Any],
+    ) -> "Plan":
+        """Changes that start with `LINK_PREFIX` are left to the link predictor's own plan."""
+        if model not in ANALOGY_MODELS:
+            hint = f" The models are: {', '.join(ANALOGY_MODELS)}."
+            raise InputError(f"There is no analogy model {model!r}.{hint}")
+        own = {
+            k: v for k, v in changes.items() if model != "default" or not k.startswith(LINK_PREFIX)
+        }
+        usual = _grouped(
+            ["former", "analogy"], getattr(graph, "encoded_with", {}) | ANALOGY_TRAINING
+        )
+        unread = dict.fromkeys(find_recipe("mkgformer").unread(), "")
+        return cls._checked(model, choose_modalities(graph, modalities), usual, own, unread)
+
+    @classmethod
+    def _checked(
+        cls,
+        name: str,
+        modalities: list[str],
+        usual: RunSettings,
+        changes: Mapping[str, Any],
+        unread: Mapping[str, str],
+    ) -> "Plan":
+        """`unread` are settings that this model does not read, each with what it would need."""
+        known, settings = (
+            [key for kind in GROUPS.values() for key in kind.model_fields],
+            usual.updated(changes),
+        )
+        unread = {k: need for _, g in settings if g for k, need in g.unread().items()} | {**unread}
+        before, after = usual.flat(), settings.flat()
+        for key in changes:
+            if key.removeprefix(LINK_PREFIX) not in known:
+                raise unknown_setting(key, known)
+            # A value that changes nothing passes, so that a run's own settings can be given again.
+            if key not in after or (key in unread and before[key] != after[key]):
+                cure = f"It needs {unread[key]}" if key in after and unread[key] else "Leave it out"
+                if settings.analogy and name == "default":
+                    cure += f", or give it to the link predictor as {LINK_PREFIX}{key}"
+                raise InputError(f"The model {name} does not read the setting {key}. {cure}.")
+        return cls(name, modalities, settings, frozenset(unread))
 
     @property
-    def has_towers(self) -> bool:
-        """Whether the model holds layers of the encoders themselves."""
-        return self.model is not None and find_recipe(self.name).build is FormerLinks
+    def training(self) -> TrainingSettings:
+        return self.settings.training
 
     @property
     def first_stage_share(self) -> float:
         """Of the time limit. The second stage needs more if it has a scorer of its own to train."""
-        if not self.rerank.rerank:
+        if not self.settings.rerank.rerank:
             return 0.98
-        has_scorer = "features" in self.rerank.kinds and self.modalities != ["structure"]
+        has_scorer = "features" in self.settings.rerank.kinds and self.modalities != ["structure"]
         return 0.55 if has_scorer else 0.7
 
-    def within(self, share: float) -> "Plan":
-        return replace(self, training=self.training_within(share))
+    def checkpoints(
+        self,
+        folder: RunFolder | None,
+        resume: bool,
+        data: Dataset,
+        stage: str = "",
+        questions: Mapping[str, Tensor] = {},
+    ) -> Checkpoints | None:
+        """They hold the first stage only, so the second may change between resumptions."""
+        free = self.unread | dict(self.settings.rerank).keys()
+        fixed = {key: value for key, value in self.settings.flat().items() if key not in free}
+        fixed |= {"task": "analogies"} if self.settings.analogy else {"model": self.name}
+        fixed["modalities"] = self.modalities
+        if folder is None:
+            return None
+        return Checkpoints(
+            folder, Fingerprint(data, self.modalities, questions), fixed, resume, stage
+        )
 
-    def training_within(self, share: float) -> TrainingSettings:
+    def updated(self, changes: Mapping[str, Any]) -> "Plan":
+        return replace(self, settings=self.settings.updated(changes))
+
+    def within(self, share: float) -> "Plan":
+        """With this share of the time limit."""
         limit = self.training.time_limit
-        return self.training.updated({"time_limit": None if limit is None else share * limit})
+        return self.updated({"time_limit": None if limit is None else share * limit})
+
+
+def split_modules(
+    changes: Mapping[str, Any],
+) -> tuple[dict[str, Any], Loss | None, tuple[Evidence, ...]]:
+    """The settings proper; a function that is given as `loss`; modules given as `evidence`."""
+    rest, listed = dict(changes), changes.get("evidence", "")
+    loss = rest.pop("loss") if callable(rest.get("loss")) else None
+    if isinstance(listed, str):
+        return rest, loss, ()
+    del rest["evidence"]
+    listed = list(listed) if isinstance(listed, list | tuple | nn.ModuleList) else [listed]
+    own = tuple(kind for kind in listed if not isinstance(kind, str))
+    if len(own) < len(listed) or not own:
+        rest["evidence"] = ",".join(kind for kind in listed if isinstance(kind, str))
+    if odd := [kind for kind in own if not isinstance(kind, Evidence)]:
+        raise InputError(f"Evidence is a kind's name or an instance of Evidence, not {odd[0]!r}.")
+    names = ["embedding", "direct", *(kind.name for kind in own)]
+    if odd := [name for name in names if names.count(name) > 1 or not name.isidentifier()]:
+        raise InputError(
+            f"The name {odd[0]!r} is taken or no identifier. Give that evidence another."
+        )
+    return rest, loss, own
+
+
+def _grouped(parts: Collection[str], values: Mapping[str, Any]) -> RunSettings:
+    names = "encoders", "training", *parts
+    return RunSettings(**{name: GROUPS[name]().updated(values) for name in names})  # type: ignore[arg-type]
 
 
 def choose_modalities(

@@ -1,43 +1,38 @@
 """From data to a run."""
 
-import contextlib
 import math
-import os
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from torch import nn
 
 from mmkg.errors import InputError
-from mmkg.graph.dataset import Dataset
-from mmkg.rerank.settings import RerankSettings
-from mmkg.runs.checkpoints import Checkpoints
-from mmkg.runs.fingerprint import Fingerprint
 from mmkg.runs.folder import RunFolder
-from mmkg.runs.resuming import checkpoint_settings, restore_rounding
+from mmkg.runs.storage import read_record
 from mmkg.runtime import processes
 from mmkg.runtime.console import note, speaks
 from mmkg.runtime.device import choose_device, seeded
+from mmkg.tasks.analogy.fit import fit_solver, link_plan, read_analogies
 from mmkg.tasks.data import Loadable, as_dataset, split_options
-from mmkg.tasks.encoding import encoded, inherited_encoders, require_same_encoders
+from mmkg.tasks.encoding import encoded, require_same_encoders
 from mmkg.tasks.inspection import short_form
 from mmkg.tasks.links.fit import FINAL_SHARE, fit, fit_finally
 from mmkg.tasks.links.warm_start import inherited_settings, require_same_numbers, without_leaks
 from mmkg.tasks.memory import require_room
 from mmkg.tasks.plan import Plan
-from mmkg.tasks.run import Run
-from mmkg.tasks.storage import load_links, save
+from mmkg.tasks.run import PathLike, Run, load
 
 
 def train(
     data: Loadable,
-    out: str | os.PathLike[str] | None = None,
+    out: PathLike | None = None,
     *,
     model: str | nn.Module | None = None,
     modalities: str | Collection[str] | None = None,
-    start_from: str | os.PathLike[str] | Run | None = None,
+    start_from: PathLike | Run | None = None,
     final: bool = False,
     resume: bool = False,
     overwrite: bool = False,
@@ -45,96 +40,135 @@ def train(
     set: Mapping[str, Any] | None = None,
     **keywords: Any,
 ) -> Run:
-    """Train a link predictor and write the run to `out`, or keep it in memory only.
+    """Train a link predictor, and measure it on held-out facts.
 
     Args:
         data: What `load_dataset` takes or gives, or a bare graph, which is split.
+        out: The run's folder. Without one, the run is kept in memory only.
         model: A recipe's name, or a module of your own, which is trained in place.
         modalities: Any of structure, text, image, number and vector. By default all that it has.
         start_from: An earlier run, whose model goes on learning from this data.
         final: Fit once more at the end, on all supplied facts.
+        resume: Go on from the checkpoint in `out`.
+        overwrite: Replace the run in `out`.
+        device: "cpu" or "cuda"; by default a GPU if there is one.
         set: Settings by name, as with `--set`.
-        keywords: Settings too, such as seed, epochs and time_limit; and `load_dataset`'s options.
+        **keywords: Settings too, such as seed, epochs and time_limit; and `load_dataset`'s options.
+            `loss` may be a function of logits [Q, C] and targets [Q]. `evidence` may be a list with
+            `Evidence` of your own, which joins mmkg's kinds: all of them, or those that it names.
     """
     options, changes = split_options({**(set or {}), **keywords})
-    place = choose_device(device)
-    folder = None if out is None else RunFolder(Path(out))
-    earlier, asked = None, changes
+    place, earlier, inherited = choose_device(device), None, {}
     if start_from is not None:
-        earlier = start_from if isinstance(start_from, Run) else load_links(start_from, "cpu")
-        earlier.require_recipe("--from")
-        if model not in (None, earlier.record["model"]):
-            raise InputError(f"The earlier run's model is {earlier.record['model']}. Keep it.")
-        model, changes = earlier.record["model"], inherited_settings(earlier, changes)
-        changes |= inherited_encoders(earlier, asked)
-        modalities = modalities or earlier.record["modalities"]
-    given = "default" if model is None else model
+        earlier = start_from if isinstance(start_from, Run) else load(start_from, device="cpu")
+        inherited = inherited_settings(earlier, model, changes)
+        model, modalities = earlier.record.model, modalities or earlier.record.modalities
 
-    with processes.joined(place), contextlib.ExitStack() as stack:
+    with processes.joined(place), _claimed(out, resume, overwrite, ["final"] * final) as folder:
         is_writer = folder is not None and not processes.rank()
-        if folder and is_writer:
-            # Claimed first, so that a folder in the way does not show only after an hour's work.
-            stack.enter_context(folder.claimed(resume, overwrite, ["final"] if final else []))
         dataset = as_dataset(data, **options)
         if earlier:
             require_same_numbers(dataset, earlier)
             dataset = without_leaks(dataset, earlier)
-        plan = Plan.make(dataset.graph, given, modalities, changes)
+        planned: Callable[..., Plan] = partial(
+            Plan.make,
+            model="default" if model is None else model,
+            modalities=modalities,
+            changes=changes,
+            defaults=inherited,
+        )
+        plan = planned(dataset.graph)
         require_room(dataset.graph, plan, place, is_writer)
         for line in short_form(dataset) if speaks() else ():
             note(line)
         if earlier:
-            require_same_encoders(earlier, dataset.graph, plan, asked, place)
-        resumed = checkpoint_settings(folder, resume)
-        dataset, changes = encoded(dataset, plan, changes, resumed, place)
-        restore_rounding(dataset, folder, resumed)
+            require_same_encoders(earlier, dataset.graph, plan, changes, place)
+        dataset, settled = encoded(dataset, plan, {**inherited, **changes}, folder, resume, place)
         # Planned again, as a modality is gone if none of its pictures could be read.
-        plan = whole = Plan.make(dataset.graph, given, modalities, changes)
-        plan = plan.within(1 - FINAL_SHARE) if final else plan
+        whole = planned(dataset.graph).updated(settled)
         if folder and is_writer and resume and folder.is_finished():
             _refuse_a_worse_run(folder, whole, final)
-        checkpoints = checkpoints_for(folder, dataset, plan, resume) if folder else None
-        with seeded(plan.training.seed, place):
-            run = fit(dataset, plan, given, place, checkpoints, earlier)
-        run.record["started_from"] = earlier is not None
-        most = plan.training.evaluated_facts
-        run.record["metrics"] = {
-            split: None if dataset.why_no_figure(split) else run.evaluate(split, most)
-            for split in ("valid", "test")
-        }
+        stored = folder, resume
+        with seeded(whole.training.seed, place):
+            run = fit(dataset, whole.within(1 - FINAL_SHARE * final), place, stored, earlier)
+        most = whole.training.evaluated_facts
+        for split in ("valid", "test"):
+            figures = None if dataset.why_no_figure(split) else run.evaluate(split, most)
+            run.record.metrics[split] = figures
         if final:
-            stored = (
-                partial(checkpoints_for, folder, resume=resume, stage="final") if folder else None
-            )
-            with seeded(plan.training.seed, place):
-                run = fit_finally(run, whole.within(FINAL_SHARE), stored, earlier)
-            run.record["settings"]["time_limit"] = whole.training.time_limit
+            with seeded(whole.training.seed, place):
+                run = fit_finally(run, whole, stored, earlier)
         if folder and is_writer:
-            save(run, folder)
+            run._save(folder)
     return run
+
+
+def train_analogies(
+    data: Loadable,
+    out: PathLike | None = None,
+    *,
+    model: str = "default",
+    modalities: str | Collection[str] | None = None,
+    resume: bool = False,
+    overwrite: bool = False,
+    device: str | None = None,
+    set: Mapping[str, Any] | None = None,
+    **keywords: Any,
+) -> Run:
+    """Train an analogy solver, on MARS or on questions drawn from any graph's facts.
+
+    `model` is "default", or "r-mkg" for the paper's alone. `data`, `out`, `modalities`, `resume`,
+    `overwrite`, `device`, `set` and `keywords` are as in `train`.
+    """
+    options, changes = split_options({**(set or {}), **keywords})
+    place, stages = choose_device(device), ["analogies"] + ["links"] * (model == "default")
+    with _claimed(out, resume, overwrite, stages) as folder:
+        analogies = read_analogies(data, options, changes)
+        plan = Plan.for_analogies(analogies.data.graph, model, modalities, changes)
+        link_plan(analogies.data, plan, changes)  # So that a wrong setting shows now.
+        is_part = folder and resume and folder.is_finished() and model != "default"
+        if folder and is_part and read_record(folder).links:
+            raise InputError(f"{out} holds the default model, of which {model} is a part only.")
+        dataset, settled = encoded(analogies.data, plan, changes, folder, resume, place)
+        plan = Plan.for_analogies(dataset.graph, model, modalities, changes).updated(settled)
+        analogies, stored = (
+            replace(analogies, data=dataset),
+            (folder, resume),
+        )
+        with seeded(plan.training.seed, place):
+            run = fit_solver(analogies, plan, link_plan(dataset, plan, changes), place, stored)
+        for split in ("valid", "test"):
+            most, exists = plan.training.evaluated_facts, len(analogies.questions[split])
+            figures = run.evaluate(split, most, controls=split == "test") if exists else None
+            run.record.metrics[split] = figures
+        if folder:
+            run._save(folder)
+    return run
+
+
+@contextmanager
+def _claimed(
+    out: PathLike | None, resume: bool, overwrite: bool, stages: Collection[str]
+) -> Iterator[RunFolder | None]:
+    """Claimed first, so that a folder in the way does not show only after an hour's work."""
+    folder = None if out is None else RunFolder(out)
+    is_writer = not processes.rank()
+    with folder.claimed(resume, overwrite, stages) if folder and is_writer else nullcontext():
+        yield folder
 
 
 def _refuse_a_worse_run(folder: RunFolder, plan: Plan, final: bool) -> None:
     """The second stage is fitted afresh, and a rushed fit must not replace a good one."""
-    record, limit = folder.read()[0], plan.training.time_limit
-    before = record["settings"]
-    if record.get("final") and not final:
+    record, limit = read_record(folder), plan.training.time_limit
+    if record.final and not final:
         raise InputError(f"{folder.path} was trained with --final. Resume it with --final too.")
-    if limit is None or (limit, plan.rerank.rerank) == (before["time_limit"], before["rerank"]):
+    before = record.settings.training.time_limit, record.settings.rerank.rerank
+    if limit is None or (limit, plan.settings.rerank.rerank) == before:
         return
-    first_stage = record["history"][-1]["seconds"] / (1 - FINAL_SHARE if final else 1)
-    needed = max(first_stage / plan.first_stage_share, record["training_seconds"])
+    first_stage = record.history[-1].seconds / (1 - FINAL_SHARE * final)
+    needed = max(first_stage / plan.first_stage_share, record.training_seconds)
     if limit < needed:
         raise InputError(
             f"{folder.path} has used up that time limit already. Resume it with more than "
             f"{math.ceil(needed)} seconds, or with no limit."
         )
-
-
-def checkpoints_for(
-    folder: RunFolder, data: Dataset, plan: Plan, resume: bool, stage: str = ""
-) -> Checkpoints:
-    # A checkpoint holds the first stage only, so the second may change between resumptions.
-    settings = {k: v for k, v in plan.settings().items() if k not in RerankSettings.keys()}  # noqa: SIM118
-    choices = {"model": plan.name, "modalities": plan.modalities, **settings}
-    return Checkpoints(folder, Fingerprint(data, plan.modalities), choices, resume, stage)

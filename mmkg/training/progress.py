@@ -1,27 +1,38 @@
 """How far a training has come, and where it keeps that."""
 
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Protocol
 
 import torch
 
 from mmkg.training.learner import Learner
 
 
+@dataclass(frozen=True)
+class HistoryEntry:
+    """One validation, and the mean loss since the last."""
+
+    step: int
+    epoch: float
+    seconds: float
+    loss: float
+    valid_mrr: float | None
+
+
 @dataclass
 class Progress:
+    """The steps and seconds so far, and the `history` of validations."""
+
     step: int = 0
     seconds: float = 0.0
     recent_loss: float = 0.0
     """Summed over the steps since the last validation."""
-    history: list[dict[str, Any]] = field(default_factory=list)
-    """One entry per validation: step, epoch, seconds, loss and valid_mrr."""
+    history: list[HistoryEntry] = field(default_factory=list)
 
     @property
     def best_epoch(self) -> float:
-        return float(
-            max(reversed(self.history), key=lambda entry: entry["valid_mrr"] or 0)["epoch"]
-        )
+        """The epoch of the best validation."""
+        return max(reversed(self.history), key=lambda entry: entry.valid_mrr or 0).epoch
 
 
 class Checkpointer(Protocol):

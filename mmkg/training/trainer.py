@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator
 from contextlib import nullcontext
-from typing import Any
 
 import numpy as np
 import torch
@@ -15,7 +14,7 @@ from mmkg.runtime.compiled import working_time
 from mmkg.runtime.console import progress as progress_bar
 from mmkg.runtime.device import mixed_precision, quick_products, reseed
 from mmkg.training.learner import Learner, learned_state, load_learned
-from mmkg.training.progress import Checkpointer, Progress
+from mmkg.training.progress import Checkpointer, HistoryEntry, Progress
 from mmkg.training.settings import TrainingSettings
 from mmkg.training.task import Task
 
@@ -138,19 +137,14 @@ class Trainer:
         self._read_loss()
         processes.adopt_firsts(self.learner.average.buffers())
         mrr = self._valid_mrr() if self.task.validation_size else None
-        if mrr is None or all(mrr >= entry["valid_mrr"] for entry in history):
+        if mrr is None or all(mrr >= (entry.valid_mrr or 0) for entry in history):
             self.learner.keep_as_best()
-        steps = state.step - (history[-1]["step"] if history else 0)
-        entry: dict[str, Any] = {
-            "step": state.step,
-            "epoch": state.step / self.epoch_steps,
-            "seconds": self._seconds(),
-            "loss": state.recent_loss / steps,
-            "valid_mrr": mrr,
-        }
+        steps = state.step - (history[-1].step if history else 0)
+        epoch, loss = state.step / self.epoch_steps, state.recent_loss / steps
+        entry = HistoryEntry(state.step, epoch, self._seconds(), loss, mrr)
         history.append(entry)
         state.recent_loss = 0.0
-        return f"epoch {entry['epoch']:.0f}" + (f", validation MRR {mrr:.3f}" if mrr else "")
+        return f"epoch {entry.epoch:.0f}" + (f", validation MRR {mrr:.3f}" if mrr else "")
 
     def _valid_mrr(self, most_facts: int | None = None) -> float:
         try:
@@ -160,7 +154,7 @@ class Trainer:
 
     def _has_converged(self) -> bool:
         patience = self.settings.patience
-        figures = [entry["valid_mrr"] for entry in self.progress.history]
+        figures = [entry.valid_mrr or 0 for entry in self.progress.history]
         if self.settings.epochs or not self.task.validation_size or len(figures) <= patience:
             return False
         return bool(max(figures[-patience:]) < max(figures[:-patience]) + LEAST_GAIN)

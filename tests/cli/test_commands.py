@@ -30,7 +30,7 @@ def test_train_takes_settings_and_suggests_a_question_that_works(cli, tmp_path):
         "negatives=9",
     ]
     printed = cli("train", data, "--out", tmp_path / "my run", *options)
-    settings = mmkg.load(tmp_path / "my run").record["settings"]
+    settings = mmkg.load(tmp_path / "my run").record.settings.flat()
     assert [settings[key] for key in ("epochs", "seed", "rank", "n3", "negatives")] == [
         2,
         4,
@@ -98,7 +98,7 @@ def test_the_demo_compares_with_structure_alone(cli, tmp_path, monkeypatch):
     monkeypatch.setattr("mmkg.report.demo.fetch", lambda _: folder)
     printed = cli("demo", "--out", tmp_path / "run")
     run = mmkg.load(tmp_path / "run")
-    assert run.record["modalities"] == ["structure", "text", "image"]
+    assert run.record.modalities == ["structure", "text", "image"]
     assert "structure only" in printed
     assert f"{run.evaluate()['mrr']:.3f}" in printed
     assert printed.count("✓") > 2

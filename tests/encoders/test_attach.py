@@ -89,14 +89,14 @@ def test_an_interruption_loses_one_batch_and_changes_no_feature(tmp_path, vit, m
 def test_training_goes_on_when_no_picture_can_be_read(tmp_path, vit):
     write_rows(tmp_path / "triples.tsv", SHOP)
     write_rows(tmp_path / "images/jug.png", [["<html>"]])
-    assert mmkg.train(tmp_path, epochs=1, image_encoder=vit).record["modalities"] == ["structure"]
+    assert mmkg.train(tmp_path, epochs=1, image_encoder=vit).record.modalities == ["structure"]
 
 
 def test_training_uses_attached_features_unless_told_to_encode_otherwise(folder, vit):
     data = mmkg.load_dataset(folder)
     mmkg.encode(data.graph, "image", image_encoder=vit)
     kept = mmkg.train(data, modalities="image", epochs=1)
-    assert kept.record["settings"]["image_encoder"] == vit
+    assert kept.record.settings.encoders.image_encoder == vit
     again = mmkg.train(data, modalities="image", epochs=1, region_grid=1)
     assert again.data.graph["entity"].x_image_regions.size(1) == 1
     assert data.graph["entity"].x_image_regions.size(1) == 4

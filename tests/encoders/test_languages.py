@@ -66,7 +66,7 @@ def test_thai_names_get_a_vector_each(hub, tmp_path, capsys):
     resumed = mmkg.train(data, tmp_path / "run", resume=True, **QUICK)
     later = mmkg.train(catalogue(tmp_path / "plain", PLAIN), start_from=run, epochs=1)
     for own in (run, resumed, later):
-        assert own.record["settings"]["text_encoder"] == MULTILINGUAL[ENGLISH]
+        assert own.record.settings.encoders.text_encoder == MULTILINGUAL[ENGLISH]
 
 
 def test_formers_and_recipes_choose_too(hub, tmp_path):
@@ -78,26 +78,26 @@ def test_formers_and_recipes_choose_too(hub, tmp_path):
         assert count_vectors(run.data.graph) == 49
         assert len(run.model.former.towers.tokenize(THAI, 2).unique(dim=0)) == 48
     paper = mmkg.train(data, model="mlsff-paper", filters=2, multimodal_layers=1, **QUICK)
-    assert "bert-base-multilingual" in paper.record["settings"]["text_encoder"]
+    assert "bert-base-multilingual" in paper.record.settings.encoders.text_encoder
 
 
 def test_a_named_encoder_is_kept_with_a_warning(hub, tmp_path, tiny, capsys):
     data = catalogue(tmp_path / "data", THAI)
     for name in (tiny["text_encoder"], ENGLISH):
         run = mmkg.train(data, tmp_path / "run", overwrite=True, text_encoder=name, **QUICK)
-        assert run.record["settings"]["text_encoder"] == name
+        assert run.record.settings.encoders.text_encoder == name
         assert "cannot read much of 48 texts" in capsys.readouterr().err
     resumed = mmkg.train(data, tmp_path / "run", resume=True, **QUICK)
-    assert resumed.record["settings"]["text_encoder"] == ENGLISH
+    assert resumed.record.settings.encoders.text_encoder == ENGLISH
 
 
 def test_an_english_run_refuses_what_it_cannot_read(hub, tmp_path, capsys):
     data = catalogue(tmp_path / "data", PLAIN)
     run = mmkg.train(data, **QUICK)
-    assert run.record["settings"]["text_encoder"] == ENGLISH
+    assert run.record.settings.encoders.text_encoder == ENGLISH
     with pytest.raises(mmkg.InputError, match="knows only English"):
         mmkg.train(catalogue(tmp_path / "thai", THAI), start_from=run)
-    encoders = RunEncoders(run.record["settings"], run.data.graph, "cpu")
+    encoders = RunEncoders(run.record.settings.encoders, run.data.graph, "cpu")
     attach_features(described(run.data.graph, ["text"], "กข: oak thing", None), ["text"], encoders)
     assert "cannot read much of 1 text" in capsys.readouterr().err
     solver = mmkg.train_analogies(data, model="r-mkg", **FORMER)
@@ -118,4 +118,4 @@ def test_a_loaded_runs_data_remembers_its_encoder(hub, tmp_path):
     first = mmkg.train(catalogue(tmp_path / "data", THAI), tmp_path / "run", **QUICK)
     again = mmkg.train(mmkg.load(tmp_path / "run").data, **QUICK)
     for key in ("text_encoder", "text_revision"):
-        assert again.record["settings"][key] == first.record["settings"][key]
+        assert again.record.settings.flat()[key] == first.record.settings.flat()[key]

@@ -36,14 +36,14 @@ def publish(hub, folder):
 
 
 def without_new_settings(run):
-    settings = {k: v for k, v in run.record["settings"].items() if k not in NEW_SETTINGS}
+    settings = {k: v for k, v in run.record.settings.flat().items() if k not in NEW_SETTINGS}
     return mmkg.Run(run.stages, run.record | {"settings": settings})
 
 
 def test_a_run_keeps_its_revisions_when_the_hub_moves_on(hub, gallery, tmp_path, monkeypatch):
     commits = publish(hub, tmp_path)
     run = mmkg.train(gallery, tmp_path / "run", **NAMES, **QUICK)
-    assert [run.record["settings"][key] for key in NEW_SETTINGS[:2]] == commits
+    assert [run.record.settings.flat()[key] for key in NEW_SETTINGS[:2]] == commits
     asked = {"relation": "colour", "text": "red oak", "image": gallery / "images/item0.png"}
     before = run.predict(**asked)
     shutil.rmtree(hub.cache)
@@ -98,7 +98,7 @@ def test_another_encoder_does_not_get_the_revision_of_attached_features(gallery,
     before = mmkg.encode(data.graph, "text", **tiny).encoded_with["text_revision"]
     other = save_tiny_bert(tmp_path, "æ")
     run = mmkg.train(data, modalities="text", text_encoder=other, **QUICK)
-    assert run.record["settings"]["text_revision"] not in (before, None)
+    assert run.record.settings.encoders.text_revision not in (before, None)
 
 
 @pytest.mark.parametrize("modality", ["text", "image"])
@@ -113,7 +113,7 @@ def test_a_run_without_revisions_is_matched_or_refused(gallery, tmp_path, modali
     save(tmp_path)
     with pytest.raises(mmkg.InputError, match=f"not those that the encoder '.*{tmp_path.name}'"):
         mmkg.train(gallery, start_from=old, epochs=1)
-    encoders = RunEncoders(old.record["settings"], old.data.graph, "cpu")
+    encoders = RunEncoders(old.record.settings.encoders, old.data.graph, "cpu")
     with pytest.raises(mmkg.InputError, match="not those that the encoder"):
         encoders.admit_texts(["oak"]) if modality == "text" else encoders.admit_pictures()
 

@@ -22,7 +22,7 @@ def fair():
 def test_a_test_fact_that_validation_has_is_left_out_and_counted(fair, cli, tmp_path):
     run = mmkg.train(labelled(train=TRAIN, valid=VALID, test=LEAKY), tmp_path, epochs=2, rank=4)
     assert torch.equal(all_scores(run), all_scores(fair))
-    assert run.record["calibration"] == fair.record["calibration"]
+    assert run.record.calibration == fair.record.calibration
     assert run.evaluate("valid") == fair.evaluate("valid")
     counts = {"facts_also_in_train": 4, "facts_also_in_valid": 3}
     assert json.loads(cli("evaluate", tmp_path, "--json")) == fair.evaluate() | counts
@@ -56,7 +56,7 @@ def test_a_test_file_takes_nothing_out_of_training_when_going_on(fair):
 def test_an_earlier_validation_fact_is_no_test(fair):
     data = labelled(train=TRAIN, valid=TEST, test=VALID)
     later = mmkg.train(data, start_from=fair, epochs=1)
-    assert later.record["metrics"]["test"] is None
+    assert later.record.metrics["test"] is None
     assert named(later.data, later.data.held_out("valid")) == sorted(TEST)
 
 

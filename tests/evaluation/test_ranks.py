@@ -81,7 +81,7 @@ def test_leaked_facts_are_left_out_and_unseen_entities_ranked(tmp_path):
     figures = run.evaluate()
     assert figures["queries"] == 4
     assert (figures["facts_also_in_train"], figures["facts_with_unseen_entity"]) == (1, 1)
-    assert run.record["history"][-1]["valid_mrr"] is None
+    assert run.record.history[-1].valid_mrr is None
     with pytest.raises(mmkg.InputError, match="all of its facts are training facts"):
         run.evaluate("valid")
 

@@ -158,11 +158,11 @@ def test_mkgformer_predicts_links_and_opens_without_its_encoders(gallery, tiny, 
     assert run.embeddings().shape == (83, 64)
 
     # Nothing of the answer is in the query: its picture's tokens are read only when it asks.
-    graph = copy.copy(run.stages.graph)
+    graph = copy.copy(run.stages.context.flat)
     asked = [torch.tensor([x]) for x in (run.data.graph.entities["red"], 1)]
     graph.x_image_tokens = torch.randn_like(graph.x_image_tokens)
     scores = run.model.score(run.model.embed(run.model.prepare(graph)), *asked)
-    torch.testing.assert_close(scores, run.stages.first(*asked))
+    torch.testing.assert_close(scores, run.stages.first_stage(*asked))
 
 
 def test_only_a_former_takes_an_adapter(grouped):

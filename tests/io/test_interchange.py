@@ -79,7 +79,7 @@ def test_vectors_place_entities_that_have_no_fact(tmp_path, mark):
     data = items_of_five_kinds(tmp_path)
     assert data.graph["entity"].x_vector[0].tolist() == [1.25, 0.25, 0.25, 0.25, 0.25]
     run = mmkg.train(data, epochs=10, rank=8, rerank=False)
-    assert run.record["modalities"] == ["structure", "vector"]
+    assert run.record.modalities == ["structure", "vector"]
     assert run.evaluate()["unseen_asks"]["mrr"] > 0.9
 
 
@@ -176,4 +176,4 @@ def test_our_own_graph_trains_after_those_transforms(grouped):
     graph["entity"].x_vector = graph["entity"].x_vector.bfloat16()
     run = mmkg.train(ToSparseTensor()(graph), epochs=1, rank=4, rerank=False)
     assert named(run.data) == named(grouped, grouped.train)
-    assert run.record["modalities"] == ["structure", "vector"]
+    assert run.record.modalities == ["structure", "vector"]

@@ -30,7 +30,7 @@ def test_each_learns_and_reloads(pictured, tmp_path, choice):
 def test_the_papers_preset_has_its_settings_and_trains_end_to_end(pictured):
     changes = {"warmup_steps": 0, "rerank": False, "filters": 4, "multimodal_layers": 1}
     run = mmkg.train(pictured, model="mlsff-paper", epochs=12, batch_size=32, **changes)
-    settings, history = run.record["settings"], run.record["history"]
+    settings, history = run.record.settings.flat(), run.record.history
     assert [settings[key] for key in ("rank", "window", "loss")] == [200, 2, "binary"]
     assert all(weights.requires_grad for weights in run.model.encoder.tokens.parameters())
     assert history[-1]["loss"] < history[0]["loss"]

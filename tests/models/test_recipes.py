@@ -53,8 +53,8 @@ def test_any_graph_with_a_fact_trains_and_answers(facts):
 
 def test_a_graph_without_a_fair_split_says_why_it_has_no_figure():
     run = mmkg.train(dataset_of([("a", "r", "b"), ("c", "r", "d")]), max_epochs=200)
-    assert run.record["history"][-1]["epoch"] == 200
-    assert run.record["metrics"] == {"valid": None, "test": None}
+    assert run.record.history[-1].epoch == 200
+    assert run.record.metrics == {"valid": None, "test": None}
     with pytest.raises(mmkg.InputError, match=r"no accuracy figure.*too few facts"):
         run.evaluate()
 

@@ -1,30 +1,35 @@
-import numpy as np
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from mmkg.rerank.mixing import Examples, choose_mixer
 
 import mmkg
-from mmkg.graph.facts import as_queries
-from mmkg.paths import build_index
-from mmkg.rerank.counts import counts
-from mmkg.rerank.mixer import FIRST_STAGE, FOLDS, Mixer
-from mmkg.rerank.mixing import Examples, _fit, choose_mixer
-from mmkg.rerank.questions import Questions
+from mmkg.graph.facts import as_queries, distinct
+from mmkg.graph.knowledge_graph import build_graph
+from mmkg.graph.vocabulary import Vocabulary
+from mmkg.rerank import CountEvidence, Mixer, Queries
+from mmkg.rerank.mixer import FOLDS
+from mmkg.rerank.mixer_fit import Examples, choose_mixer, fit_mixer
 from tests.graphs import dataset_of, grouped_facts, small_graphs
+
+FIRST_STAGE = "embedding/log probability"
 
 
 def test_paths_find_what_the_first_stage_missed(citizens):
     stages = citizens.stages
-    first = mmkg.evaluation.evaluate(stages.first, citizens.data, "test", stages.device)
+    first = mmkg.evaluation.evaluate(stages.first_stage, citizens.data, "test", stages.device)
     assert citizens.evaluate()["mrr"] > first["mrr"] + 0.15
 
 
 def test_entities_off_the_shortlist_keep_their_order_below_it(citizens):
     stages = citizens.stages
     entity, relation, _ = as_queries(citizens.data.test).T.contiguous()
-    scores, first = stages.scorer("entities")(entity, relation), stages.first(entity, relation)
-    listed = stages.evidence("entities").shortlist(entity, relation)
+    scores, first = (
+        stages.scorer("entities")(entity, relation),
+        stages.first_stage(entity, relation),
+    )
+    listed = stages.reranker("entities").shortlist((entity, relation))
     off = torch.ones_like(scores, dtype=torch.bool).scatter(1, listed.candidates, False)
     off[listed.trained] = False
     assert off.sum(1).min() > 300
@@ -44,20 +49,26 @@ def test_a_question_scores_the_same_alone_as_among_others(citizens):
 def test_evidence_that_is_left_out_never_reaches_the_mixer(citizens, kind):
     run = mmkg.train(dataset_of(grouped_facts(30)), epochs=1, without=kind, mixer="linear")
     for inputs, expected in ((run, False), (citizens, True)):
-        names = inputs.stages.second.mixers["entities"].names
+        names = inputs.stages.second_stage.mixers["entities"].names
         assert any(kind in name.split("/") for name in names) == expected
 
 
 @given(small_graphs, st.data())
 def test_hiding_facts_gives_the_counts_of_a_graph_without_them(facts, data):
-    facts = torch.tensor([*sorted(set(facts)), (8, 0, 8)])
+    facts = distinct(torch.tensor([*facts, (8, 2, 8)]))
     gone = data.draw(st.lists(st.integers(0, len(facts) - 2), max_size=3, unique=True))
     entity, relation, _ = as_queries(facts).T
-    asked = Questions.of(entity, relation, torch.arange(9).repeat(len(entity), 1))
-    kept = [row for row in range(len(facts)) if row not in gone]
-    expected = counts(build_index(facts[kept], 9), asked)
-    asked.hidden[:, : len(gone)] = gone
-    np.testing.assert_equal(counts(build_index(facts, 9), asked), expected)
+
+    def counts(facts, queries):
+        evidence = CountEvidence()
+        evidence.fit(build_graph(Vocabulary("012345678"), Vocabulary("abc"), facts))
+        found = evidence(queries, torch.arange(9).repeat(len(entity), 1))
+        return found[..., [name != "facts relation" for name in evidence.columns]]
+
+    queries = Queries(entity, relation)
+    expected = counts(facts[[row for row in range(len(facts)) if row not in gone]], queries)
+    queries.hidden[:, : len(gone)] = torch.tensor(gone)
+    assert torch.equal(counts(facts, queries), expected)
 
 
 def examples_of(x, answer):
@@ -69,26 +80,31 @@ def examples_of(x, answer):
 def test_the_mixer_learns_from_evidence_and_drops_what_misleads():
     x, answer = torch.randn(400, 10, 3), torch.randint(10, (400,))
     x[torch.arange(400), answer, 1] += 4
-    names = [FIRST_STAGE, "words/texts", "rules/sum 2"]
+    names = {FIRST_STAGE: 1, "words/texts": 0, "rules/sum 2": 0.4}
     _, choice = choose_mixer(examples_of(x, answer), names, 1, 400, lambda: 1)
-    assert choice["shortlist_mrr"][choice["mixer"]] > 0.95 > 0.4 > choice["shortlist_mrr"]["none"]
+    assert choice.shortlist_mrr[choice.mixer] > 0.95 > 0.4 > choice.shortlist_mrr["none"]
     mixer, choice = choose_mixer(examples_of(x, answer), names, 1, 400, lambda: 1, "prior")
-    assert choice["dropped"] == ["rules"]
+    assert choice.dropped == ["rules"]
     torch.testing.assert_close(mixer(x, torch.zeros(400, dtype=torch.long)), x[..., 0])
 
 
 def test_a_mixer_that_cannot_beat_the_first_stage_is_not_used():
     x, answer = torch.randn(15, 10, 2) * torch.tensor([0.01, 9]), torch.randint(10, (15,))
     x[torch.arange(15), answer, 0] += 0.1
-    _, choice = choose_mixer(examples_of(x, answer), [FIRST_STAGE, "rules/sum 2"], 1, 15, lambda: 1)
-    assert choice["mixer"] == "none"
+    _, choice = choose_mixer(
+        examples_of(x, answer), {FIRST_STAGE: 1, "rules/sum 2": 0.4}, 1, 15, lambda: 1
+    )
+    assert choice.mixer == "none"
 
 
 def test_cross_validation_gives_no_credit_for_memorised_noise():
     x, answer = torch.randn(240, 10, 60), torch.randint(10, (240,))
-    examples, names = examples_of(x, answer), [FIRST_STAGE, *(f"words/{n}" for n in range(59))]
+    examples, names = (
+        examples_of(x, answer),
+        {FIRST_STAGE: 1} | {f"words/{n}": 0 for n in range(59)},
+    )
     _, choice = choose_mixer(examples, names, 1, 240, lambda: 1, "network")
-    assert choice["shortlist_mrr"]["network"] == pytest.approx(0.293, abs=0.06)
-    seen = Mixer(names, 1, network=True)
-    _fit(seen, examples, "network", lambda: 1, 0)
-    assert examples.reciprocal_ranks(seen(x, examples.relation)).mean() > 0.6
+    assert choice.shortlist_mrr["network"] == pytest.approx(0.293, abs=0.06)
+    seen = Mixer([*names], 1, names, network=True)
+    fit_mixer(seen, examples, lambda: 1)
+    assert examples.reciprocal_ranks(seen(x, examples.group)).mean() > 0.6

@@ -45,7 +45,7 @@ def test_resuming_needs_no_cache(gallery, tiny, tmp_path, lose_the_cache, train,
     lose_the_cache()
     moved = shutil.copytree(gallery, tmp_path / "moved")
     resumed = train(moved, tmp_path / "run", resume=True, **tiny, **options)
-    assert resumed.record["history"][-1]["loss"] == first.record["history"][-1]["loss"]
+    assert resumed.record.history[-1].loss == first.record.history[-1].loss
 
 
 def test_changes_too_small_to_show_in_features_are_refused(gallery, tiny, tmp_path):
@@ -66,7 +66,7 @@ def test_changes_too_small_to_show_in_features_are_refused(gallery, tiny, tmp_pa
 def test_a_checkpoint_with_one_digest_of_all_resumes(gallery, tiny, tmp_path, lose_the_cache):
     options = {**tiny, **QUICK, "image_encoder": save_tiny_dino(tmp_path / "dino")}
     first = mmkg.train(gallery, tmp_path / "run", picture_crop=True, **options)
-    words, tensors = pack(first.data, first.record["modalities"])
+    words, tensors = pack(first.data, first.record.modalities)
     folder, ids = RunFolder(tmp_path / "run"), [words[k]["ids"] for k in ("entities", "relations")]
     state, weights = folder.read_checkpoint()
     new = ("text_revision", "image_revision", "sentence_modules", "text_prompt", "picture_crop")

@@ -20,8 +20,8 @@ def test_a_stored_run_of_format_1_opens_whole():
     """Never remake these files. A later format must open them, through a migration if need be."""
     run = mmkg.load(FORMAT_1 / "run")
     expected = json.loads((FORMAT_1 / "expected.json").read_text(encoding="utf-8"))
-    assert run.record["modalities"] == ["structure", "text", "image", "number"]
-    assert run.evaluate()["mrr"] == pytest.approx(run.record["metrics"]["test"]["mrr"])
+    assert run.record.modalities == ["structure", "text", "image", "number"]
+    assert run.evaluate()["mrr"] == pytest.approx(run.record.metrics["test"]["mrr"])
     found = {
         "tails": run.predict("Item 3", "colour", k=None, exclude_known=False),
         "relations": run.predict("Item 3", tail="size0", k=None, exclude_known=False),
@@ -33,10 +33,10 @@ def test_a_stored_run_of_format_1_opens_whole():
 
 def test_a_stored_run_of_format_1_resumes(tmp_path):
     stored = mmkg.load(shutil.copytree(FORMAT_1 / "run", tmp_path / "run"))
-    settings = stored.record["settings"] | {"epochs": 11}
+    settings = stored.record.settings.flat() | {"epochs": 11}
     resumed = mmkg.train(stored.data, stored.path, resume=True, set=settings)
-    assert resumed.record["history"][0] == stored.record["history"][0]
-    assert resumed.record["history"][-1]["epoch"] == 11
+    assert resumed.record.history[0] == stored.record.history[0]
+    assert resumed.record.history[-1].epoch == 11
 
 
 def test_a_run_holds_only_json_and_safetensors_and_no_path(folder, shop):
@@ -52,7 +52,7 @@ def test_a_run_is_replaced_only_when_asked_and_other_files_stay(folder, grouped)
     with pytest.raises(mmkg.InputError, match="already holds a run"):
         mmkg.train(grouped, folder, epochs=1, resume=True)
     mmkg.train(grouped, folder, epochs=1, overwrite=True)
-    assert mmkg.load(folder).record["settings"]["epochs"] == 1
+    assert mmkg.load(folder).record.settings.training.epochs == 1
     assert (folder / "weights-notes.safetensors").read_text() == "mine"
     assert len(list(folder.iterdir())) == 6
 
@@ -96,6 +96,6 @@ def test_one_flipped_bit_in_a_checkpoint_is_found(folder):
 
 
 def test_a_newer_format_is_refused(folder):
-    (folder / "run.json").write_text('{"format": 2}')
-    with pytest.raises(mmkg.InputError, match=r"run format 2.*Upgrade"):
+    (folder / "run.json").write_text('{"format": 3}')
+    with pytest.raises(mmkg.InputError, match=r"run format 3.*Upgrade"):
         mmkg.load(folder)

@@ -11,7 +11,7 @@ def test_a_final_fit_learns_all_facts_and_keeps_the_first_figures(tmp_path, cli)
     first = mmkg.train(tmp_path / "data", **options)
     mmkg.train(tmp_path / "data", tmp_path / "run", final=True, **options)
     run = mmkg.load(tmp_path / "run")
-    assert run.record["metrics"] == first.record["metrics"]
+    assert run.record.metrics == first.record.metrics
     assert named(run.data, run.data.train) == named(first.data)
     assert run.predict("person0", "a new relation", k=1, exclude_known=False)["tail"][0] == "city0"
     assert "--final" in cli("evaluate", tmp_path / "run", code=2)
@@ -24,13 +24,13 @@ def test_a_final_fit_learns_all_facts_and_keeps_the_first_figures(tmp_path, cli)
     # All old facts are learned, so nothing is left to fit a mixer on.
     grown = dataset_of([("person1", "a first relation", "city0"), *named(run.data)])
     later = mmkg.train(grown, tmp_path / "later", start_from=run, epochs=1)
-    assert later.record["calibration"] == first.record["calibration"]
+    assert later.record.calibration == first.record.calibration
     assert mmkg.load(tmp_path / "later").predict("Ada", "nationality")["tail"][0] == "country2"
 
 
 def test_a_final_fit_trains_the_scorer_over_features_no_longer(grouped):
     mmkg.attach_vectors(grouped.graph, {f"item{n}": [n % 6, n % 5] for n in range(90)})
-    assert mmkg.train(grouped, epochs=2, rank=4, final=True).stages.second.feature_epochs == 2
+    assert mmkg.train(grouped, epochs=2, rank=4, final=True).stages.second_stage.feature_epochs == 2
 
 
 def test_going_on_keeps_what_was_learned_and_holds_out_nothing_learned(shop):
@@ -38,7 +38,7 @@ def test_going_on_keeps_what_was_learned_and_holds_out_nothing_learned(shop):
         [("a", "a relation", "colour0"), ("b", "a relation", "colour1"), *grouped_facts(120)]
     )
     warm = mmkg.train(data, start_from=shop.path, epochs=1, rerank=False)
-    assert warm.record["settings"]["n3"] == shop.record["settings"]["n3"]
+    assert warm.record.settings.training.n3 == shop.record.settings.training.n3
     cold = mmkg.train(warm.data, epochs=1, rank=16, rerank=False, learning_rate=0.02)
     assert warm.evaluate()["mrr"] > cold.evaluate()["mrr"] + 0.2
     old, new = (

@@ -106,7 +106,7 @@ def test_a_large_graph_is_measured_on_a_sample(grouped, monkeypatch):
     monkeypatch.setattr("mmkg.models.recipes.LARGE_GRAPH_ENTITIES", 100)
     monkeypatch.setitem(mmkg.models.recipes.LARGE_GRAPH, "evaluated_facts", 5)
     run = mmkg.train(grouped, model="complex", epochs=1)
-    assert (run.record["metrics"]["test"]["queries"], run.evaluate()["queries"]) == (10, 72)
+    assert (run.record.metrics["test"]["queries"], run.evaluate()["queries"]) == (10, 72)
 
 
 def test_ranks_are_the_same_side_by_side_and_through_numpy(grouped, monkeypatch):

@@ -64,8 +64,8 @@ def test_two_processes_train_as_one_does_and_resume_after_a_death(gallery, tiny,
     shared, alone = mmkg.load(tmp_path / "run"), mmkg.train(data, **settings)
     stored = json.loads((tmp_path / "run/run.json").read_bytes())["metrics"]["test"]
     assert stored["mrr"] == pytest.approx(shared.evaluate()["mrr"], abs=1e-3)
-    assert stored["mrr"] == pytest.approx(alone.record["metrics"]["test"]["mrr"], abs=0.05)
-    one, two = (run.record["history"][-1]["loss"] for run in (alone, shared))
+    assert stored["mrr"] == pytest.approx(alone.record.metrics["test"]["mrr"], abs=0.05)
+    one, two = (run.record.history[-1].loss for run in (alone, shared))
     assert two == pytest.approx(one, rel=0.15)
     features = (run.data.graph["entity"].x_image for run in (alone, shared))
     assert next(features).allclose(next(features), atol=1e-5)

@@ -50,7 +50,7 @@ def test_swapping_the_test_file_changes_no_score(grouped, tmp_path):
         run = mmkg.train(tmp_path / name, **QUICK)
         table = run.predict(relation="maker", tail="maker1", k=None, exclude_known="train")
         links = run.predict(head="item1", tail="size0", k=None, exclude_known="train")
-        watched = [entry["valid_mrr"] for entry in run.record["history"]]
+        watched = [entry.valid_mrr for entry in run.record.history]
         results.append((all_scores(run).tolist(), table.to_dict(), links.to_dict(), watched))
     assert results[0] == results[1]
 
@@ -65,7 +65,7 @@ def test_a_finished_run_is_not_refitted_in_no_time(grouped, tmp_path):
 def test_validation_facts_train_nothing_but_the_mixer(with_text):
     fewer = mmkg.Dataset(with_text.graph, with_text.valid[:5], with_text.test)
     runs = [mmkg.train(data, epochs=3, mixer="prior", **QUICK) for data in (with_text, fewer)]
-    weights = [run.model.state_dict() | run.stages.second.pack()[1] for run in runs]
+    weights = [run.model.state_dict() | run.stages.second_stage.tensors() for run in runs]
     learned = [name for name in weights[0] if not name.startswith(("entities/", "relations/"))]
     assert {"rules", "lstm", "features"} < {name.split("/")[0] for name in learned}
     assert all(torch.equal(weights[0][name], weights[1][name]) for name in learned)
@@ -78,7 +78,7 @@ def test_the_best_validated_weights_are_kept_and_patience_ends_the_run(grouped, 
         return mmkg.train(grouped, batch_size=29, **FIRST_STAGE, **settings)
 
     stopped = train([0.1, 0.5, 0.4, 0.3], patience=2)
-    assert [entry["epoch"] for entry in stopped.record["history"]] == [5, 10, 15, 20]
+    assert [entry.epoch for entry in stopped.record.history] == [5, 10, 15, 20]
     assert torch.equal(all_scores(stopped), all_scores(train([0.1, 0.5], epochs=10)))
 
 
@@ -86,7 +86,7 @@ def test_the_best_validated_weights_are_kept_and_patience_ends_the_run(grouped, 
 def test_the_time_limit_stops_training(with_text, monkeypatch, rerank):
     monkeypatch.setattr("time.monotonic", itertools.count().__next__)
     run = mmkg.train(with_text, epochs=1000, time_limit=600, rerank=rerank, **QUICK)
-    assert 300 < run.record["training_seconds"] <= 600
+    assert 300 < run.record.training_seconds <= 600
 
 
 def test_even_no_time_at_all_leaves_a_usable_run(grouped, tmp_path):

@@ -1,4 +1,4 @@
-"""How alike a thing and each entity are, and so which relation an example pair shows."""
+"""How alike a term and each entity are, and so which relation an example pair shows."""
 
 import torch
 import torch.nn.functional as F
@@ -8,8 +8,9 @@ from torch_geometric.data import Data
 from mmkg.graph.answers import KnownAnswers
 from mmkg.graph.facts import as_queries
 from mmkg.models.former_links import FormerLinks
+from mmkg.runtime.tensors import sampled
 from mmkg.tasks.analogy.questions import Analogies
-from mmkg.tasks.analogy.terms import Things
+from mmkg.tasks.analogy.terms import AnalogyQueries
 
 SHARPNESS = 20.0
 MOST_PAIRS_COMPARED = 100_000
@@ -29,11 +30,14 @@ class Likeness:
         self.structure = F.normalize(structure.flatten(1).float().cpu())
         self.of_entities = self._vectors(graph, graph.n_id.cpu())
 
-    def vectors(self, things: Things) -> dict[str, Tensor]:
-        return self._vectors(things.nodes, things.entity.cpu())
-
-    def cosines(self, vectors: dict[str, Tensor]) -> dict[str, Tensor]:
-        return {space: x @ self.of_entities[space].T for space, x in vectors.items()}
+    def compared(self, queries: AnalogyQueries) -> AnalogyQueries:
+        """The same `queries`, with their `vectors` and `cosines` filled in."""
+        for terms in queries.terms[len(queries.vectors) :]:
+            queries.vectors.append(own := self._vectors(terms.nodes, terms.entity))
+            queries.cosines.append(
+                {space: x @ self.of_entities[space].T for space, x in own.items()}
+            )
+        return queries
 
     def _vectors(self, nodes: Data, entity: Tensor) -> dict[str, Tensor]:
         found = {"structure": self.structure[entity] * (entity >= 0).unsqueeze(1)}
@@ -53,25 +57,24 @@ class RelationGuesser:
     far as its ends are like A and B."""
 
     def __init__(self, analogies: Analogies, num_relations: int) -> None:
-        pairs = analogies.pairs.unique(dim=0)
-        order = torch.randperm(len(pairs), generator=torch.Generator().manual_seed(0))
-        self.pairs = pairs[order[:MOST_PAIRS_COMPARED]]
+        self.pairs = sampled(analogies.pairs.unique(dim=0), MOST_PAIRS_COMPARED)
         self.links = KnownAnswers(analogies.data.train, ask=lambda f: as_queries(f)[:, [0, 2, 1]])
         self.num_relations = num_relations
 
-    def __call__(self, a: Things, b: Things, like_a: Tensor, like_b: Tensor) -> Tensor:
-        """The chance of each query relation [Q, relations], from likenesses [Q, entities]."""
+    def __call__(self, queries: AnalogyQueries) -> Tensor:
+        """The chance of each query relation [Q, relations], for queries that were `compared`."""
+        like_a, like_b = map(mean_cosine, queries.vectors[:2], queries.cosines[:2])
         head, relation, tail = self.pairs.T
         # Transposed, since gathering whole rows is far quicker than gathering columns.
         votes = (like_a.T.contiguous()[head] + like_b.T.contiguous()[tail]).mul_(SHARPNESS)
         votes = votes.sub_(votes.amax(0)).clamp_(min=-40).exp_()
         tally = torch.zeros(self.num_relations, len(like_a)).index_add_(0, relation, votes).T
         chances = DOUBT * F.normalize(tally, p=1)
-        chances[self.links.of(a.entity.cpu(), b.entity.cpu())] += 1
+        chances[self.links.of(*(own.entity for own in queries.terms[:2]))] += 1
         return F.normalize(chances, p=1)
 
 
 def mean_cosine(vectors: dict[str, Tensor], cosines: dict[str, Tensor]) -> Tensor:
-    """Over the spaces in which each thing has a vector."""
+    """Over the spaces in which each term has a vector."""
     spaces = torch.stack([x.any(1) for x in vectors.values()]).sum(0).clamp(min=1)
     return torch.stack(list(cosines.values())).sum(0) / spaces.unsqueeze(1)

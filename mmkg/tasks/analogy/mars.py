@@ -79,8 +79,8 @@ def _read_questions(
         if cells["mode"] not in ("0", "1", "2"):
             raise table.error(at, f"'mode' must be 0, 1 or 2, not {cells['mode']!r}.")
         questions.append([*example, *(cells[name] for name in wanted[1:])])
-        if strangers := [id_ for id_ in questions[-1][:4] if id_ not in known]:
-            raise table.error(at, f"{strangers[0]!r} is neither in {CANDIDATES} nor in the graph.")
+        if unknown := [id_ for id_ in questions[-1][:4] if id_ not in known]:
+            raise table.error(at, f"{unknown[0]!r} is neither in {CANDIDATES} nor in the graph.")
         if cells["answer"] not in candidates:
             raise table.error(at, f"the answer is not in {CANDIDATES}.")
     return questions

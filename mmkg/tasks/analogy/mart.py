@@ -8,17 +8,16 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch_geometric.data import Data
 
-from mmkg.former.model import AnalogyStates
-from mmkg.graph.dataset import Dataset
-from mmkg.graph.facts import no_facts
 from mmkg.graph.knowledge_graph import with_facts
 from mmkg.models.former_links import FormerLinks
 from mmkg.runs.checkpoints import Checkpoints
+from mmkg.runs.settings import AnalogySettings
 from mmkg.runtime.compiled import working_time
+from mmkg.runtime.tensors import sampled
+from mmkg.tasks.analogy.kinds.former import FormerEvidence, states_of
 from mmkg.tasks.analogy.metrics import ranks_of
-from mmkg.tasks.analogy.questions import ENTITY, PICTURE, TEXT, Analogies
-from mmkg.tasks.analogy.settings import AnalogySettings
-from mmkg.tasks.analogy.terms import Posed, pose
+from mmkg.tasks.analogy.questions import ENTITY, TEXT, Analogies
+from mmkg.tasks.analogy.terms import AnalogyQueries
 from mmkg.training.links import fit_link_predictor
 from mmkg.training.progress import Progress
 from mmkg.training.settings import TrainingSettings
@@ -41,17 +40,14 @@ def pretrain(
     """Masked entities and masked relations of the background graph."""
     started, device = working_time(), model.codes.weight.device
     facts = analogies.background if len(analogies.background) else analogies.data.train
-    data = Dataset(with_facts(analogies.data.graph, facts), no_facts(), no_facts())
     batch_size = max(1, settings.batch_size // PROMPTS_PER_FACT)
     steps = min(USUAL_STEPS, 2 * math.ceil(len(facts) / batch_size)) if steps is None else steps
-    own = replace(
-        settings, epochs=None, max_epochs=steps or 1, max_steps=steps or 1, batch_size=batch_size
-    )
-    if not steps:
-        # Still one step, at no rate: the first stage's checkpoint marks a folder as resumable.
-        own = replace(own, warmup_steps=2**62)
+    length = {"epochs": None, "max_epochs": steps or 1, "max_steps": steps or 1}
+    # Without steps there is still one, at no rate: its checkpoint marks a folder as resumable.
+    idle = {} if steps else {"warmup_steps": 2**62}
+    own = settings.updated({"batch_size": batch_size, **length, **idle})
     model.picture_share = PICTURE_SHARE
-    flat = data.graph.to_flat(modalities).to(device)
+    flat = with_facts(analogies.data.graph, facts).to_flat(modalities).to(device)
     progress = fit_link_predictor(
         model, flat, own, checkpoints=checkpoints, started=started, label="Learning the graph"
     )
@@ -61,41 +57,22 @@ def pretrain(
     return progress
 
 
-def read(model: FormerLinks, posed: Posed) -> AnalogyStates:
-    shown = (model.shown(model.prepare(own.nodes), own.form == PICTURE) for own in posed)
-    return model.former.ask_analogy(*shown)
-
-
-class FormerScorer:
-    """A former at rest, which scores the candidates as answers to analogies."""
-
-    def __init__(self, model: FormerLinks, candidates: Data) -> None:
-        """`candidates` are prepared nodes."""
-        self.model = model.eval()
-        with torch.no_grad():
-            self.tokens, self.bias = model.tokens(candidates)
-
-    @torch.no_grad()
-    def __call__(self, posed: Posed) -> Tensor:
-        return (read(self.model, posed).answer @ self.tokens.T + self.bias).float().cpu()
-
-
 class AnalogyTask:
     """L = CE(answer) + w (1 - cos(R_example, R_question) + max(0, cos(A, C)))."""
 
     def __init__(
         self,
         analogies: Analogies,
-        graph: Data,
+        flat: Data,
         candidates: Data,
         settings: AnalogySettings,
         most_validated: int,
     ) -> None:
-        self.analogies, self.graph, self.candidates = analogies, graph, candidates
+        self.analogies, self.flat, self.candidates = analogies, flat, candidates
         self.settings = settings
-        self.device = graph.n_id.device
+        self.device = flat.n_id.device
         self.train = analogies.questions["train"]
-        self.valid = analogies.questions["valid"].sample(most_validated)
+        self.valid = sampled(analogies.questions["valid"], most_validated)
         self.size, self.validation_size = len(self.train), len(self.valid)
         self.others = analogies.other_answers("train", "valid")
 
@@ -104,9 +81,10 @@ class AnalogyTask:
         batch = self.train[rows]
         # Some entities come as bare texts, so that a word from outside the graph is nothing new.
         bare = (batch.forms == ENTITY) & (torch.rand(batch.forms.shape) < self.settings.anonymity)
-        states = read(model, pose(self.graph, replace(batch, forms=batch.forms.where(~bare, TEXT))))
+        batch = replace(batch, forms=batch.forms.where(~bare, TEXT))
+        states = states_of(model, AnalogyQueries.of(self.flat, batch))
         tokens, bias = model.tokens(self.candidates)
-        column = torch.searchsorted(self.analogies.candidates, batch.answer).to(self.device)
+        column = self.analogies.place(batch).to(self.device)
         logits = states.answer @ tokens.T + bias
         apart = 1 - F.cosine_similarity(states.example_relation, states.question_relation)
         alike = F.cosine_similarity(states.example_head, states.question).relu()
@@ -118,9 +96,9 @@ class AnalogyTask:
 
     def mrr(self, model: nn.Module, most: int | None = None) -> float:
         assert isinstance(model, FormerLinks)
-        scorer = FormerScorer(model, self.candidates)
+        scorer = FormerEvidence(model, self.candidates)
         ranks = ranks_of(
-            lambda asked: scorer(pose(self.graph, asked)),
+            lambda asked: scorer.logits(AnalogyQueries.of(self.flat, asked)),
             self.valid[:most],
             self.analogies,
             self.others,

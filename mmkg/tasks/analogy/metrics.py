@@ -2,18 +2,22 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from mmkg.errors import InputError
+from mmkg.evaluation.figures import Figures
 from mmkg.evaluation.metrics import summarise
 from mmkg.evaluation.ranks import checked, ranks_among
 from mmkg.graph.answers import KnownAnswers
 from mmkg.graph.facts import cell_counts
-from mmkg.tasks.analogy.questions import Analogies, Questions
+from mmkg.runtime.tensors import sampled
+from mmkg.tasks.analogy.questions import FORMS, Analogies, Questions
+from mmkg.tasks.analogy.solver import Solver
 
-QUESTIONS_PER_PASS = 128
 HITS = (1, 3, 5, 10)
 Score = Callable[[Questions], Tensor]
 """Scores [Q, candidates]."""
@@ -22,13 +26,40 @@ Score = Callable[[Questions], Tensor]
 def ranks_of(score: Score, asked: Questions, analogies: Analogies, others: KnownAnswers) -> Tensor:
     """The answer and the relation are blanked for `score`, so that it cannot use them."""
     ranks = [torch.empty(0, dtype=torch.float64)]
-    for start in range(0, len(asked), QUESTIONS_PER_PASS):
-        some = asked[start : start + QUESTIONS_PER_PASS]
+    for some in asked.passes():
         unknown = torch.full_like(some.answer, -1)
         scores = checked(score(replace(some, answer=unknown, relation=unknown)))
-        column = torch.searchsorted(analogies.candidates, some.answer.contiguous())
-        ranks.append(ranks_among(scores, column, others.of(some.given[:, 2], some.relation)))
+        set_aside = others.of(some.given[:, 2], some.relation)
+        ranks.append(ranks_among(scores, analogies.place(some), set_aside))
     return torch.cat(ranks)
+
+
+def evaluate_analogies(
+    solver: Solver, split: str, sample: int | None, given: str | None, controls: bool
+) -> Figures:
+    """See `Run.evaluate`."""
+    analogies = solver.analogies
+    if split not in ("valid", "test"):
+        raise InputError(f"There is no held-out split {split!r}. Choose 'valid' or 'test'.")
+    if given not in (None, *FORMS):
+        raise InputError(f"given takes {' or '.join(FORMS)}, not {given!r}.")
+    if sample is not None and sample < 1:
+        raise InputError(f"A sample has at least 1 question, not {sample}.")
+    if not len(asked := analogies.questions[split]):
+        raise InputError(f"This run has no {split} question, and so no figure.")
+    if given:
+        asked = replace(asked, forms=torch.full_like(asked.forms, FORMS.index(given)))
+        if given != "entity":
+            has = solver.flat.get("has_text" if given == "text" else "has_image")
+            if has is None or not len(asked := asked[has.cpu()[asked.given].all(1)]):
+                raise InputError(f"No {split} question has a {given} for all of A, B and C.")
+    asked = sampled(asked, sample) if sample and sample < len(asked) else asked
+    score = partial(solver.score, cross_validated=split == "valid")
+    found = Figures(figures(score, asked, analogies), facts_also_in_train=analogies.left_out(split))
+    if controls:
+        found["look_up"] = figures(look_up(analogies), asked, analogies)
+        found["shuffled_examples"] = figures(score, with_shuffled_examples(asked), analogies)
+    return found
 
 
 def figures(score: Score, asked: Questions, analogies: Analogies) -> dict[str, Any]:
@@ -51,7 +82,7 @@ def look_up(analogies: Analogies) -> Score:
 
 def with_shuffled_examples(asked: Questions) -> Questions:
     """Each question gets another's example pair."""
-    given = torch.cat([asked.sample(len(asked)).given[:, :2], asked.given[:, 2:]], 1)
+    given = torch.cat([sampled(asked).given[:, :2], asked.given[:, 2:]], 1)
     return replace(asked, given=given)
 
 

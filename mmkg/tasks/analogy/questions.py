@@ -1,7 +1,8 @@
 """Analogy questions: MARS's own, or drawn from a graph's facts."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
@@ -10,8 +11,10 @@ from mmkg.errors import InputError
 from mmkg.graph.answers import KnownAnswers, query_keys
 from mmkg.graph.dataset import Dataset
 from mmkg.graph.facts import among, as_queries, mirrored
-from mmkg.runtime.tensors import prefixed, under
-from mmkg.tasks.analogy.mars import Mars
+from mmkg.runtime.tensors import prefixed, sampled, under
+
+if TYPE_CHECKING:
+    from mmkg.tasks.analogy.mars import Mars
 
 ENTITY, TEXT, PICTURE = range(3)
 """The forms of an input. Only the first carries an id."""
@@ -27,6 +30,7 @@ MODES = torch.tensor(
 )
 """The forms of A, B and C. The first three modes are MARS's."""
 EXAMPLE_DRAWS = 20
+QUESTIONS_PER_PASS = 128
 
 
 @dataclass(frozen=True)
@@ -44,8 +48,11 @@ class Questions:
     def __getitem__(self, rows: Tensor | slice) -> "Questions":
         return Questions(*(field[rows] for field in vars(self).values()))
 
-    def sample(self, most: int) -> "Questions":
-        return self[torch.randperm(len(self), generator=torch.Generator().manual_seed(0))[:most]]
+    def passes(self) -> Iterator["Questions"]:
+        """In parts that are scored at once."""
+        return (
+            self[at : at + QUESTIONS_PER_PASS] for at in range(0, len(self), QUESTIONS_PER_PASS)
+        )
 
 
 @dataclass(frozen=True)
@@ -62,7 +69,7 @@ class Analogies:
     is_drawn: bool
 
     @classmethod
-    def of_mars(cls, mars: Mars) -> "Analogies":
+    def of_mars(cls, mars: "Mars") -> "Analogies":
         """A training example is as good a pair as its question, so each row also serves swapped."""
         train, relation = mars.questions["train"], 2 * mars.relations
         swapped = train[:, [2, 3, 0, 1, 4]]
@@ -94,13 +101,17 @@ class Analogies:
             )
         for split in ("valid", "test"):
             queries = as_queries(data.of_trained_relations(_unlearned(data, split)))
-            questions[split] = _with_examples(queries, pairs).sample(most_held_out)
+            questions[split] = sampled(_with_examples(queries, pairs), most_held_out)
         return cls(data, train, torch.arange(len(data.graph.entities)), questions, pairs, True)
 
     def left_out(self, split: str) -> int:
         """How many held-out facts are no questions, as they or their mirror images were learned."""
         facts = self.data.splits[split]
         return len(facts) - len(_unlearned(self.data, split)) if self.is_drawn else 0
+
+    def place(self, questions: Questions) -> Tensor:
+        """Of each answer among the candidates."""
+        return torch.searchsorted(self.candidates, questions.answer.contiguous())
 
     def is_seen(self, questions: Questions) -> Tensor:
         """Whether training shows C and the answer as a pair, in this order."""
@@ -146,19 +157,19 @@ def _unlearned(data: Dataset, split: str) -> Tensor:
 
 
 def _with_examples(queries: Tensor, pairs: Tensor) -> Questions:
-    """An example is about another asker, and is not the fact reversed. Else its choice is blind to
+    """An example is about another entity, and is not the fact reversed. Else its choice is blind to
     the answer, or it would give hints. A query without one is dropped."""
     generator = torch.Generator().manual_seed(0)
     pairs = pairs[pairs[:, 1].argsort(stable=True)]
     sizes = torch.bincount(pairs[:, 1])
     starts = sizes.cumsum(0) - sizes
-    asker, relation, answer = queries.unbind(1)
+    entity, relation, answer = queries.unbind(1)
     example = torch.full_like(queries[:, :2], -1)
     for _ in range(EXAMPLE_DRAWS):
         draw = torch.randint(2**31, relation.shape, generator=generator)
         a, _, b = pairs[starts[relation] + draw % sizes[relation]].unbind(1)
-        fits = (example[:, 0] < 0) & (a != asker) & ((a != answer) | (b != asker))
+        fits = (example[:, 0] < 0) & (a != entity) & ((a != answer) | (b != entity))
         example[fits] = torch.stack([a, b], 1)[fits]
     forms = MODES[torch.randint(len(MODES), relation.shape, generator=generator)]
-    given = torch.cat([example, asker.unsqueeze(1)], 1)
+    given = torch.cat([example, entity.unsqueeze(1)], 1)
     return Questions(given, forms, answer, relation)[example[:, 0] >= 0]

@@ -1,145 +1,123 @@
 """Scores for analogies: a former's alone, or mixed with what the link predictor and pairs say."""
 
-from collections.abc import Callable
-from dataclasses import replace
-from typing import NamedTuple
+from collections.abc import Mapping
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch_geometric.data import Data
 
-from mmkg.graph.answers import query_keys
+from mmkg.graph.dataset import Dataset
 from mmkg.graph.nodes import some_nodes
 from mmkg.models.former_links import FormerLinks
+from mmkg.rerank.evidence import Evidence, columns_of, stacked
+from mmkg.rerank.mixer import Mixer, fold_of
 from mmkg.rerank.stages import Stages
-from mmkg.runtime.budget import Budget
-from mmkg.runtime.console import progress
-from mmkg.tasks.analogy.evidence import Evidence
-from mmkg.tasks.analogy.mart import FormerScorer
-from mmkg.tasks.analogy.metrics import QUESTIONS_PER_PASS, Score
-from mmkg.tasks.analogy.mixer import Columns, Examples, Prior, fit_weights, fold_of, mixed
-from mmkg.tasks.analogy.questions import ENTITY, FORMS, PICTURE, TEXT, Analogies, Questions
-from mmkg.tasks.analogy.terms import Posed, pose
+from mmkg.runs.record import RunRecord
+from mmkg.runtime.tensors import prefixed, under
+from mmkg.tasks.analogy.kinds.former import FormerEvidence
+from mmkg.tasks.analogy.kinds.given import GivenEvidence
+from mmkg.tasks.analogy.kinds.links import LinkEvidence
+from mmkg.tasks.analogy.kinds.neighbours import NeighbourEvidence
+from mmkg.tasks.analogy.kinds.pairs import PairEvidence
+from mmkg.tasks.analogy.kinds.resemblance import ResemblanceEvidence
+from mmkg.tasks.analogy.likeness import Likeness, RelationGuesser
+from mmkg.tasks.analogy.questions import FORMS, Analogies, Questions
+from mmkg.tasks.analogy.terms import AnalogyQueries
+from mmkg.tasks.links.restore import restored_stages
 from mmkg.training.link_predictor import prepared
 
 UNPAIRED = len(FORMS)
-MOST_TRAINING_PAIRS = 1280
-RESEMBLANCE = Prior({"text/like c": 2, "name/like c": 2, "picture/like c": 2, "is c": -3}, 1, 0.1)
-_GIVEN = {"given/repeats the example": 8}
-_LINKS = {"links/embedding": 0.3, "links/features": 0.3, "former": 0.2, "resemblance": 0.4}
-# A mixer for each form of C, and one for an entity that starts no training pair. Each has its
-# prior, and the most validation questions that it is fitted on.
-GROUPS = {
-    TEXT: (Prior(_LINKS, 10, 0.5), 384),
-    UNPAIRED: (Prior(_GIVEN | {"resemblance": 1, "links/features": 0.1}, 10, 0.5), 1024),
-    PICTURE: (Prior(_LINKS, 10, 0.5), 640),
-    ENTITY: (Prior(_GIVEN | _LINKS | {"pairs/paired": 3}, 10, 0.5), 1024),
-}
+"""The mixer has a group for each form of C, and this for an entity that starts no training pair."""
 
 
-class Solution(NamedTuple):
-    scores: Tensor
-    relations: Tensor | None
-    """The chance of each query relation, where the model infers it."""
-
-
-def candidate_nodes(model: FormerLinks, graph: Data, analogies: Analogies) -> Data:
-    return prepared(model, some_nodes(graph, analogies.candidates.to(graph.n_id.device)))
+def candidate_nodes(model: FormerLinks, flat: Data, analogies: Analogies) -> Data:
+    return prepared(model, some_nodes(flat, analogies.candidates.to(flat.n_id.device)))
 
 
 class Solver:
-    """Without `links` it is the paper's model alone."""
+    """Without `links` it is the paper's model alone. `names` are as in `Likeness`."""
 
     def __init__(
         self,
         analogies: Analogies,
-        graph: Data,
+        flat: Data,
         model: FormerLinks,
         links: Stages | None,
         names: Tensor,
     ) -> None:
-        self.analogies, self.graph, self.model, self.links = analogies, graph, model, links
-        self.former = FormerScorer(model, candidate_nodes(model, graph, analogies))
-        self.evidence = links and Evidence(analogies, self.former, links, names)
-        self.names = names
-        self.weights: dict[str, Tensor] = {}
-        """Of the resemblance [forms, columns], and of the mixer [groups, folds + 1, columns]."""
-        self.inputs: dict[str, list[str]] = {}
-        """The names of those columns."""
+        self.analogies, self.flat, self.model, self.links = analogies, flat, model, links
+        self.data, self.device, self.names = analogies.data, flat.n_id.device, names
+        self.former = FormerEvidence(model, candidate_nodes(model, flat, analogies))
+        self.mixers: dict[str, Mixer] = {}
+        if not links:
+            return
+        self.likeness = Likeness(model, links.context.flat, links.first_stage.x, names)
+        self.guess = RelationGuesser(analogies, links.first_stage.num_relations)
+        self.pairs, neighbours = PairEvidence(analogies), NeighbourEvidence(analogies)
+        # Drawn training pairs are links themselves, so only held-out ones can weigh the neighbours.
+        on_held_out, on_training = ([neighbours], None) if analogies.is_drawn else ([], neighbours)
+        words = links.second_stage.evidence.get("words") if links.second_stage else None
+        self.resemblance = ResemblanceEvidence(
+            analogies, self.likeness, self.pairs, on_training, words
+        )
+        self.evidence: list[Evidence] = [
+            LinkEvidence(links),
+            self.pairs,
+            *on_held_out,
+            GivenEvidence(),
+        ]
+        self.evidence += self.resemblance, self.former
+        inputs = [kind.input_name(column) for kind in self.evidence for column in kind.columns]
+        mixer = Mixer(inputs, UNPAIRED + 1, refit=True)
+        self.mixers = {"resemblance": self.resemblance.mixer, "mixer": mixer}
 
-    def __call__(self, posed: Posed, folds: Tensor | None = None) -> Solution:
-        if not self.evidence:
-            return Solution(self.former(posed), None)
-        columns, chances = self.evidence(posed, self.weights["resemblance"], folds is not None)
-        weights = self.weights["mixer"][self._groups(posed), -1 if folds is None else folds]
-        return Solution(mixed(columns, weights), chances)
+    @torch.no_grad()
+    def __call__(
+        self, queries: AnalogyQueries, fold: Tensor | None = None
+    ) -> tuple[Tensor, Tensor | None]:
+        """Scores [Q, candidates]; and, where it is inferred, the chance of each query relation."""
+        if not self.mixers:
+            return self.former.logits(queries), None
+        c = queries.c
+        group = c.form.cpu().where((c.entity < 0) | (self.pairs.as_first[c.entity] > 0), UNPAIRED)
+        return self.mixers["mixer"](self.inputs(queries), group, fold), queries.relations
 
-    def scorer(self, cross_validated: bool) -> Score:
-        def score(asked: Questions) -> Tensor:
-            folds = fold_of(asked.given[:, 2]) if cross_validated else None
-            return self(pose(self.graph, asked), folds).scores
+    def score(self, asked: Questions, cross_validated: bool = False) -> Tensor:
+        fold = fold_of(asked.given[:, 2]) if cross_validated else None
+        return self(AnalogyQueries.of(self.flat, asked, cross_validated), fold)[0]
 
-        return score
+    @torch.no_grad()
+    def inputs(self, queries: AnalogyQueries) -> Tensor:
+        """[Q, candidates, columns] for the mixer."""
+        queries.relations = self.guess(self.likeness.compared(queries))
+        candidates = self.analogies.candidates.expand(len(queries.relations), -1)
+        return stacked([*columns_of(self.evidence, queries, candidates).values()], candidates)
 
-    def fit(self, budget: Budget) -> None:
-        """The resemblances are weighed on training pairs, and then all else on validation ones."""
-        evidence, questions = self.evidence, self.analogies.questions
-        assert evidence
-        first, train = pose(self.graph, questions["train"][:1]), _one_per_pair(questions["train"])
-        self.inputs["resemblance"] = names = list(evidence.resemblances(first))
-        rows = []
-        for form in range(len(FORMS)):
-            asked = self._in_group(train, form, unpaired_too=True).sample(MOST_TRAINING_PAIRS)
-            parts = self._examples(asked, evidence.resemblances, RESEMBLANCE, budget.part(0.1))
-            rows.append(fit_weights(parts, names, RESEMBLANCE, without_folds=False))
-        self.weights["resemblance"] = torch.cat(rows)
+    def tensors(self) -> dict[str, Tensor]:
+        tensors = {
+            **prefixed("questions", self.analogies.tensors()),
+            **prefixed("former", self.model.state_dict()),
+            **prefixed("links", self.links.tensors() if self.links else {}),
+        }
+        for name, mixer in self.mixers.items():
+            tensors |= prefixed(f"mixers/{name}", mixer.state_dict())
+        return tensors | {"names": self.names}
 
-        def columns(posed: Posed) -> Columns:
-            return evidence(posed, self.weights["resemblance"], cross_validated=True)[0]
-
-        self.inputs["mixer"], found = list(columns(first)), {}
-        for done, (group, (prior, most)) in enumerate(GROUPS.items()):
-            asked = self._in_group(questions["valid"], group).sample(most)
-            parts = self._examples(asked, columns, prior, budget.part(1 / (len(GROUPS) - done)))
-            found[group] = fit_weights(parts, self.inputs["mixer"], prior, without_folds=True)
-        self.weights["mixer"] = torch.stack([found[group] for group in sorted(found)])
-
-    def _groups(self, posed: Posed) -> Tensor:
-        assert self.evidence
-        c, form = posed[2].entity.cpu(), posed[2].form.cpu()
-        return form.where((c < 0) | (self.evidence.pairs.as_first[c] > 0), UNPAIRED)
-
-    def _in_group(self, asked: Questions, group: int, unpaired_too: bool = False) -> Questions:
-        """Those that fall in this group once their C is given in its form."""
-        assert self.evidence
-        form, c = ENTITY if group == UNPAIRED else group, asked.given[:, 2]
-        if form == ENTITY:
-            fits = unpaired_too | ((self.evidence.pairs.as_first[c] > 0) == (group == ENTITY))
-        else:
-            mask = "has_text" if form == TEXT else "has_image"
-            fits = self.graph[mask].cpu()[c] if mask in self.graph else c < 0
-        return replace(asked, forms=asked.forms.index_fill(1, torch.tensor(2), form))[fits]
-
-    def _examples(
-        self, asked: Questions, columns: Callable[[Posed], Columns], prior: Prior, budget: Budget
-    ) -> list[Examples]:
-        analogies, parts = self.analogies, []
-        others = analogies.other_answers("train", *["valid"] * (prior is not RESEMBLANCE))
-        with progress("Weighing evidence", len(asked), unit=" questions", delay=2) as bar:
-            for start in range(0, len(asked), QUESTIONS_PER_PASS):
-                if not budget.in_time():
-                    break
-                some = asked[start : start + QUESTIONS_PER_PASS]
-                answer = torch.searchsorted(analogies.candidates, some.answer.contiguous())
-                asker, found = some.given[:, 2], columns(pose(self.graph, some))
-                parts.append(
-                    Examples.of(found, answer, others.of(asker, some.relation), asker, prior)
-                )
-                bar.update(len(some))
-        return parts
-
-
-def _one_per_pair(asked: Questions) -> Questions:
-    keys = query_keys(asked.given[:, 2], asked.answer).numpy()
-    return asked[torch.from_numpy(np.unique(keys, return_index=True)[1])]
+    @classmethod
+    def restored(
+        cls, data: Dataset, record: RunRecord, tensors: Mapping[str, Tensor], device: torch.device
+    ) -> "Solver":
+        """The inverse of `tensors`."""
+        assert record.settings.former
+        model = FormerLinks(data.graph, record.modalities, record.settings.former, record.blueprint)
+        model.load_state_dict(under("former", tensors))
+        own = under("links", tensors)
+        links = restored_stages(data, record.links, own, device) if record.links else None
+        analogies = Analogies.unpack(data, under("questions", tensors))
+        flat = data.graph.to_flat(record.modalities).to(device)
+        solver = cls(analogies, flat, model.to(device), links, tensors["names"])
+        for name, mixer in solver.mixers.items():
+            if mixer.names != record.mixer_inputs[name]:
+                raise ValueError(f"its {name} has other columns")
+            mixer.load_state_dict(under(f"mixers/{name}", tensors))
+        return solver

@@ -9,12 +9,14 @@ from torch import Tensor, nn
 
 from mmkg.encoders.attach import Encoders, attach_features
 from mmkg.encoders.numbers import encode_numbers
+from mmkg.graph.added import Added
 from mmkg.graph.dataset import Dataset
-from mmkg.graph.facts import Facts, degrees
+from mmkg.graph.facts import Facts, among, degrees, distinct
 from mmkg.graph.growing import grown
 from mmkg.graph.knowledge_graph import ENTITY, KnowledgeGraph
 from mmkg.nn.tables import EntityStore
 from mmkg.rerank.stages import Stages
+from mmkg.runtime.fitting import minimise
 from mmkg.training.batches import BatchMaker
 from mmkg.training.link_predictor import prepared
 from mmkg.training.objective import batch_loss
@@ -38,7 +40,10 @@ def with_additions(
         nodes = newcomers[ENTITY]
         nodes.x_number = encode_numbers(nodes.numbers, old.graph[ENTITY].numbers[had_facts])
         nodes.has_number = ~nodes.numbers.isnan().all(1)
-    data = grown(old, newcomers, facts)
+    data, new = grown(old, newcomers, facts), Facts.cat([*facts.values()]).triples
+    entities = torch.arange(len(had_facts), len(data.graph.entities))
+    new = distinct(new[~among(new, old.supplied)]) if len(new) else new
+    data.added = Added(entities, entities, new).joined(old.added)
 
     model = copy.deepcopy(stages.model)
     tables = [module for module in model.modules() if isinstance(module, EntityStore)]
@@ -47,7 +52,7 @@ def with_additions(
     unplaced = torch.ones(len(data.graph.entities), dtype=torch.bool)
     unplaced[: len(had_facts)] = ~had_facts
     _place(model, tables, data, stages, unplaced, settings)
-    return stages.on(data, model, stages.second)
+    return stages.on(data, model, stages.second_stage)
 
 
 def _place(
@@ -67,12 +72,11 @@ def _place(
     weights = [table.weight.requires_grad_() for table in tables]
     for table in tables:
         table.learning, table.sparse = unplaced.to(stages.device), False
-    optimizer = torch.optim.Adagrad(weights, settings.learning_rate)
-    model.eval()
-    for _ in range(min(max(math.ceil(EPOCHS * len(rows) / size), STEPS[0]), STEPS[1])):
-        batch = batches(rows[torch.randperm(len(rows))[:size]])
-        batch_loss(model, batch, settings).backward(inputs=weights)
-        optimizer.step()
-        optimizer.zero_grad()
+
+    def loss() -> Tensor:
+        return batch_loss(model.eval(), batches(rows[torch.randperm(len(rows))[:size]]), settings)
+
+    steps = min(max(math.ceil(EPOCHS * len(rows) / size), STEPS[0]), STEPS[1])
+    minimise(loss, torch.optim.Adagrad(weights, settings.learning_rate), steps)
     for table in tables:
         table.learning = None

@@ -1,11 +1,11 @@
-"""What test facts tell beyond a run's figures, as JSON. A `--final` run keeps its first fit's."""
-
-from typing import Any
+"""What test facts tell beyond a run's figures. A `--final` run keeps its first fit's."""
 
 from mmkg.evaluation.breakdowns import Rows, by_degree, by_relation
+from mmkg.evaluation.figures import Figures
 from mmkg.evaluation.metrics import asked_facts, popularity, rank_facts, summarise
 from mmkg.evaluation.reliability import reliability
 from mmkg.graph.facts import as_queries, degrees
+from mmkg.runs.record import Analysis
 from mmkg.tasks.run import Run
 
 MOST_FACTS = 2500
@@ -14,29 +14,29 @@ MOST_CALIBRATION_QUESTIONS = 2000
 MODALITIES = {"text": "texts", "image": "pictures", "number": "numbers", "vector": "vectors"}
 
 
-def analysis(run: Run) -> dict[str, Any] | None:
+def analysis(run: Run) -> Analysis | None:
     data, stages = run.data, run.stages
     if data.why_no_figure("test"):
         return None
-    limit = run.record["settings"].get("evaluated_facts") or MOST_FACTS
+    limit = run.record.settings.training.evaluated_facts or MOST_FACTS
     facts, score = asked_facts(data, "test", limit), stages.scorer("entities")
     ranks = rank_facts(score, data, facts, stages.device)
     baseline = rank_facts(popularity(data), data, facts)
     figures = {"this run": summarise(ranks), "popularity baseline": summarise(baseline)}
-    asker, relation, _ = as_queries(facts).T
-    degree = degrees(data.train, stages.graph.num_nodes)[asker]
+    entity, relation, _ = as_queries(facts).T
+    degree = degrees(data.train, len(data.graph.entities))[entity]
     if (degree == 0).any():
         figures["this run, asked by unseen entities"] = summarise(ranks[degree == 0])
     most = min(MOST_CALIBRATION_QUESTIONS, 2 * limit)
-    return {
-        "ranked_facts": len(facts),
-        "test_facts": len(data.held_out("test")),
-        "figures": figures,
-        "by_relation": by_relation(relation, data.graph.relations.names, ranks, baseline),
-        "by_degree": by_degree(degree, ranks, baseline),
-        "by_modality": _without_each_modality(run, min(limit, MOST_FACTS_PER_MODALITY)),
-        "reliability": reliability(score, run.calibration("entities"), data, most, stages.device),
-    }
+    return Analysis(
+        len(facts),
+        len(data.held_out("test")),
+        {label: Figures(own) for label, own in figures.items()},
+        by_relation(relation, data.graph.relations.names, ranks, baseline),
+        by_degree(degree, ranks, baseline),
+        _without_each_modality(run, min(limit, MOST_FACTS_PER_MODALITY)),
+        reliability(score, run.record.calibration["entities"], data, most, stages.device),
+    )
 
 
 def _without_each_modality(run: Run, most_facts: int) -> Rows:

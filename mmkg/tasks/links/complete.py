@@ -13,9 +13,9 @@ from mmkg.graph.answers import KnownAnswers
 from mmkg.graph.facts import distinct
 from mmkg.rerank.stages import Stages
 from mmkg.runtime.console import counted, note, progress
-from mmkg.tasks.links.explain import reasons
-from mmkg.tasks.links.query_prior import Sense, fit_chance
-from mmkg.tasks.links.wording import fact_table, path_facts, path_text
+from mmkg.tasks.links.explain import Explanation
+from mmkg.tasks.links.query_prior import QueryPrior, fit_chance
+from mmkg.tasks.links.wording import fact_table, path_facts
 
 ANSWERS_PER_QUESTION = 20
 NO_PATH = "no path raised this score"
@@ -25,12 +25,12 @@ NO_PATH = "no path raised this score"
 class Scope:
     """Masks over entities and relations, and limits."""
 
-    askers: Tensor
+    entities: Tensor
     answers: Tensor
     relations: Tensor
     k: int
     least_probability: float
-    most_questions: int
+    most_queries: int
     hides_held_out: bool
 
 
@@ -43,7 +43,7 @@ def complete(stages: Stages, calibration: Calibration, scope: Scope) -> pd.DataF
     search = _Search(stages, calibration, scope)
     best = search.best(scope.k, scope.least_probability)
     if search.was_cut_short:
-        note(f"Only the {len(search.questions):,} likeliest questions were asked (--questions).")
+        note(f"Only the {len(search.queries):,} likeliest questions were asked (--questions).")
     found = _with_reasons(stages, best)
     if found.empty:
         note(f"There is no fact to suggest: {search.why_nothing()}.")
@@ -52,30 +52,32 @@ def complete(stages: Stages, calibration: Calibration, scope: Scope) -> pd.DataF
 
 class _Search:
     def __init__(self, stages: Stages, calibration: Calibration, scope: Scope) -> None:
-        data, num_relations = stages.data, stages.first.num_relations
-        size, train, named = stages.graph.num_nodes, data.train, ~data.graph.entities.is_blank
+        data, num_relations = stages.data, stages.first_stage.num_relations
+        size, train, named = (
+            stages.context.flat.num_nodes,
+            data.train,
+            ~data.graph.entities.is_blank,
+        )
         self.stages, self.calibration = stages, calibration
-        self.scope = replace(scope, askers=scope.askers & named, answers=scope.answers & named)
-        features = stages.rankers.get("features")
-        sense = Sense(train, size, num_relations, features.x.cpu() if features else None)
+        self.scope = replace(scope, entities=scope.entities & named, answers=scope.answers & named)
+        features = "features" in stages.context.models and stages.context.ranker("features")
+        prior = QueryPrior(train, size, num_relations, features.x.cpu() if features else None)
         known = train
         if scope.hides_held_out:
             known = distinct(data.of_trained_relations(torch.cat(list(data.splits.values()))))
-            sense.also_count(known)
+            prior.also_count(known)
         valid = data.of_trained_relations(data.held_out("valid"))
         weights = fit_chance(train, valid, size, num_relations)
-        self.questions, self.chances, self.allowed = _likeliest_questions(
-            sense, weights, self.scope
-        )
+        self.queries, self.chances, self.allowed = _likeliest_queries(prior, weights, self.scope)
         self.hidden = KnownAnswers(torch.cat([known, data.false_facts]))
         self.loops = train[train[:, 0] == train[:, 2], 1]
         self.was_cut_short = self.met_an_answer = False
 
     def best(self, k: int, floor: float) -> pd.DataFrame:
-        stages, questions, size = self.stages, self.questions, self.stages.graph.num_nodes
+        stages, queries, size = self.stages, self.queries, self.stages.context.flat.num_nodes
         best, score, step = _Best(k), stages.scorer("entities"), chunk_size(size)
-        with progress("Asking", len(questions), unit=" questions") as bar:
-            for asked, chance in zip(questions.split(step), self.chances.split(step), strict=True):
+        with progress("Asking", len(queries), unit=" questions") as bar:
+            for asked, chance in zip(queries.split(step), self.chances.split(step), strict=True):
                 if not len(asked) or chance[0] < floor:
                     break
                 entity, relation = asked.T.contiguous()
@@ -85,16 +87,16 @@ class _Search:
                 self.met_an_answer = self.met_an_answer or bool(open_.any())
                 open_[self.hidden.of(entity, relation)] = False
                 top, answers = scores.masked_fill(~open_, -torch.inf).topk(
-                    min(size, max(ANSWERS_PER_QUESTION, -(-k // len(questions))))
+                    min(size, max(ANSWERS_PER_QUESTION, -(-k // len(queries))))
                 )
-                trained = stages.trained().of(entity, relation)
+                trained = stages.context.trained().of(entity, relation)
                 found = self.calibration.probabilities(scores, trained, answers) * chance[:, None]
                 row, column = (top.isfinite() & (found >= floor)).nonzero().T
                 best.add(entity[row], relation[row], answers[row, column], found[row, column])
                 floor = max(floor, best.floor)
                 bar.update(len(asked))
             else:
-                is_full = len(questions) == self.scope.most_questions
+                is_full = len(queries) == self.scope.most_queries
                 self.was_cut_short = is_full and bool(self.chances[-1] >= floor)
             bar.total = bar.n
         return best.table
@@ -103,11 +105,11 @@ class _Search:
         scope = self.scope
         if not scope.relations[self.stages.data.train[:, 1]].any():
             return "no chosen relation has a training fact"
-        for chosen, kind in ((scope.askers, "entity"), (scope.answers, "candidate")):
+        for chosen, kind in ((scope.entities, "entity"), (scope.answers, "candidate")):
             if not chosen.any():
                 return f"no {kind} is chosen, not counting blank nodes"
         full = "as many answers as such entities have"
-        if not len(self.questions):
+        if not len(self.queries):
             held_out = ", counting held-out facts" * scope.hides_held_out
             return (
                 "no question makes sense. Each entity asked about is unlike those that have the "
@@ -119,7 +121,7 @@ class _Search:
                 f"the likeliest has a probability of {below['probability'].iloc[0]:.3g}, below "
                 f"the least that was asked for, {scope.least_probability:g} (--least-probability)"
             )
-        asked = counted(len(self.questions), "question")
+        asked = counted(len(self.queries), "question")
         if self.met_an_answer:
             return f"every sensible answer to the {asked} is known already, as true or as false"
         return (
@@ -139,21 +141,21 @@ class _Allowed:
         return torch.from_numpy(self.bits.T[byte] & (128 >> bit).astype(np.uint8)[:, None] > 0)
 
 
-def _likeliest_questions(
-    sense: Sense, weights: Tensor, scope: Scope
+def _likeliest_queries(
+    prior: QueryPrior, weights: Tensor, scope: Scope
 ) -> tuple[Tensor, Tensor, _Allowed]:
-    allowed = _Allowed(*sense.shape)
-    wanted = scope.relations.repeat_interleave(2)[: sense.shape[1]]
-    questions, chances = torch.zeros(0, 2, dtype=torch.long), torch.zeros(0)
-    for rows in sense.passes(torch.arange(sense.shape[0])):
-        sensible = sense.allows(rows)
+    allowed = _Allowed(*prior.shape)
+    wanted = scope.relations.repeat_interleave(2)[: prior.shape[1]]
+    queries, chances = torch.zeros(0, 2, dtype=torch.long), torch.zeros(0)
+    for rows in prior.passes(torch.arange(prior.shape[0])):
+        sensible = prior.allows(rows)
         allowed.bits[rows.numpy()] = np.packbits(sensible.numpy(), axis=1)
-        row, relation = (sensible & wanted & scope.askers[rows, None]).nonzero().T
-        questions = torch.cat([questions, torch.stack([rows[row], relation], 1)])
-        chances = torch.cat([chances, (sense.inputs(rows)[row, relation] @ weights).sigmoid()])
-        chances, kept = chances.topk(min(len(chances), scope.most_questions))
-        questions = questions[kept]
-    return questions, chances, allowed
+        row, relation = (sensible & wanted & scope.entities[rows, None]).nonzero().T
+        queries = torch.cat([queries, torch.stack([rows[row], relation], 1)])
+        chances = torch.cat([chances, (prior.inputs(rows)[row, relation] @ weights).sigmoid()])
+        chances, kept = chances.topk(min(len(chances), scope.most_queries))
+        queries = queries[kept]
+    return queries, chances, allowed
 
 
 class _Best:
@@ -190,22 +192,18 @@ class _Best:
 
 def _with_reasons(stages: Stages, best: pd.DataFrame) -> pd.DataFrame:
     graph, best = stages.data.graph, best.reset_index(drop=True)
-    asker = best["tail"].where(best["backwards"], best["head"])
-    answer = best["head"] + best["tail"] - asker
+    given_entity = best["tail"].where(best["backwards"], best["head"])
+    answer = best["head"] + best["tail"] - given_entity
     texts, paths = [NO_PATH] * len(best), [list[list[str]]() for _ in range(len(best))]
-    groups = best.groupby([asker, 2 * best["relation"] + best["backwards"]]).indices
+    groups = best.groupby([given_entity, 2 * best["relation"] + best["backwards"]]).indices
     with progress("Finding reasons", len(best), unit=" facts") as bar:
         for (entity, relation), rows in groups.items():
-            question = torch.tensor([entity]), torch.tensor([relation])
-            found = reasons(stages, "entities", *question, answer[rows].tolist())
-            for row, own in zip(rows, found, strict=True):
-                if own:
-                    index, edges = stages.index, own[0].edges
-                    edges = index.inverse[edges[::-1]] if relation % 2 else edges
-                    texts[row], paths[row] = (
-                        path_text(graph, index, edges),
-                        path_facts(graph, index, edges),
-                    )
+            given = torch.tensor([entity]), torch.tensor([relation])
+            explanation = Explanation(stages, "entities", given, answer[rows].tolist())
+            for row, own in zip(rows, explanation.reasons(relation % 2)[0], strict=True):
+                for _, reason in own[:1]:
+                    texts[row] = reason.text
+                    paths[row] = path_facts(graph, stages.context.index, reason.path)
             bar.update(len(rows))
     facts = torch.from_numpy(best[["head", "relation", "tail"]].to_numpy(np.int64, copy=True))
     return fact_table(graph, facts, probability=best["probability"]).assign(

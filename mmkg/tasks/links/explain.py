@@ -1,115 +1,114 @@
 """Why an answer got its score: what the score loses when something is taken away."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
 
-from mmkg.paths.bodies import bodies_of
-from mmkg.rerank.evidence import Shortlist, log_shares
-from mmkg.rerank.questions import Questions
-from mmkg.rerank.reranker import Reranker
+from mmkg.rerank import Reason
+from mmkg.rerank.kinds.paths import path_reason
+from mmkg.rerank.kinds.scorer import log_probabilities
+from mmkg.rerank.reranker import Given, Reranker
 from mmkg.rerank.stages import Stages
 
-PATHS_TRIED = 6
 PATHS_SHOWN = 3
 LEAST_WEIGHT = 1e-3
 
 
-@dataclass(frozen=True)
-class Reason:
-    """`edges` of the path index lead from the first given entity; `weight` is the score's loss."""
+class Explanation:
+    """For some `answers` to one query. Each method gives a list with an item for each answer.
 
-    edges: np.ndarray
-    weight: float
-
-
-def reasons(
-    stages: Stages, asked: str, first: Tensor, second: Tensor, answers: list[int]
-) -> list[list[Reason]]:
-    """For each answer to one question, the paths without whose facts it scores lower, by weight.
-
-    Paths move no score off the shortlist, nor in a run without a second stage.
+    Paths and evidence move no score off the shortlist, nor in a run without a mixer.
     """
-    found: list[list[Reason]] = [[] for _ in answers]
-    reranker = stages.scorer(asked)
-    if not isinstance(reranker, Reranker):
+
+    def __init__(self, stages: Stages, asked: str, given: Given, answers: list[int]) -> None:
+        self.stages, self.asked, self.given, self.answers = stages, asked, given, answers
+        self.trained = stages.context.trained(asked).of(*given)
+        self.places: dict[int, int] = {}
+        """For each answer that the mixer scored, by its row: its place on the shortlist."""
+        scorer = stages.scorer(asked)
+        self.reranker = scorer if isinstance(scorer, Reranker) else None
+        if self.reranker:
+            self.listed = self.reranker.shortlist(given)
+            places = pd.Index(self.listed.candidates[0].numpy()).get_indexer(answers)
+            # Training answers fill up the list of a small graph.
+            self.is_open = ~self.listed.marks(self.trained)[0]
+            self.places = {row: at for row, at in enumerate(places) if at >= 0 and self.is_open[at]}
+
+    def reasons(self, from_tail: bool) -> tuple[list[list[tuple[float, Reason]]], list[list[str]]]:
+        """The paths, from head to tail, without whose facts the score is lower, each with that
+        loss and the largest first; and the texts of the reasons that are no paths."""
+        paths: list[list[tuple[float, Reason]]] = [[] for _ in self.answers]
+        texts: list[list[str]] = [[] for _ in self.answers]
+        if not (self.reranker and self.places):
+            return paths, texts
+        tried: dict[tuple[int, ...], None] = {}
+        for row, place in self.places.items():
+            query, entity = self.reranker.as_links(self.listed.probes(torch.tensor([place])))
+            for kind in self.reranker.evidence:
+                for reason in kind.explain(query, int(entity)):
+                    if reason.path is None:
+                        texts[row].append(reason.text)
+                    else:
+                        tried[row, *reason.path] = None
+
+        # One probe for each answer as it is, then one for each path that is taken away.
+        context, rows = self.stages.context, [*self.places, *(row for row, *_ in tried)]
+        hidden = np.full((len(rows), 3), -1)
+        for at, (_, *edges) in enumerate(tried, len(self.places)):
+            hidden[at, : len(edges)] = context.index.fact[edges]
+        places = torch.tensor([self.places[row] for row in rows])
+        scores = self.reranker.mix(self.listed.probes(places, torch.from_numpy(hidden)))[
+            :, 0
+        ].tolist()
+        whole = dict(zip(self.places, scores, strict=False))
+        losses = {
+            path: whole[path[0]] - own
+            for path, own in zip(tried, scores[len(whole) :], strict=True)
+        }
+        for (row, *edges), loss in sorted(losses.items(), key=lambda item: -item[1]):
+            if loss >= LEAST_WEIGHT and len(paths[row]) < PATHS_SHOWN:
+                walk = context.index.inverse[edges[::-1]] if from_tail else np.array(edges)
+                paths[row].append((loss, path_reason(context, walk)))
+        return paths, texts
+
+    @torch.no_grad()
+    def evidence_weights(self) -> list[dict[str, float]]:
+        """How much lower the score is when a kind of evidence, or each column of a kind that shows
+        them, has its mean over the shortlist."""
+        found: list[dict[str, float]] = [{} for _ in self.answers]
+        if not (self.reranker and self.reranker.mixer and self.places):
+            return found
+        mixer, parts = self.reranker.mixer, dict[str, list[str]]()
+        for kind in self.reranker.evidence:
+            for name in map(kind.input_name, kind.columns):
+                parts.setdefault(name if kind.shows_columns else kind.name, []).append(name)
+        x = self.reranker.inputs(self.listed, mixer.names)[0]
+        taken = torch.tensor(
+            [[name in own for name in mixer.names] for own in ([], *parts.values())]
+        )
+        probes = torch.where(taken, x[self.is_open].mean(0), x[[*self.places.values()], None])
+        scores = mixer(probes, self.reranker.group(self.given).expand(len(probes)))
+        for row, own in zip(self.places, scores, strict=True):
+            found[row] = dict(zip(parts, (own[0] - own[1:]).tolist(), strict=True))
         return found
-    listed = reranker.evidence.shortlist(first, second)
-    places, columns = _on_shortlist(listed, answers)
-    if not len(places):
-        return found
-    question = Questions.of(first, second, listed.candidates[:, columns])
-    owner, edges = _worth_trying(reranker, question)
 
-    # One row for each answer as it is, then one for each path that is taken away.
-    rows = np.concatenate([np.arange(len(places)), owner])
-    probes = question.rows(np.zeros_like(rows))._replace(
-        candidates=question.candidates[0, rows, None]
-    )
-    probes.hidden[len(places) :] = np.where(edges < 0, -1, stages.index.fact[edges])
-    scored = {name: x[0, columns[rows], None] for name, x in listed.scored.items()}
-    scores = reranker.mix(probes, scored)[:, 0].numpy()
-    weights = scores[owner] - scores[len(places) :]
-    for path in np.argsort(-weights, kind="stable"):
-        own = found[places[owner[path]]]
-        if weights[path] >= LEAST_WEIGHT and len(own) < PATHS_SHOWN:
-            own.append(Reason(edges[path][edges[path] >= 0], float(weights[path])))
-    return found
+    def modality_weights(self) -> list[dict[str, float]]:
+        """How much lower the log-probability is when no entity has a modality."""
+        others = {m: self.stages.without(m) for m in self.stages.modalities if m != "structure"}
+        whole = self._log_probabilities(self.stages) if others else 0
+        losses = {m: (whole - self._log_probabilities(own)).tolist() for m, own in others.items()}
+        return [
+            {name: own[row] for name, own in losses.items()} for row in range(len(self.answers))
+        ]
 
-
-def modality_weights(
-    stages: Stages, asked: str, first: Tensor, second: Tensor, answers: list[int]
-) -> list[dict[str, float]]:
-    """For each answer, how much lower its log-share is when no entity has a modality."""
-    modalities = [name for name in stages.modalities if name != "structure"]
-    if not modalities:
-        return [{} for _ in answers]
-    candidates, trained = None, stages.trained(asked).of(first, second)
-    if isinstance(reranker := stages.scorer(asked), Reranker):
-        candidates = reranker.evidence.shortlist(first, second).candidates
-
-    def scores(of: Stages) -> Tensor:
-        scorer = of.scorer(asked)
+    def _log_probabilities(self, stages: Stages) -> Tensor:
+        scorer = stages.scorer(self.asked)
         if not isinstance(scorer, Reranker):
-            own = scorer(first.to(of.device), second.to(of.device)).cpu()
-            return log_shares(own, trained)[0, answers]
-        listed = scorer.evidence.shortlist(first, second, candidates)
-        mixed = scorer.mix(Questions.of(first, second, listed.candidates), listed.scored)
-        places, columns = _on_shortlist(listed, answers)
-        values = listed.first_stage[0, answers]
-        # Training answers fill up the list of a small graph, but take no share.
-        filler = torch.isin(listed.candidates[0], trained[1])
-        values[places] = mixed[0].masked_fill(filler, -torch.inf).log_softmax(0)[columns]
+            logits = scorer(*(part.to(stages.device) for part in self.given)).cpu()
+            return log_probabilities(logits, self.trained)[0, self.answers]
+        listed = scorer.shortlist(self.given, self.listed.candidates)
+        mixed = scorer.mix(listed)[0].masked_fill(~self.is_open, -torch.inf).log_softmax(0)
+        values = listed.log_probabilities[0, self.answers]
+        values[[*self.places]] = mixed[[*self.places.values()]]
         return values
-
-    whole = scores(stages)
-    losses = {name: (whole - scores(stages.without(name))).tolist() for name in modalities}
-    return [{name: losses[name][at] for name in modalities} for at in range(len(answers))]
-
-
-def _on_shortlist(listed: Shortlist, answers: list[int]) -> tuple[np.ndarray, np.ndarray]:
-    """The places in `answers` of those that the mixer scored, and their places on the list."""
-    columns = pd.Index(listed.candidates[0].numpy()).get_indexer(answers)
-    mixed = (columns >= 0) & ~torch.isin(torch.tensor(answers), listed.trained[1]).numpy()
-    return mixed.nonzero()[0], columns[mixed]
-
-
-def _worth_trying(reranker: Reranker, question: Questions) -> tuple[np.ndarray, np.ndarray]:
-    """Each candidate's most promising paths, different bodies first: its place, and their edges."""
-    judged, through_peers = reranker.evidence.witnesses(question)
-    table = pd.DataFrame(judged.paths.edges).assign(
-        owner=judged.paths.pair,
-        body=bodies_of(reranker.evidence.paths.index, judged.paths.edges),
-        promise=judged.confidence + judged.theta,
-    )
-    table = table.sort_values("promise", ascending=False, kind="stable")
-    table = table.assign(repeat=table.groupby(["owner", "body"]).cumcount())
-    table = table.sort_values("repeat", kind="stable").groupby("owner").head(PATHS_TRIED)
-    rows = table[["owner", 0, 1, 2]].to_numpy(np.int64)
-    if through_peers is not None:
-        rows = np.concatenate([rows, np.column_stack([through_peers.pair, through_peers.edges])])
-    rows = np.unique(rows, axis=0)
-    return rows[:, 0], rows[:, 1:]

@@ -58,7 +58,7 @@ def _checked(
     return text, path
 
 
-def stranger(
+def new_node(
     graph: Data, encoders: Encoders, text: str | None = None, image: Picture | None = None
 ) -> Data:
     """A node whose features match those of the flat `graph`."""

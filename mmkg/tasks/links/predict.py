@@ -1,4 +1,4 @@
-"""Ranked suggestions for one question."""
+"""Ranked suggestions for one query."""
 
 from collections.abc import Mapping
 from functools import cached_property
@@ -14,9 +14,9 @@ from mmkg.evaluation.ranks import checked
 from mmkg.graph.answers import KnownAnswers
 from mmkg.graph.facts import QUESTIONS, query_relation
 from mmkg.rerank.stages import Stages
-from mmkg.tasks.links.explain import modality_weights, reasons
+from mmkg.tasks.links.explain import Explanation
 from mmkg.tasks.links.names import resolve
-from mmkg.tasks.links.wording import ROLES, fact_table, path_facts, path_text
+from mmkg.tasks.links.wording import ROLES, fact_table, path_facts
 
 ExcludeKnown = bool | Literal["train"]
 
@@ -37,7 +37,7 @@ class Predictor:
     @cached_property
     def _refuted(self) -> dict[str, KnownAnswers]:
         facts = self.stages.data.refuted
-        facts = facts[2 * facts[:, 1] < self.stages.first.num_relations]
+        facts = facts[2 * facts[:, 1] < self.stages.first_stage.num_relations]
         return {asked: KnownAnswers(facts, ask=ask) for asked, ask in QUESTIONS.items()}
 
     def predict(
@@ -53,8 +53,6 @@ class Predictor:
         """`is_new` says that the given entity is not the graph's, and so no answer."""
         if [head, relation, tail].count(None) != 1:
             raise InputError("Give two of head, relation and tail, to get the third.")
-        if k is not None and k < 1:
-            raise InputError(f"k must be at least 1, not {k}.")
         if exclude_known not in (True, "train", False):
             raise InputError(f"exclude_known takes True, 'train' or False, not {exclude_known!r}.")
         given = {
@@ -66,7 +64,7 @@ class Predictor:
 
         on_device = (part.to(self.stages.device) for part in query)
         scores = checked(self.stages.scorer(asked)(*on_device)).cpu()
-        trained = self.stages.trained(asked).of(*query)
+        trained = self.stages.context.trained(asked).of(*query)
         probabilities = self.calibrations[asked].probabilities(scores, trained)
         shown = torch.ones_like(scores, dtype=torch.bool)
         shown[self._refuted[asked].of(*query)] = False
@@ -100,7 +98,7 @@ class Predictor:
         if "relation" not in given:
             return torch.tensor([given["head"]]), torch.tensor([given["tail"]])
         relation = query_relation(torch.tensor([given["relation"]]), "head" not in given)
-        if relation >= self.stages.first.num_relations:
+        if relation >= self.stages.first_stage.num_relations:
             raise InputError(
                 f"The relation {self.graph.relations.ids[given['relation']]!r} has no training "
                 "fact, so nothing is known about it. Put some of its facts in the training file."
@@ -110,16 +108,16 @@ class Predictor:
     def _explanations(
         self, asked: str, query: tuple[Tensor, Tensor], answers: list[int], from_tail: bool
     ) -> dict[str, list[Any]]:
-        """Every path is given from the head to the tail, whichever of them was asked for."""
-        found = reasons(self.stages, asked, *query, answers)
-        graph, index = self.graph, self.stages.index
-        walks = [
-            [index.inverse[reason.edges[::-1]] if from_tail else reason.edges for reason in own]
-            for own in found
-        ]
+        explanation, index = (
+            Explanation(self.stages, asked, query, answers),
+            self.stages.context.index,
+        )
+        paths, texts = explanation.reasons(from_tail)
         return {
-            "paths": [[path_facts(graph, index, edges) for edges in own] for own in walks],
-            "path_weights": [[reason.weight for reason in own] for own in found],
-            "path_names": [[path_text(graph, index, edges) for edges in own] for own in walks],
-            "modality_weights": modality_weights(self.stages, asked, *query, answers),
+            "paths": [[path_facts(self.graph, index, r.path) for _, r in own] for own in paths],
+            "path_weights": [[weight for weight, _ in own] for own in paths],
+            "path_names": [[reason.text for _, reason in own] for own in paths],
+            "modality_weights": explanation.modality_weights(),
+            "evidence_weights": explanation.evidence_weights(),
+            "reasons": texts,
         }

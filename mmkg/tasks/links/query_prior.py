@@ -1,4 +1,4 @@
-"""Which questions make sense for an entity, and how likely each is to have a missing answer."""
+"""Which queries make sense for an entity, and how likely each is to have a missing answer."""
 
 from collections.abc import Iterator
 
@@ -6,8 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from mmkg.evaluation.calibration import minimised
 from mmkg.graph.facts import as_queries, cell_counts
+from mmkg.runtime.fitting import argmin
 
 CELLS_PER_PASS = 1_000_000
 LEAST_AFFINITY = 0.02
@@ -19,8 +19,8 @@ FITTED_UNASKED = 100_000
 HELD_OUT_SHARE = 0.1
 
 
-class Sense:
-    """Counted on `facts`. A question makes sense if entities with like relations have this one, and
+class QueryPrior:
+    """Counted on `facts`. A query makes sense if entities with like relations have this one, and
     if entities that have as many answers often have another.
 
     An entity without facts is taken to have the relations of its neighbours among the `features`.
@@ -94,7 +94,7 @@ class Sense:
 
 
 def fit_chance(train: Tensor, valid: Tensor, size: int, num_relations: int) -> Tensor:
-    """Logistic weights over `Sense.inputs`, for whether a question has a validation answer.
+    """Logistic weights over `QueryPrior.inputs`, for whether a query has a validation answer.
 
     Without validation facts, a tenth of the training facts stand in.
     """
@@ -102,15 +102,15 @@ def fit_chance(train: Tensor, valid: Tensor, size: int, num_relations: int) -> T
     if not len(valid):
         order = torch.randperm(len(train), generator=generator)
         valid, train = train[order].tensor_split([int(HELD_OUT_SHARE * len(train))])
-    sense = Sense(train, size, num_relations)
-    asked = _counts(valid, sense.shape)
+    prior = QueryPrior(train, size, num_relations)
+    asked = _counts(valid, prior.shape)
     entities = torch.randperm(size, generator=generator)[:FITTED_ENTITIES]
     kept_share = min(1.0, FITTED_UNASKED / (len(entities) * num_relations))
     parts = []
-    for rows in sense.passes(entities):
+    for rows in prior.passes(entities):
         label = _dense(asked, rows) > 0
         kept = label | (torch.rand(label.shape, generator=generator) < kept_share)
-        parts.append((sense.inputs(rows)[kept], label[kept].float()))
+        parts.append((prior.inputs(rows)[kept], label[kept].float()))
     x, labels = map(torch.cat, zip(*parts, strict=True))
     share = torch.where(labels > 0, 1, 1 / kept_share)
 
@@ -118,7 +118,7 @@ def fit_chance(train: Tensor, valid: Tensor, size: int, num_relations: int) -> T
         misfit = F.binary_cross_entropy_with_logits(x @ weights, labels, share, reduction="sum")
         return (misfit + 0.3 * weights.square().sum()) / labels.sum().clamp(min=1)
 
-    return minimised(loss, torch.zeros(x.size(1)), steps=200)
+    return argmin(loss, torch.zeros(x.size(1)), iterations=200)
 
 
 def _counts(facts: Tensor, shape: tuple[int, int]) -> Tensor:

@@ -1,24 +1,36 @@
 """The training facts that look most wrong, each judged as if the graph did not have it."""
 
+import copy
 import math
 
-import numpy as np
+import pandas as pd
 import torch
 import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
 
 from mmkg.errors import InputError
 from mmkg.graph.dataset import Dataset
 from mmkg.graph.facts import among, mirrored, no_facts
 from mmkg.graph.knowledge_graph import with_facts
-from mmkg.models.architectures import ModelSettings, fused
+from mmkg.models.architectures import fused
 from mmkg.models.recipes import sized_settings
-from mmkg.paths import count_rules
-from mmkg.rerank.counts import counts
-from mmkg.rerank.path_evidence import PathEvidence
-from mmkg.rerank.questions import Questions
+from mmkg.models.settings import ModelSettings
+from mmkg.rerank import (
+    CountEvidence,
+    Mixer,
+    PathEvidence,
+    PeerEvidence,
+    Queries,
+    RuleEvidence,
+    WordEvidence,
+)
+from mmkg.rerank.evidence import columns_of
+from mmkg.rerank.mixer import fold_of
+from mmkg.rerank.mixer_fit import Examples, fit_mixer
 from mmkg.rerank.stages import Stages
-from mmkg.runtime.console import progress
+from mmkg.runtime.console import note, progress
+from mmkg.tasks.links.names import Names, chosen
+from mmkg.tasks.links.wording import fact_table
 from mmkg.training.link_predictor import prepared
 from mmkg.training.links import fit_link_predictor
 from mmkg.training.rankers import Ranker
@@ -29,15 +41,35 @@ LEAST_FACTS = 50
 EPOCHS, LEAST_STEPS = 3, 150
 MOST_FORGED = 50_000
 FACTS_PER_PASS = 512
-HIDDEN = 64
+
+
+class _Labelled(Examples):
+    """Each fact is a query with one candidate, which is `right` if it is forged."""
+
+    def losses(self, scores: Tensor) -> Tensor:
+        return F.binary_cross_entropy_with_logits(scores, self.right.float(), reduction="none")
+
+
+def suspects(stages: Stages, k: int | None, relations: Names, entities: Names) -> pd.DataFrame:
+    graph, facts = stages.data.graph, stages.data.train
+    wanted = chosen(graph.relations, relations, "relation")[facts[:, 1]]
+    wanted &= chosen(graph.entities, entities, "entity")[facts[:, [0, 2]]].any(1)
+    if not wanted.any():
+        note(
+            "There is no fact to judge: only training facts are judged, and none has one of the "
+            "chosen relations and one of the chosen entities."
+        )
+    found = suspicions(stages)[wanted] if wanted.any() else torch.zeros(0, dtype=torch.float64)
+    found, order = found.sort(descending=True, stable=True)
+    return fact_table(graph, facts[wanted][order[:k]], suspicion=found[:k].numpy())
 
 
 def suspicions(stages: Stages) -> Tensor:
     """From 0 to 1 for each training fact: how much more it is like a forged fact than a real one.
 
-    A small network learns to tell the facts from copies with another head or tail of the same
-    relation. It has no weight for any entity. It reads the paths and counts with the fact hidden,
-    and the scores of an embedding model that was trained on the other folds.
+    A mixer learns to tell the facts from copies with another head or tail of the same relation. It
+    reads the paths and counts with the fact hidden, and the scores of an embedding model that was
+    trained on the other folds.
     """
     facts = stages.data.train
     if len(facts) < LEAST_FACTS:
@@ -47,32 +79,14 @@ def suspicions(stages: Stages) -> Tensor:
         raise InputError("No fact can look wrong here: each relation links all that it could.")
     judged, hidden = torch.cat([facts, forged]), torch.cat([torch.arange(len(facts)), rows])
     x = torch.cat([_fresh_scores(stages, judged, hidden), _evidence(stages, judged, hidden)], 1)
-    x = (x - x.mean(0)) / x.std(0).clamp(min=0.05)
-    judge = _Judge(x.size(1), stages.first.num_relations // 2)
-    examples = torch.cat([rows, torch.arange(len(facts), len(judged))])
-    steps = int(np.clip(len(examples) // 40, 200, 2500))
-    optimizer = torch.optim.AdamW(judge.parameters(), 0.005, weight_decay=0.1)
-    for step in range(steps):
-        batch = examples[torch.randint(len(examples), (256,))]
-        logits, is_forged = judge(x[batch], judged[batch, 1]), batch >= len(facts)
-        F.binary_cross_entropy_with_logits(logits, is_forged.float()).backward()
-        optimizer.param_groups[0]["lr"] = 0.005 * (1 - step / steps)
-        optimizer.step()
-        optimizer.zero_grad()
-    with torch.no_grad():
-        parts = zip(x[: len(facts)].split(65536), facts[:, 1].split(65536), strict=True)
-        return torch.cat([judge.eval()(*part) for part in parts]).double().sigmoid()
-
-
-class _Judge(nn.Module):
-    def __init__(self, inputs: int, num_relations: int) -> None:
-        super().__init__()
-        self.first = nn.Linear(inputs, HIDDEN)
-        self.relations = nn.Embedding.from_pretrained(torch.zeros(num_relations, HIDDEN), False)
-        self.rest = nn.Sequential(nn.ReLU(), nn.Dropout(0.2), nn.Linear(HIDDEN, 1))
-
-    def forward(self, x: Tensor, relation: Tensor) -> Tensor:
-        return self.rest(self.first(x) + self.relations(relation)).squeeze(1)
+    is_forged = (torch.arange(len(judged)) >= len(facts)).unsqueeze(1)
+    fold = fold_of(*facts[hidden][:, [0, 2]].T)
+    examples = _Labelled(x.unsqueeze(1), judged[:, 1], fold, is_forged, ~is_forged)
+    # As many real facts as forged ones.
+    taught = torch.cat([rows, is_forged.nonzero()[:, 0]])
+    mixer = Mixer([*map(str, range(x.size(1)))], len(stages.data.graph.relations), network=True)
+    fit_mixer(mixer, examples[taught[torch.randperm(len(taught))]], lambda: 1)
+    return examples[: len(facts)].held_out_scores(mixer)[:, 0].double().sigmoid()
 
 
 def _forgeries(facts: Tensor) -> tuple[Tensor, Tensor]:
@@ -91,19 +105,18 @@ def _forgeries(facts: Tensor) -> tuple[Tensor, Tensor]:
 def _fresh_scores(stages: Stages, judged: Tensor, hidden: Tensor) -> Tensor:
     facts, graph, device = stages.data.train, stages.data.graph, stages.device
     # All facts between two entities share a fold, or one would vouch for its mirror image.
-    low, high = facts[:, [0, 2]].sort(1).values.T
-    fold = (low * 2654435761 + high * 40503 >> 7) % FOLDS
-    chosen = sized_settings(
+    fold = fold_of(facts[:, [0, 2]].amin(1), facts[:, [0, 2]].amax(1), FOLDS)
+    sized = sized_settings(
         len(graph.entities), len(facts), False, stages.modalities != ["structure"]
     )
-    steps = max(LEAST_STEPS, EPOCHS * len(facts) * (FOLDS - 1) // FOLDS // chosen["batch_size"])
-    chosen |= {"rank": 64, "feature_rank": 128, "max_steps": steps, "max_epochs": steps}
-    settings, scores = TrainingSettings().updated(chosen), torch.zeros(len(judged), 2)
+    steps = max(LEAST_STEPS, EPOCHS * len(facts) * (FOLDS - 1) // FOLDS // sized["batch_size"])
+    sized |= {"rank": 64, "feature_rank": 128, "max_steps": steps, "max_epochs": steps}
+    settings, scores = TrainingSettings().updated(sized), torch.zeros(len(judged), 2)
     for own in fold.unique().tolist():
         if (fold == own).all():
             break
         rest = Dataset(with_facts(graph, facts[fold != own]), no_facts(), no_facts())
-        model = fused(graph, stages.modalities, ModelSettings().updated(chosen)).to(device)
+        model = fused(graph, stages.modalities, ModelSettings().updated(sized)).to(device)
         flat = rest.graph.to_flat(stages.modalities).to(device)
         fit_link_predictor(
             model, flat, settings, label=f"Training without fold {own + 1} of {FOLDS}"
@@ -119,8 +132,11 @@ def _fresh_scores(stages: Stages, judged: Tensor, hidden: Tensor) -> Tensor:
 
 
 def _evidence(stages: Stages, judged: Tensor, hidden: Tensor) -> Tensor:
-    index, facts, second = stages.index, stages.data.train, stages.second
-    paths = PathEvidence(index, 2, second.rules if second else count_rules(index, 2), None)
+    facts, context = stages.data.train, copy.copy(stages.context)
+    context.hops = 2
+    evidence = [RuleEvidence(), PathEvidence(), PeerEvidence(), CountEvidence(), WordEvidence()]
+    for kind in evidence:
+        kind.attach(context)
     symmetric = among(mirrored(facts), facts).nonzero().flatten()
     places = {tuple(fact): row for row, fact in enumerate(facts[symmetric].tolist())}
     mirror = torch.full((len(facts),), -1)
@@ -130,11 +146,8 @@ def _evidence(stages: Stages, judged: Tensor, hidden: Tensor) -> Tensor:
         for some, own in zip(
             judged.split(FACTS_PER_PASS), hidden.split(FACTS_PER_PASS), strict=True
         ):
-            asked = Questions.of(some[:, 0], 2 * some[:, 1], some[:, 2:])
-            asked.hidden[:, 0], asked.hidden[:, 1] = own, mirror[own]
-            columns = paths.columns(paths.judged(asked), asked.candidates.shape)
-            columns |= paths.peers(asked)[0] | counts(index, asked)
-            columns |= stages.words(asked) if stages.words else {}
-            parts.append(np.concatenate(list(columns.values()), 1, dtype=np.float32))
+            unseen = torch.stack([own, mirror[own], torch.full_like(own, -1)], 1)
+            columns = columns_of(evidence, Queries(some[:, 0], 2 * some[:, 1], unseen), some[:, 2:])
+            parts.append(torch.cat([*columns.values()], 1))
             bar.update(len(some))
-    return torch.from_numpy(np.concatenate(parts))
+    return torch.cat(parts)

@@ -7,15 +7,15 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from mmkg.encoders.attach import EncoderSettings, still_to_encode
+from mmkg.encoders.attach import still_to_encode
 from mmkg.errors import InputError
-from mmkg.former import FormerSettings
 from mmkg.graph.carrying import carried, carry_features
 from mmkg.graph.dataset import Dataset
 from mmkg.graph.facts import among, distinct
 from mmkg.graph.knowledge_graph import FEATURES, query_relations_in, renumbered, with_facts
 from mmkg.nn.tables import EntityStore
 from mmkg.runtime.console import counted, note
+from mmkg.tasks.links.restore import require_recipe
 from mmkg.tasks.run import Run
 from mmkg.training.settings import STOPPING_KEYS
 
@@ -29,21 +29,25 @@ BY_SIZE = ("batch_size", "negatives", "validation_facts", "validation_steps", "m
 RATE_SHARE = 0.2
 
 
-def inherited_settings(earlier: Run, changes: Mapping[str, Any]) -> dict[str, Any]:
-    before = earlier.record["settings"]
-    afresh = {*STOPPING_KEYS, *BY_SIZE}
-    if earlier.record["model"] != "mkgformer":
-        afresh |= {*FormerSettings.keys()}
-    fixed = {key: value for key, value in before.items() if key not in afresh}
-    rates = {key: RATE_SHARE * before[key] for key in ("learning_rate", "dense_learning_rate")}
-    if earlier.record.get("started_from"):
-        rates = {key: before[key] for key in rates}
-    return fixed | rates | dict(changes)
+def inherited_settings(earlier: Run, model: object, changes: Mapping[str, Any]) -> dict[str, Any]:
+    """What a training takes over, unless the user's `changes` say otherwise."""
+    record, _ = earlier.record, earlier.stages
+    require_recipe(record, "--from")
+    if model not in (None, record.model):
+        raise InputError(f"The earlier run's model is {record.model}. Keep it.")
+    own = {k: v for k, v in record.settings.flat().items() if k not in (*STOPPING_KEYS, *BY_SIZE)}
+    for key in () if record.started_from else ("learning_rate", "dense_learning_rate"):
+        own[key] *= RATE_SHARE
+    for modality in ("text", "image"):
+        # A revision does not pass to another name.
+        if str(changes.get(key := f"{modality}_encoder", own[key])) != own[key]:
+            own[f"{modality}_revision"] = None
+    return own
 
 
 def require_same_numbers(data: Dataset, earlier: Run) -> None:
     before, now = earlier.data.graph.number_names, data.graph.number_names
-    if "number" in earlier.record["modalities"] and now != before:
+    if "number" in earlier.record.modalities and now != before:
         raise InputError(
             f"The earlier run's numeric columns were {', '.join(before)}, and the data's are "
             f"{', '.join(now) or 'none'}. Make them the same, if need be with --role COLUMN=number "
@@ -81,7 +85,7 @@ def without_leaks(data: Dataset, earlier: Run) -> Dataset:
 
 
 def _with_additions(data: Dataset, earlier: Run) -> Dataset:
-    if not (added := earlier.added):
+    if not (added := earlier.data.added):
         return data
     data = carried(data, earlier.data, added)
     if not added.is_whole:
@@ -95,10 +99,10 @@ def _with_additions(data: Dataset, earlier: Run) -> Dataset:
     return data
 
 
-def restore_features(data: Dataset, earlier: Run, encoders: EncoderSettings) -> None:
+def restore_features(data: Dataset, earlier: Run) -> None:
     """Once `data` is encoded, its added entities get what only the earlier run has, in place."""
-    if data.added and earlier.added:
-        before = encoders.updated(earlier.record["settings"])
+    if data.added and earlier.data.added:
+        before = earlier.record.settings.encoders
         alike = {*FEATURES} - {*still_to_encode(data.graph, FEATURES, before)}
         carry_features(data.graph, earlier.data.graph, data.added.details, alike)
 

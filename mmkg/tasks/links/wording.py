@@ -25,21 +25,10 @@ def fact_table(graph: KnowledgeGraph, facts: Tensor, **measures: Any) -> pd.Data
     )
 
 
-def path_facts(graph: KnowledgeGraph, index: PathIndex, edges: np.ndarray) -> list[list[str]]:
+def path_facts(graph: KnowledgeGraph, index: PathIndex, edges: Any) -> list[list[str]]:
     """[head, relation, tail] ids of the facts walked, each as it was stated."""
     entities, relations = graph.entities.ids, graph.relations.ids
     return [[entities[h], relations[r], entities[t]] for h, r, t in index.facts_along(edges)]
-
-
-def path_text(graph: KnowledgeGraph, index: PathIndex, edges: np.ndarray) -> str:
-    """`Ada -born in-> London <-capital- England`."""
-    entities, relations = graph.entities.names, graph.relations.names
-    text = entities[index.source[edges[0]]]
-    for edge in edges:
-        relation, backwards = divmod(index.relation[edge], 2)
-        arrow = f"<-{relations[relation]}-" if backwards else f"-{relations[relation]}->"
-        text += f" {arrow} {entities[index.target[edge]]}"
-    return text
 
 
 def rule_table(

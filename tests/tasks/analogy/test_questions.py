@@ -11,7 +11,7 @@ from mmkg.io.options import ReadOptions
 from mmkg.tasks.analogy.mars import read_mars
 from mmkg.tasks.analogy.metrics import figures, look_up
 from mmkg.tasks.analogy.questions import ENTITY, PICTURE, TEXT, Analogies
-from mmkg.tasks.analogy.terms import Things
+from mmkg.tasks.analogy.terms import Terms
 from tests.graphs import dataset_of, drawing, small_graphs, write_rows
 
 
@@ -82,7 +82,7 @@ def test_a_faulty_question_is_named(tmp_path, old, new, cause):
 
 def test_mars_trains_with_the_pictures_that_it_has(tmp_path, tiny):
     run = mmkg.train_analogies(write_mars(tmp_path) / "MARS", epochs=1, link_rank=4, **tiny)
-    assert run.record["modalities"] == ["structure", "text", "image"]
+    assert run.record.modalities == ["structure", "text", "image"]
     assert run.evaluate()["queries"] == 3
     assert len(run.solve("Q0", "Q1", tmp_path / "MARS/images/Q2/Q2_0.jpg", k=None)) == 12
 
@@ -118,7 +118,7 @@ def test_the_example_gives_no_hint_of_the_answer():
 def test_a_picture_carries_no_id_and_no_name(gallery, tiny):
     graph = mmkg.encode(mmkg.load_dataset(gallery).graph, **tiny)
     entities = torch.tensor([graph.entities[id_] for id_ in ("item5", "item5", "red")])
-    found = Things.of(graph.to_flat(), entities, torch.tensor([PICTURE, TEXT, PICTURE]))
+    found = Terms.of(graph.to_flat(), entities, torch.tensor([PICTURE, TEXT, PICTURE]))
     nodes = found.nodes
     assert found.form.tolist() == [PICTURE, TEXT, ENTITY]
     assert found.entity.tolist() == [-1, -1, entities[2]]

@@ -26,7 +26,7 @@ def solver(gallery, tiny, tmp_path_factory):
 
 
 def scores(run):
-    return run.solver.scorer(cross_validated=False)(run.solver.analogies.questions["train"][:16])
+    return run.solver.score(run.solver.analogies.questions["train"][:16])
 
 
 def test_the_example_says_which_relation_is_meant(solver):
@@ -73,7 +73,7 @@ def test_no_form_of_c_brings_its_own_pairs_into_the_resemblances(solver):
     name, answer = "others/answers", asked.answer[0]
     whole = evidence.pairs.as_second[answer]
     for form in range(3):
-        posed = pose(solver.solver.graph, dataclasses.replace(asked, forms=asked.forms * 0 + form))
+        posed = pose(solver.solver.flat, dataclasses.replace(asked, forms=asked.forms * 0 + form))
         assert evidence.resemblances(posed)[name][0, answer].expm1().round() < whole
 
 
@@ -95,7 +95,7 @@ def test_the_commands(solver, shop, cli, gallery, tiny, tmp_path):
     settings = [f"{key}={value}" for key, value in (tiny | QUICK).items()]
     options = ["--out", tmp_path, "--model", "r-mkg", "--adapter", "dora", "--set", *settings]
     assert "look-up" in cli("analogy", "train", gallery, *options)
-    assert mmkg.load(tmp_path).record["settings"]["adapter"] == "dora"
+    assert mmkg.load(tmp_path).record.settings.former.adapter == "dora"
     assert "Test analogies" in mmkg.write_report(solver, tmp_path / "a.html").read_text("utf-8")
 
 

@@ -85,7 +85,7 @@ def test_facts_that_contradict_the_rest_are_suspected():
 def test_probabilities_come_true_about_as_often_as_they_say(citizens):
     said, came = torch.tensor([0.1, 0.1, 0.95, 0.95]), torch.tensor([0.0, 0, 1, 0])
     assert calibration_error(said, came) == pytest.approx((0.1 + 0.45) / 2)
-    score, fitted = citizens.stages.scorer("entities"), citizens.calibration("entities")
+    score, fitted = citizens.stages.scorer("entities"), citizens.record.calibration["entities"]
     assert reliability(score, fitted, citizens.data)["error"] < 0.03
     assert (
         reliability(score, dataclasses.replace(fitted, intercept=3), citizens.data)["error"] > 0.1

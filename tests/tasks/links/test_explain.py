@@ -17,7 +17,8 @@ def without_facts(run, facts):
     kept = torch.tensor([fact for fact in run.data.train.tolist() if fact not in gone])
     data = dataclasses.replace(run.data, graph=with_facts(graph, kept))
     return Run(
-        Stages(data, run.model, stages.modalities, stages.device, True, stages.second), run.record
+        Stages(data, run.model, stages.modalities, stages.device, True, stages.second_stage),
+        run.record,
     )
 
 

@@ -1,8 +1,9 @@
-"""Runs and figures as a notebook shows them."""
+"""Figures as a notebook shows them."""
 
 from typing import Any
 
 import pandas as pd
+from pydantic_core import core_schema
 
 COLUMNS = ("mrr", "hits@1", "hits@3", "hits@5", "hits@10", "mr", "queries")
 
@@ -16,6 +17,10 @@ class Figures(dict[str, Any]):
         table = pd.DataFrame.from_dict(rows, orient="index")
         return table[[column for column in COLUMNS if column in table]]
 
+    @classmethod
+    def __get_pydantic_core_schema__(cls, source: Any, handler: Any) -> Any:
+        return core_schema.no_info_after_validator_function(cls, handler(dict[str, Any]))
+
     def _repr_html_(self) -> str:
         return str(self.table().to_html(float_format="{:.3f}".format, na_rep=""))
 
@@ -27,16 +32,3 @@ def _rows(name: str, figures: dict[str, Any]) -> list[tuple[str, dict[str, Any]]
             label = key.replace("_", " ")
             rows += _rows(label if name == "all" else f"{name}, {label}", part)
     return rows
-
-
-def run_as_html(run: Any) -> str:
-    record = run.record
-    about = {
-        "model": record["model"],
-        "modalities": ", ".join(record["modalities"]),
-        "training": f"{record['training_seconds']:,.0f} s",
-        "folder": run.path or "in memory",
-    }
-    stored = Figures({split: own for split, own in record.get("metrics", {}).items() if own})
-    parts = pd.Series(about).to_frame().to_html(header=False), run.data._repr_html_()
-    return "".join([*parts, stored._repr_html_() if stored else ""])

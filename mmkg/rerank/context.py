@@ -1,0 +1,96 @@
+"""What all kinds of evidence about one graph share."""
+
+import copy
+from collections.abc import Collection
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import nn
+from torch_geometric.data import Data
+
+from mmkg.graph.answers import KnownAnswers
+from mmkg.graph.facts import QUESTIONS
+from mmkg.graph.knowledge_graph import MODALITIES, KnowledgeGraph, attributes_of, facts_of
+from mmkg.paths import PathIndex, Rules, build_index, count_rules
+from mmkg.runtime.budget import Budget
+from mmkg.training.link_predictor import prepared
+from mmkg.training.rankers import Ranker
+from mmkg.training.settings import TrainingSettings
+from mmkg.training.validation import Validation
+
+# Past this mean degree, three hops lead almost anywhere and say little.
+SPARSE_DEGREE = 20
+
+
+class Context:
+    """A graph's training facts in the forms that evidence reads, each built at its first use.
+
+    Args:
+        graph: The training facts, and the entities' features.
+        modalities: Those that may be read.
+        device: Where models compute.
+
+    Attributes:
+        models: Link predictors by name. Under "embedding" is a run's first stage.
+        settings: The training's settings, for `Evidence.fit`.
+        budget: What is left of its time limit. Take a share with `budget.part(share)`.
+        validation: For stopping a model's training in time, if there are validation facts.
+        cache: Anything else that depends on this graph alone.
+    """
+
+    def __init__(
+        self,
+        graph: KnowledgeGraph,
+        modalities: Collection[str] = MODALITIES,
+        device: torch.device | str = "cpu",
+    ) -> None:
+        self.graph, self.modalities, self.device = graph, modalities, torch.device(device)
+        self.models: dict[str, nn.Module] = {}
+        self.settings, self.budget = TrainingSettings(), Budget(None)
+        self.validation: Validation | None = None
+        self.cache: dict[Any, Any] = {}
+        self._rankers: dict[nn.Module, Ranker] = {}
+
+    @cached_property
+    def flat(self) -> Data:
+        """The graph as link predictors read it, on the device."""
+        return self.graph.to_flat(self.modalities).to(self.device)
+
+    @cached_property
+    def index(self) -> PathIndex:
+        """The facts, laid out for walking."""
+        return build_index(facts_of(self.graph), len(self.graph.entities))
+
+    @cached_property
+    def hops(self) -> int:
+        """The length of the longest path."""
+        degree = self.index.degree
+        return min(3 if degree[degree > 0].mean() < SPARSE_DEGREE else 2, self.index.longest_body)
+
+    @cached_property
+    def rules(self) -> Rules:
+        """The rules of up to `hops` relations."""
+        in_time = self.budget.part(0.04).in_time
+        return count_rules(self.index, self.hops, self.settings.seed, in_time)
+
+    def ranker(self, name: str) -> Ranker:
+        """The model of this `name`, having embedded the graph."""
+        if (model := self.models[name]) not in self._rankers:
+            self._rankers[model] = Ranker(model, prepared(model.to(self.device), self.flat))
+        return self._rankers[model]
+
+    def trained(self, asked: str = "entities") -> KnownAnswers:
+        """The training answers to queries that have `asked` for "entities" or for "relations"."""
+        if asked not in self.cache:
+            self.cache[asked] = KnownAnswers(facts_of(self.graph), ask=QUESTIONS[asked])
+        return self.cache[asked]
+
+    def without(self, modality: str) -> "Context":
+        """A copy in which no entity has this `modality`."""
+        other = copy.copy(self)
+        other.modalities = [name for name in self.modalities if name != modality]
+        other.flat, other._rankers = copy.copy(self.flat), {}
+        for name in {*attributes_of(modality)} & {*self.flat.keys()}:
+            other.flat[name] = torch.zeros_like(self.flat[name])
+        return other

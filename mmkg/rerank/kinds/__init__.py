@@ -1,0 +1,1 @@
+"""mmkg's kinds of evidence about links, one in each file."""

@@ -1,0 +1,64 @@
+"""The typed content of `run.json`."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from mmkg import __version__
+from mmkg.evaluation.breakdowns import Rows
+from mmkg.evaluation.calibration import Calibration
+from mmkg.evaluation.figures import Figures
+from mmkg.evaluation.reliability import Reliability
+from mmkg.rerank.second_stage import SecondStageRecord
+from mmkg.runs.settings import RunSettings
+from mmkg.training.progress import HistoryEntry
+
+
+@dataclass(frozen=True)
+class Analysis:
+    """What test facts tell beyond a run's figures."""
+
+    ranked_facts: int
+    test_facts: int
+    figures: dict[str, Figures]
+    by_relation: Rows
+    by_degree: Rows
+    by_modality: Rows
+    reliability: Reliability
+
+
+class RunRecord(BaseModel, defer_build=True):
+    """What a run was made with, and what it measured.
+
+    Attributes:
+        model: A recipe's name, or "custom" for a user's module, whose class is `model_class`.
+        history: An entry for each validation of the first stage, or of the former.
+        calibration: By what a query asks for: "entities" and "relations", or "analogies".
+        metrics: What `Run.evaluate` gave for "valid" and "test" at the end of the training.
+        final: Whether it is a last fit on all facts. `first_fit` is then what its report shows.
+        first_added: The number of the first entity from `mmkg.add`.
+        blueprint: The shapes of a former's towers.
+        links: In an analogy run, the record of its link predictor.
+        mixer_inputs: In an analogy run, the columns of its mixers.
+    """
+
+    mmkg: str = __version__
+    task: Literal["links", "analogies"] = "links"
+    model: str
+    model_class: str | None = None
+    modalities: list[str]
+    settings: RunSettings
+    history: list[HistoryEntry]
+    training_seconds: float
+    second_stage: SecondStageRecord | None = None
+    calibration: dict[str, Calibration] = {}
+    metrics: dict[str, Figures | None] = {}
+    started_from: bool = False
+    final: bool = False
+    first_fit: Analysis | None = None
+    first_added: int | None = None
+    blueprint: dict[str, Any] | None = None
+    parameters: dict[str, int] | None = None
+    links: "RunRecord | None" = None
+    mixer_inputs: dict[str, list[str]] = {}

@@ -1,0 +1,42 @@
+"""The way of a run's record, data and weights to and from its folder."""
+
+import json
+from collections.abc import Mapping
+
+import safetensors.torch
+from torch import Tensor
+
+from mmkg.encoders.attach import recorded_encoders
+from mmkg.graph.dataset import Dataset
+from mmkg.graph.packing import pack, pack_thumbnails, unpack
+from mmkg.runs.folder import MANIFEST, RunFolder
+from mmkg.runs.migrations import migrated
+from mmkg.runs.record import RunRecord
+from mmkg.runtime.tensors import to_bytes
+
+PARTS = ("vocabularies.json", "graph.safetensors", "weights.safetensors")
+
+
+def write_run(
+    folder: RunFolder, record: RunRecord, data: Dataset, weights: Mapping[str, Tensor]
+) -> None:
+    words, tensors = pack(data, record.modalities)
+    graph = to_bytes(tensors | pack_thumbnails(data.graph))
+    contents = json.dumps(words).encode(), graph, to_bytes(weights)
+    folder.write(record.model_dump(), dict(zip(PARTS, contents, strict=True)))
+
+
+def read_run(folder: RunFolder) -> tuple[RunRecord, Dataset, dict[str, Tensor]]:
+    stored, (words, graph, weights) = folder.read(*PARTS)
+    with folder.reading(MANIFEST):
+        tensors = migrated(stored, safetensors.torch.load(weights))
+        record = RunRecord.model_validate(stored)
+        data = unpack(json.loads(words), safetensors.torch.load(graph))
+    data.graph.encoded_with = recorded_encoders(record.settings.encoders)
+    return record, data, tensors
+
+
+def read_record(folder: RunFolder) -> RunRecord:
+    """For its settings and history alone: the names of columns are left as they were stored."""
+    with folder.reading(MANIFEST):
+        return RunRecord.model_validate(folder.read()[0])

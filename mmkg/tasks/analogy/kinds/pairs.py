@@ -1,0 +1,58 @@
+"""Evidence from the training pairs."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from mmkg.graph.answers import KnownAnswers
+from mmkg.graph.facts import cell_counts
+from mmkg.tasks.analogy.kinds.base import AnalogyEvidence
+from mmkg.tasks.analogy.questions import Analogies
+from mmkg.tasks.analogy.terms import AnalogyQueries
+
+
+class PairEvidence(AnalogyEvidence):
+    """Whether training pairs C and the candidate, and how often the candidate answers."""
+
+    name = "pairs"
+    columns = (
+        *("paired", "paired by this relation", "paired the other way"),
+        *("is in any", "answers of this relation"),
+    )
+
+    def __init__(self, analogies: Analogies) -> None:
+        super().__init__()
+        self.size = size = len(analogies.data.graph.entities)
+        self.pairs = pairs = analogies.pairs.unique(dim=0)
+        # The row of a pair stands in the place of an answer.
+        first, _, second = pairs.T
+        rows, nothing = torch.arange(len(pairs)), torch.zeros_like(first)
+        self.leaving, self.reaching = (
+            KnownAnswers(torch.stack([end, nothing, rows], 1), ask=lambda facts: facts)
+            for end in (first, second)
+        )
+        self.partners = cell_counts(first, second, size, size).bool().float()
+        self.answered = self.partners.T.coalesce()
+        self.as_first, self.as_second = (
+            torch.bincount(end, minlength=size) for end in self.partners.indices()
+        )
+        relations = 2 * len(analogies.data.graph.relations)
+        self.answers_by_relation = cell_counts(second, pairs[:, 1], size, relations)
+
+    def about(self, queries: AnalogyQueries) -> list[Tensor]:
+        c, chances = queries.c.entity, queries.relations
+        fitting, reverse = torch.zeros(2, len(c), self.size)
+        row, pair = self.leaving.of(c, torch.zeros_like(c))
+        _, relation, partner = self.pairs[pair].T
+        fitting.index_put_((row, partner), chances[row, relation], accumulate=True)
+        row, pair = self.reaching.of(c, torch.zeros_like(c))
+        reverse[row, self.pairs[pair, 0]] = 1
+        padded = F.pad(chances, (0, self.answers_by_relation.size(1) - chances.size(1)))
+        is_in_any = (self.as_first + self.as_second > 0).unsqueeze(0)
+        answers = (self.answers_by_relation @ padded.T).T.log1p()
+        return [rows_of(self.partners, c), fitting, reverse, is_in_any, answers]
+
+
+def rows_of(matrix: Tensor, entity: Tensor) -> Tensor:
+    """Of a sparse matrix. A text or a picture, which is -1, has a row of zeros."""
+    return matrix.index_select(0, entity.clamp(min=0)).to_dense() * (entity >= 0).unsqueeze(1)

@@ -1,0 +1,78 @@
+"""From a stored run's weights to its stages. A user's classes are asked for, and never imported."""
+
+from collections.abc import Mapping, Sequence
+
+import torch
+from torch import Tensor, nn
+
+from mmkg.errors import InputError
+from mmkg.graph.added import Added
+from mmkg.graph.dataset import Dataset
+from mmkg.graph.facts import distinct
+from mmkg.models.recipes import CUSTOM, find_recipe
+from mmkg.rerank import Evidence
+from mmkg.rerank.second_stage import SecondStage
+from mmkg.rerank.stages import Stages
+from mmkg.runs.record import RunRecord
+from mmkg.runtime.tensors import under
+from mmkg.tasks.plan import split_modules
+from mmkg.training.link_predictor import as_link_predictor
+
+
+def restored_stages(
+    data: Dataset,
+    record: RunRecord,
+    weights: Mapping[str, Tensor],
+    device: torch.device,
+    model: nn.Module | None = None,
+    evidence: Sequence[Evidence] = (),
+) -> Stages:
+    """The inverse of `Stages.tensors`. `model` and `evidence` are a user's, to be filled in."""
+    settings, stage = record.settings, record.second_stage
+    own = split_modules({"evidence": evidence})[2]
+    _require_classes(record, model, own)
+    if record.first_added is not None and not data.added:
+        # Such a run does not record which facts between its older entities were added.
+        new, facts = torch.arange(record.first_added, len(data.graph.entities)), data.supplied
+        facts = distinct(facts[(facts[:, [0, 2]] >= record.first_added).any(1)])
+        data.added = Added(new, new, facts, is_whole=False)
+    if model is None:
+        shape = (settings.former, record.blueprint) if record.blueprint else (settings.model,)
+        model = find_recipe(record.model).build(data.graph, record.modalities, *shape)
+    model, learned_relations = as_link_predictor(model), settings.training.relation_weight > 0
+    try:
+        model.load_state_dict(under("first_stage", weights))
+    except RuntimeError as error:
+        detail = " ".join(str(error).split())[:300]
+        raise InputError(f"The run's weights do not fit the model. {detail}") from error
+    stages = Stages(data, model.to(device), record.modalities, device, learned_relations)
+    if stage:
+        stored = settings.rerank, stage, under("second_stage", weights)
+        stages.second_stage = SecondStage.restored(stages.context, *stored, own)
+    return stages
+
+
+def require_recipe(record: RunRecord, purpose: str) -> None:
+    if record.model == CUSTOM or (record.second_stage and record.second_stage.own_evidence):
+        raise InputError(f"{purpose} needs one of mmkg's models, with no module of your own.")
+
+
+def _require_classes(record: RunRecord, model: nn.Module | None, own: Sequence[Evidence]) -> None:
+    wanted = record.second_stage.own_evidence if record.second_stage else {}
+    if extra := [kind.name for kind in own if kind.name not in wanted]:
+        hint = f" Its own evidence is: {', '.join(wanted)}." * bool(wanted)
+        raise InputError(f"The run was not trained with your evidence {extra[0]}.{hint}")
+    needs = (
+        {"model=...": record.model_class or "a link predictor"} if record.model == CUSTOM else {}
+    )
+    if wanted:
+        kinds = (
+            f"{k.class_name} (named {name}, columns {k.columns})" for name, k in wanted.items()
+        )
+        needs["evidence=[...]"] = " and ".join(kinds)
+    if len(own) < len(wanted) or (record.model == CUSTOM and model is None):
+        raise InputError(
+            f"The run was trained with a module of your own, and a run holds no code. It needs "
+            f"{' and '.join(needs.values())}. Build each again, and in Python call "
+            f"mmkg.load(path, {', '.join(needs)})."
+        )
