@@ -1,21 +1,22 @@
 """Public data sets by name: fetched on demand, checked by hash, and kept in the cache."""
 
-import hashlib
-import http.client
 import json
 import os
 import tempfile
-import urllib.request
 from dataclasses import dataclass
+from http.client import IncompleteRead
 from pathlib import Path
+from typing import Any
+
+from tqdm.utils import CallbackIOWrapper
 
 from mmkg.datasets.emoji import CREDIT as EMOJI_CREDIT
 from mmkg.datasets.emoji import write_emoji_graph
 from mmkg.errors import InputError, first_line
-from mmkg.runtime.atomic import file_digest, replacing
+from mmkg.runtime.atomic import file_digest, replacing, write_atomically
 from mmkg.runtime.cache_home import cache_home
 from mmkg.runtime.console import note, progress
-from mmkg.runtime.write_errors import CURES, OTHER_CACHE, writing
+from mmkg.runtime.write_errors import OTHER_CACHE, writing
 
 MAX_DOWNLOAD_BYTES = 256 * 1024**2
 TIMEOUT_SECONDS = 60
@@ -28,22 +29,32 @@ class Download:
 
     def fetch(self, target: Path) -> None:
         """`target` appears only if it is whole and right."""
-        digest, size = hashlib.sha256(), 0
-        with (
-            urllib.request.urlopen(self.url, timeout=TIMEOUT_SECONDS) as response,
-            replacing(target) as file,
-        ):
-            expected = int(response.headers.get("Content-Length") or 0) or None
-            with progress(target.name, expected, unit="B", unit_scale=True, leave=False) as bar:
-                while size <= MAX_DOWNLOAD_BYTES and (chunk := response.read(1 << 16)):
-                    file.write(chunk)
-                    digest.update(chunk)
-                    size += len(chunk)
-                    bar.update(len(chunk))
-            if expected and size < expected:
-                raise ValueError(f"it was cut off after {size:,} of {expected:,} bytes")
-            if digest.hexdigest() != self.sha256:
-                raise ValueError("its SHA-256 hash is not the published file's")
+        import pooch
+
+        pooch.retrieve(self.url, self.sha256, target.name, target.parent, downloader=self._stream)
+
+    def _stream(self, url: str, partial: str, _: object) -> None:
+        """pooch's downloader, with a limit on the size and mmkg's progress bar."""
+        import pooch
+
+        def begin(response: Any, **_: Any) -> None:
+            bar.reset(int(response.headers.get("Content-Length") or 0))
+
+        def advance(size: int) -> None:
+            bar.update(size)
+            if file.tell() > MAX_DOWNLOAD_BYTES:
+                raise ValueError(f"it is larger than {MAX_DOWNLOAD_BYTES:,} bytes")
+
+        download = pooch.HTTPDownloader(
+            chunk_size=1 << 16,
+            timeout=TIMEOUT_SECONDS,
+            hooks={"response": begin},
+            headers={"Accept-Encoding": "identity"},  # So that the bar's total is the file's size.
+        )
+        bar = progress(url.rpartition("/")[2], None, unit="B", unit_scale=True, leave=False)
+        # pooch's own file would not be synced, and only its owner could read it.
+        with bar, replacing(Path(partial)) as file:
+            download(url, CallbackIOWrapper(advance, file, "write"), None)
 
 
 @dataclass(frozen=True)
@@ -85,16 +96,27 @@ def _download(name: str, folder: Path) -> None:
     local = _local_copies(name) if wanted else {}
     for file, download in wanted.items():
         if download.sha256 in local:
-            download = Download(local[download.sha256].resolve().as_uri(), download.sha256)
+            write_atomically(folder / file, local[download.sha256].read_bytes())
+            continue
+        from requests import RequestException
+
         try:
             download.fetch(folder / file)
-        except (OSError, ValueError, http.client.HTTPException) as error:
-            if isinstance(error, OSError) and error.errno in CURES:
-                raise  # The disk failed, not the download.
+        except (RequestException, ValueError) as error:  # Any other OSError is the disk's.
             raise InputError(
-                f"{download.url} could not be fetched: {first_line(error)}. Try again, or give the "
+                f"{download.url} could not be fetched: {_cause(error)}. Try again, or give the "
                 f"path of your own copy of {name} as DATA."
             ) from error
+
+
+def _cause(error: BaseException) -> str:
+    """The innermost error: `requests` wraps it in so many words that `first_line` would lose it."""
+    if isinstance(error, IncompleteRead):
+        return "it was cut off"
+    if "does not match the known hash" in str(error):
+        return "its SHA-256 hash is not the published file's"
+    inner = [own for own in (error.__cause__, *error.args) if isinstance(own, BaseException)]
+    return _cause(inner[0]) if inner else first_line(error)
 
 
 def _local_copies(name: str) -> dict[str, Path]:

@@ -1,5 +1,7 @@
 import errno
 import hashlib
+import subprocess
+import sys
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
@@ -16,6 +18,9 @@ CONTENT = "".join("\t".join(fact) + "\n" for fact in SHOP).encode()
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         self.server.requests += 1
+        if self.server.status is None:
+            self.rfile.read()  # Says nothing until the client hangs up.
+            return
         self.send_response(self.server.status)
         self.send_header("Content-Length", str(len(CONTENT)))
         self.end_headers()
@@ -41,12 +46,19 @@ def server(monkeypatch):
 def test_a_data_set_is_fetched_once_and_credited(server, capsys):
     assert named(mmkg.load_dataset("shop")) == named(mmkg.load_dataset("SHOP")) == sorted(SHOP)
     assert server.requests == 1
-    assert "By us." in capsys.readouterr().err
+    printed = capsys.readouterr()
+    assert "By us." in printed.err
+    assert "triples.tsv: " in printed.err
+    assert not printed.out
 
 
 @pytest.mark.parametrize(
     ("body", "status", "message"),
-    [(CONTENT[:40], 200, "cut off"), (CONTENT[::-1], 200, "hash"), (CONTENT, 404, "404")],
+    [
+        (CONTENT[:40], 200, "cut off"),
+        (CONTENT[::-1], 200, "not the published file's"),
+        (CONTENT, 404, "404"),
+    ],
 )
 def test_a_bad_download_leaves_nothing_behind(server, body, status, message):
     server.body, server.status = body, status
@@ -55,6 +67,32 @@ def test_a_bad_download_leaves_nothing_behind(server, body, status, message):
     assert not list((cache_home() / "datasets/shop").iterdir())
     server.body, server.status = CONTENT, 200
     assert named(mmkg.load_dataset("shop")) == sorted(SHOP)
+
+
+@pytest.mark.parametrize(
+    ("limit", "value", "status", "message"),
+    [
+        ("MAX_DOWNLOAD_BYTES", 40, 200, "larger than 40"),
+        ("TIMEOUT_SECONDS", 0.05, None, "timed out"),
+    ],
+)
+def test_a_download_is_limited(server, monkeypatch, limit, value, status, message):
+    monkeypatch.setattr(catalogue, limit, value)
+    server.status = status
+    with pytest.raises(mmkg.InputError, match=message):
+        catalogue.fetch("shop")
+    assert not list((cache_home() / "datasets/shop").iterdir())
+
+
+def test_a_download_is_as_readable_as_any_new_file(server, tmp_path):
+    (tmp_path / "new").touch()
+    fetched = catalogue.fetch("shop") / "triples.tsv"
+    assert fetched.stat().st_mode == (tmp_path / "new").stat().st_mode
+
+
+def test_only_a_download_imports_pooch():
+    code = "import sys, mmkg.datasets.named; sys.exit('pooch' in sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 def test_a_full_disk_is_not_blamed_on_the_download(server, monkeypatch):
