@@ -1,6 +1,6 @@
 """The commands under `mmkg analogy`."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -13,6 +13,7 @@ Given = Annotated[str, typer.Argument(help="An entity's id or name, any text, or
 
 
 @app.command(context_settings={"allow_extra_args": True})
+@options.taking(options.Training, options.Reading)
 def train(
     context: typer.Context,
     data: options.Data,
@@ -20,21 +21,7 @@ def train(
     model: Annotated[str, typer.Option(help="default, or r-mkg: the paper's alone.")] = "default",
     adapter: options.Adapter = None,
     modalities: options.Modalities = None,
-    seed: options.Seed = None,
-    epochs: options.Epochs = None,
-    time_limit: options.TimeLimit = None,
-    resume: options.Resume = False,
-    overwrite: options.Overwrite = False,
-    device: options.Device = None,
-    changes: options.Changes = None,
-    roles: options.Roles = None,
-    columns: options.Columns = None,
-    separator: options.Separator = None,
-    encoding: options.Encoding = None,
-    sheet: options.Sheet = None,
-    decimal: options.Decimal = None,
-    images: options.Images = None,
-    allow_folders: options.AllowFolders = None,
+    **_: Any,
 ) -> None:
     """Train on MARS, or on analogies drawn from any graph's facts."""
     render_analogies.trained(mmkg.train_analogies(data, out, **options.for_training(context)))

@@ -46,25 +46,17 @@ def demo(
 
 
 @app.command()
+@options.taking(options.Reading)
 def inspect(
-    context: typer.Context,
-    data: options.Data,
-    as_json: options.Json = False,
-    roles: options.Roles = None,
-    columns: options.Columns = None,
-    separator: options.Separator = None,
-    encoding: options.Encoding = None,
-    sheet: options.Sheet = None,
-    decimal: options.Decimal = None,
-    images: options.Images = None,
-    allow_folders: options.AllowFolders = None,
+    context: typer.Context, data: options.Data, as_json: options.Json = False, **reading: Any
 ) -> None:
     """Count what the data holds, and audit it for leaks and gaps."""
-    about = mmkg.inspect(data, **options.given(context, *options.READING))
+    about = mmkg.inspect(data, **options.given(context, *reading))
     (render.as_json if as_json else render.inspection)(about)
 
 
 @app.command(context_settings={"allow_extra_args": True})
+@options.taking(options.Training, options.Reading)
 def train(
     context: typer.Context,
     data: options.Data,
@@ -78,21 +70,7 @@ def train(
         bool, typer.Option("--final", help="Fit once more at the end, on all supplied facts.")
     ] = False,
     adapter: options.Adapter = None,
-    seed: options.Seed = None,
-    epochs: options.Epochs = None,
-    time_limit: options.TimeLimit = None,
-    resume: options.Resume = False,
-    overwrite: options.Overwrite = False,
-    device: options.Device = None,
-    changes: options.Changes = None,
-    roles: options.Roles = None,
-    columns: options.Columns = None,
-    separator: options.Separator = None,
-    encoding: options.Encoding = None,
-    sheet: options.Sheet = None,
-    decimal: options.Decimal = None,
-    images: options.Images = None,
-    allow_folders: options.AllowFolders = None,
+    **_: Any,
 ) -> None:
     """Train a model, and measure it on held-out facts."""
     run = mmkg.train(data, out, **options.for_training(context))

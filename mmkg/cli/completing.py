@@ -17,6 +17,7 @@ def _names(name: str, text: str) -> Any:
 
 
 @app.command()
+@options.taking(options.Reading)
 def add(
     context: typer.Context,
     run: options.RunPath,
@@ -24,18 +25,11 @@ def add(
     out: options.Out,
     overwrite: options.Overwrite = False,
     device: options.Device = None,
-    roles: options.Roles = None,
-    columns: options.Columns = None,
-    separator: options.Separator = None,
-    encoding: options.Encoding = None,
-    sheet: options.Sheet = None,
-    decimal: options.Decimal = None,
-    images: options.Images = None,
-    allow_folders: options.AllowFolders = None,
+    **reading: Any,
 ) -> None:
     """Take new entities and facts into a run, without training it again."""
-    reading = options.given(context, *options.READING)
-    render.added(mmkg.add(run, folder, out, overwrite=overwrite, device=device, **reading))
+    given = options.given(context, *reading)
+    render.added(mmkg.add(run, folder, out, overwrite=overwrite, device=device, **given))
 
 
 @app.command()

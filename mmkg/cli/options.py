@@ -1,5 +1,8 @@
 """The arguments and options that several commands take."""
 
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -19,33 +22,6 @@ RunPath = Annotated[Path, typer.Argument(metavar="RUN", help="A folder written b
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON value and nothing else.")]
 Device = Annotated[str | None, typer.Option(help="cpu or cuda. By default a GPU if there is one.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what is in the way.")]
-
-Roles = Annotated[
-    list[str] | None,
-    _reading(
-        "Say what a column is, as in SKU=id. May be repeated.", "--role", metavar="COLUMN=ROLE"
-    ),
-]
-Columns = Annotated[str | None, _reading("Head, relation and tail columns: 'a,b,c' or '1,3,2'.")]
-Separator = Annotated[str | None, _reading("What separates cells in the files of facts.")]
-Encoding = Annotated[str | None, _reading("The encoding of files that are not Unicode.")]
-Sheet = Annotated[list[str] | None, _reading("The sheet to read. Repeat it for each workbook.")]
-Decimal = Annotated[str | None, _reading("The decimal mark of numeric columns: '.' or ','.")]
-Images = Annotated[Path | None, _reading("The pictures' folder, if it is not DATA/images.")]
-AllowFolders = Annotated[
-    list[Path] | None, _reading("Let picture paths lead into this folder too.", "--allow-folder")
-]
-READING = (
-    "roles",
-    "columns",
-    "separator",
-    "encoding",
-    "sheet",
-    "decimal",
-    "images",
-    "allow_folders",
-)
-
 Out = Annotated[Path, typer.Option(help="The folder to write the run to.")]
 Modalities = Annotated[
     str | None,
@@ -55,18 +31,64 @@ Adapter = Annotated[
     str | None,
     typer.Option(help="For a former: lora (default), rslora, dora, qlora, lora-fa, full or none."),
 ]
-Seed = Annotated[int | None, typer.Option(help="Seeds the training; 0 by default.")]
-Epochs = Annotated[
-    int | None, typer.Option(help="Train this long. By default, while validation improves.")
-]
-TimeLimit = Annotated[
-    float | None, typer.Option(metavar="SECONDS", help="Limits training, not encoding.")
-]
-Resume = Annotated[bool, typer.Option("--resume", help="Go on from the checkpoint.")]
-Changes = Annotated[
-    list[str] | None,
-    typer.Option("--set", metavar="KEY=VALUE", help="Change a setting. May be repeated."),
-]
+
+
+@dataclass
+class Reading:
+    roles: Annotated[
+        list[str] | None,
+        _reading(
+            "Say what a column is, as in SKU=id. May be repeated.", "--role", metavar="COLUMN=ROLE"
+        ),
+    ] = None
+    columns: Annotated[
+        str | None, _reading("Head, relation and tail columns: 'a,b,c' or '1,3,2'.")
+    ] = None
+    separator: Annotated[str | None, _reading("What separates cells in the files of facts.")] = None
+    encoding: Annotated[str | None, _reading("The encoding of files that are not Unicode.")] = None
+    sheet: Annotated[
+        list[str] | None, _reading("The sheet to read. Repeat it for each workbook.")
+    ] = None
+    decimal: Annotated[str | None, _reading("The decimal mark of numeric columns: '.' or ','.")] = (
+        None
+    )
+    images: Annotated[Path | None, _reading("The pictures' folder, if it is not DATA/images.")] = (
+        None
+    )
+    allow_folders: Annotated[
+        list[Path] | None,
+        _reading("Let picture paths lead into this folder too.", "--allow-folder"),
+    ] = None
+
+
+@dataclass
+class Training:
+    seed: Annotated[int | None, typer.Option(help="Seeds the training; 0 by default.")] = None
+    epochs: Annotated[
+        int | None, typer.Option(help="Train this long. By default, while validation improves.")
+    ] = None
+    time_limit: Annotated[
+        float | None, typer.Option(metavar="SECONDS", help="Limits training, not encoding.")
+    ] = None
+    resume: Annotated[bool, typer.Option("--resume", help="Go on from the checkpoint.")] = False
+    overwrite: Overwrite = False
+    device: Device = None
+    changes: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="Change a setting. May be repeated."),
+    ] = None
+
+
+def taking(*groups: type) -> Callable[[Any], Any]:
+    """Show typer the fields of these groups in place of a command's `**` parameter."""
+
+    def decorate(command: Any) -> Any:
+        *own, _ = inspect.signature(command).parameters.values()
+        shared = [p for group in groups for p in inspect.signature(group).parameters.values()]
+        command.__signature__ = inspect.Signature(own + shared)
+        return command
+
+    return decorate
 
 
 def given(context: typer.Context, *names: str) -> dict[str, Any]:
