@@ -14,10 +14,10 @@ SEARCH_COST = 12
 
 @dataclass(frozen=True)
 class Paths:
-    """Sorted by pair, then by length."""
+    """The paths that `paths_between` found, sorted by pair and then by length."""
 
     pair: np.ndarray
-    """The place of each path's end in the flattened `ends`."""
+    """[paths] the place of each path's end in the flattened `ends`."""
     edges: np.ndarray
     """[paths, 3] edges of the index from start to end, padded with -1."""
 
@@ -34,8 +34,10 @@ def paths_between(
     """Paths of 1 to `hops` edges that visit no entity twice, from each start to each of its ends.
 
     Args:
+        index: The graph to walk.
         starts: [Q] entities.
         ends: [Q] or [Q, K] entities.
+        hops: The most edges of a path, up to 3.
         hidden: [Q] or [Q, up to 3] rows of facts that a start's paths may walk in neither
             direction, or -1. Give a training fact its own row.
         most_paths: How many are kept for a pair, by length.
@@ -50,14 +52,14 @@ def paths_between(
     last = np.array(ends, np.int64, order="C").reshape(len(first), -1)
     if min(first.min(), last.min()) < 0 or max(first.max(), last.max()) >= len(index.rank):
         raise IndexError("A start or an end is not an entity of the index.")
-    unseen = nothing_hidden(len(first))
+    hidden_rows = nothing_hidden(len(first))
     if hidden is not None:
         given = np.reshape(hidden, (len(first), -1))
-        unseen[:, : given.shape[1]] = given
+        hidden_rows[:, : given.shape[1]] = given
 
     def search(rows: slice) -> np.ndarray:
         limits = np.array(most_paths[:hops])
-        found = _search(index, first[rows], last[rows], unseen[rows], limits, most_edges)
+        found = _search(index, first[rows], last[rows], hidden_rows[rows], limits, most_edges)
         found[:, 0] += rows.start * last.shape[1]
         return found
 

@@ -23,25 +23,35 @@ class PathIndex(NamedTuple):
     start: np.ndarray
     """Entity e has the edges start[e] to start[e + 1], in both orders."""
     source: np.ndarray
+    """[edges] the entity that each edge leaves."""
     relation: np.ndarray
-    """Query relations: 2r along a fact, 2r + 1 against it."""
+    """[edges] query relations: 2r along a fact, 2r + 1 against it."""
     target: np.ndarray
+    """[edges] the entity that each edge reaches."""
     fact: np.ndarray
-    """The row of the edge's fact."""
+    """[edges] the row of the edge's fact."""
     inverse: np.ndarray
+    """[edges] the same fact's edge in the other direction."""
     group: np.ndarray
+    """[edges] the group of each edge."""
     group_start: np.ndarray
+    """Group g has the edges group_start[g] to group_start[g + 1]."""
     group_relation: np.ndarray
+    """[groups] the query relation of each group."""
     first_group: np.ndarray
     """Entity e has the groups first_group[e] to first_group[e + 1]."""
     rank: np.ndarray
+    """[entities] each entity's place in the random order."""
     near_edge: np.ndarray
+    """[edges] the edges, sorted by source and by their target's rank."""
     near_rank: np.ndarray
+    """[edges] the rank of the target of each `near_edge`."""
     num_relations: int
     """Query relations, so twice the graph's."""
 
     @property
     def degree(self) -> np.ndarray:
+        """[entities] the number of edges that leave each entity."""
         return np.diff(self.start)
 
     @property
@@ -50,7 +60,11 @@ class PathIndex(NamedTuple):
         return min(MOST_HOPS, int(62 / np.log2(self.num_relations + 1)) - 1)
 
     def facts_along(self, edges: np.ndarray) -> list[tuple[int, int, int]]:
-        """The facts of one path as they were stated, whichever way they were walked."""
+        """The (head, relation, tail) facts of one path, whichever way they were walked.
+
+        Args:
+            edges: [3] edges, padded with -1.
+        """
         forward = [self.inverse[e] if self.relation[e] % 2 else e for e in edges if e >= 0]
         return [
             (int(self.source[e]), int(self.relation[e]) // 2, int(self.target[e])) for e in forward
@@ -58,7 +72,13 @@ class PathIndex(NamedTuple):
 
 
 def build_index(facts: Tensor, num_entities: int, seed: int = 0) -> PathIndex:
-    """`facts` are distinct rows of (head, relation, tail)."""
+    """Lay out facts for path search and rule counting.
+
+    Args:
+        facts: [F, 3] distinct rows of (head, relation, tail), on the CPU.
+        num_entities: How many entities the graph has.
+        seed: Decides which edges a search sees where it cannot follow all.
+    """
     random = np.random.default_rng(seed)
     edges = as_queries(facts).numpy()
     count, num_relations = len(edges), 2 * (int(facts[:, 1].max()) + 1)

@@ -7,10 +7,16 @@ from mmkg.runtime.compiled import compiled
 
 
 def random_walks(index: PathIndex, count: int, hops: int = MOST_HOPS, seed: int = 0) -> np.ndarray:
-    """[count, 3] edges, padded with -1. A walk ends where it would come back to an entity.
+    """Draw walks as [count, 3] edges, padded with -1. A walk ends before it repeats an entity.
 
     It starts at the source of a random edge. Each step draws one of the entity's relations and then
     one of its edges, so that a relation with many edges does not crowd out the others.
+
+    Args:
+        index: The graph to walk.
+        count: How many walks.
+        hops: The most edges of a walk, up to 3.
+        seed: Seeds the draws.
     """
     random = np.random.default_rng(seed)
     edges = np.full((count, MOST_HOPS), -1, np.int32)

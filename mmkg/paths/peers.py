@@ -1,6 +1,6 @@
 """Rules that name an entity: "those who play for this club tend to be born in that city".
 
-They are too many to store, so they are counted when a question needs them. A *trait* is a relation
+They are too many to store, so they are counted when a query needs them. A *trait* is a relation
 with its other end, and an entity's *peers* share a trait with it.
 """
 
@@ -38,7 +38,7 @@ def peers_of_asker(
     candidates: np.ndarray,
     hidden: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """For each trait of the asker: what share of those peers who have an answer has the candidate?
+    """For each trait of the query entity: what share of the answered peers has the candidate?
 
     Gives the tallies [Q, K, 6], and the edges [Q, K, 3] of a path that bears the best rule out.
     """
@@ -46,15 +46,15 @@ def peers_of_asker(
     first_group, group_relation = index.first_group, index.group_relation
     queries, width = candidates.shape
     tallies = np.zeros((queries, width, len(TALLY)), np.float32)
-    witness = np.full((queries, width, 3), -1, np.int32)
+    best_path = np.full((queries, width, 3), -1, np.int32)
     column_of = np.full(len(index.rank), -1, np.int32)
     votes, voted = np.zeros(width, np.int32), np.empty((width, 3), np.int32)
     for query in range(queries):
-        asker = entities[query]
+        entity = entities[query]
         for column in range(width):
             column_of[candidates[query, column]] = column
-        low = index.start[asker]
-        for at in range(low, min(index.start[asker + 1], low + MOST_TRAITS)):
+        low = index.start[entity]
+        for at in range(low, min(index.start[entity + 1], low + MOST_TRAITS)):
             trait = index.near_edge[at]
             if is_hidden(fact[trait], hidden, query):
                 continue
@@ -62,7 +62,7 @@ def peers_of_asker(
             begin, end = group_start[group], group_start[group + 1]
             answering, touched = 0, 0
             for to_peer in range(begin, min(end, begin + MOST_PEERS)):
-                if target[to_peer] == asker or is_hidden(fact[to_peer], hidden, query):
+                if target[to_peer] == entity or is_hidden(fact[to_peer], hidden, query):
                     continue
                 first, last = edges_of(
                     first_group, group_relation, group_start, target[to_peer], relations[query]
@@ -83,13 +83,13 @@ def peers_of_asker(
             for entry in range(touched):
                 column = voted[entry, 2]
                 if _tally(tallies, query, column, votes[column] / (answering + DOUBT), rarity):
-                    witness[query, column, 0] = trait
-                    witness[query, column, 1] = voted[entry, 0]
-                    witness[query, column, 2] = voted[entry, 1]
+                    best_path[query, column, 0] = trait
+                    best_path[query, column, 1] = voted[entry, 0]
+                    best_path[query, column, 2] = voted[entry, 1]
                 votes[column] = 0
         for column in range(width):
             column_of[candidates[query, column]] = -1
-    return tallies, witness
+    return tallies, best_path
 
 
 @compiled
@@ -108,14 +108,14 @@ def peers_of_candidate(
     near_edge, inverse, group_of = index.near_edge, index.inverse, index.group
     queries, width = candidates.shape
     tallies = np.zeros((queries, width, len(TALLY)), np.float32)
-    witness = np.full((queries, width, 3), -1, np.int32)
+    best_path = np.full((queries, width, 3), -1, np.int32)
     # For each trait, by its group: the votes, and the first two edges of a path to it.
     votes = np.zeros((len(group_start), 3), np.int32)
     voted = np.empty(MOST_ANSWERS * MOST_CANDIDATE_TRAITS, np.int32)
     for query in range(queries):
-        asker, touched = entities[query], 0
+        entity, touched = entities[query], 0
         first, last = edges_of(
-            index.first_group, index.group_relation, group_start, asker, relations[query]
+            index.first_group, index.group_relation, group_start, entity, relations[query]
         )
         for answer in range(first, min(last, first + MOST_ANSWERS)):
             if is_hidden(fact[answer], hidden, query):
@@ -123,7 +123,7 @@ def peers_of_candidate(
             low = begin[target[answer]]
             for at in range(low, min(begin[target[answer] + 1], low + MOST_CANDIDATE_TRAITS)):
                 trait = near_edge[at]
-                if target[trait] != asker and not is_hidden(fact[trait], hidden, query):
+                if target[trait] != entity and not is_hidden(fact[trait], hidden, query):
                     group = group_of[inverse[trait]]
                     if not votes[group, 0]:
                         votes[group, 1], votes[group, 2], voted[touched] = answer, trait, group
@@ -140,9 +140,9 @@ def peers_of_candidate(
                     peers = group_start[group + 1] - group_start[group] - 1
                     confidence = min(votes[group, 0] * sampled, peers) / (peers + DOUBT)
                     if _tally(tallies, query, column, confidence, 1 / np.sqrt(peers + 1)):
-                        witness[query, column, 0] = votes[group, 1]
-                        witness[query, column, 1] = votes[group, 2]
-                        witness[query, column, 2] = back
+                        best_path[query, column, 0] = votes[group, 1]
+                        best_path[query, column, 1] = votes[group, 2]
+                        best_path[query, column, 2] = back
         for entry in range(touched):
             votes[voted[entry], 0] = 0
-    return tallies, witness
+    return tallies, best_path

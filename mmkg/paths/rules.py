@@ -1,6 +1,6 @@
 """Rules counted on the training facts: this sequence of relations suggests that relation."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -24,36 +24,57 @@ ENDS_PER_RULE = 128
 
 @dataclass(frozen=True)
 class Rules:
-    """A rule *predicts* a pair that its body joins, if the pair's first entity has the suggested
-    relation at all: of the others nothing is known. `support` counts the pairs that are facts."""
+    """Rules of the form "this sequence of relations (the body) suggests that relation".
+
+    A rule *predicts* a pair of entities that its body joins, if the first has the suggested
+    relation at all: of the others nothing is known.
+    """
 
     keys: np.ndarray
-    """body * num_relations + the suggested query relation, ascending."""
+    """[rules] body * num_relations + the suggested query relation, ascending."""
     support: np.ndarray
+    """[rules] how many of the predicted pairs are facts."""
     predicted: np.ndarray
+    """[rules] how many pairs the rule predicts."""
     num_relations: int
+    """Query relations, so twice the graph's."""
 
     @cached_property
     def confidence(self) -> np.ndarray:
+        """[rules] `support / (predicted + 5)`, so that two out of two is not certainty."""
         return (self.support / (self.predicted + DOUBT)).astype(np.float32)
 
     @cached_property
     def sequences(self) -> np.ndarray:
+        """[rules, 3] the query relations of each body, padded with -1."""
         return sequences_of(self.keys // self.num_relations, self.num_relations)
 
     @property
     def suggested(self) -> np.ndarray:
+        """[rules] the query relation that each rule suggests."""
         return self.keys % self.num_relations
 
     def confidence_of(self, bodies: np.ndarray, relations: np.ndarray) -> np.ndarray:
-        """0 for what is no rule."""
+        """[N] the confidence that each body suggests its relation; 0 where there is no such rule.
+
+        Args:
+            bodies: [N] integers from `bodies_of`.
+            relations: [N] query relations.
+        """
         at = self._positions.get_indexer(bodies * self.num_relations + relations)
         return self._confidence_or_zero[at]
 
     def propose(
         self, index: PathIndex, entity: np.ndarray, relation: np.ndarray, priority: np.ndarray
     ) -> None:
-        """Raise `priority` [Q, entities] to the log-confidence of the best rule to each."""
+        """Follow each query's best rules, and raise the priority of the candidates they reach.
+
+        Args:
+            index: The graph to walk.
+            entity: [Q] query entities.
+            relation: [Q] query relations.
+            priority: [Q, entities], raised in place to the log-confidence of the best such rule.
+        """
         in_parts(
             lambda rows: _follow(index, *self._best, entity[rows], relation[rows], priority[rows]),
             len(entity),
@@ -78,7 +99,14 @@ class Rules:
 def count_rules(
     index: PathIndex, hops: int, seed: int = 0, in_time: Callable[[], bool] = lambda: True
 ) -> Rules:
-    """Exact on small, sparse graphs. On others the counts are over a sample of the paths."""
+    """Count rules: exactly on small, sparse graphs, and on others over a sample of the paths.
+
+    Args:
+        index: The graph to count on.
+        hops: The most relations of a body, up to `index.longest_body`.
+        seed: Orders the entities that paths start from.
+        in_time: Asked between chunks of those entities. Once it is false, the rest are left out.
+    """
     entities = np.random.default_rng(seed).permutation(index.degree.nonzero()[0])[:MOST_STARTS]
     width = index.num_relations
     chunks: list[np.ndarray] = []
@@ -103,7 +131,7 @@ def count_rules(
 
 def _joined_pairs(
     index: PathIndex, starts: np.ndarray, hops: int
-) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
     """Distinct (start, body, end), in that order."""
 
     def distinct(rows: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -116,7 +144,7 @@ def _joined_pairs(
         rest, end = np.divmod(keys[np.diff(keys, prepend=-1) > 0], entities)
         return start[rest // bodies], body[rest % bodies], end
 
-    yield from in_parts(distinct, len(starts))
+    return in_parts(distinct, len(starts))
 
 
 @compiled
@@ -141,18 +169,18 @@ def _count_predictions(
     index: PathIndex, keys: np.ndarray, starts: np.ndarray, bodies: np.ndarray, counts: np.ndarray
 ) -> None:
     width = index.num_relations
-    last_asker = np.full(width, -1, np.int64)
+    last_start = np.full(width, -1, np.int64)
     row = 0
     while row < len(starts):
         start, body, first = starts[row], bodies[row], row
         if not row or starts[row - 1] != start:
             for group in range(index.first_group[start], index.first_group[start + 1]):
-                last_asker[index.group_relation[group]] = start
+                last_start[index.group_relation[group]] = start
         while row < len(starts) and starts[row] == start and bodies[row] == body:
             row += 1
         rule = first_at_least(keys, 0, len(keys), body * width)
         while rule < len(keys) and keys[rule] < (body + 1) * width:
-            if last_asker[keys[rule] - body * width] == start:
+            if last_start[keys[rule] - body * width] == start:
                 counts[rule] += row - first
             rule += 1
 
