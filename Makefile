@@ -1,14 +1,18 @@
 PYTHON ?= python3
 BIN := .venv/bin
 FLOORS ?= build/floors
+WORKERS ?= 2
+# A thread for each worker; the tests about threads set their own number. Each worker takes a run of
+# neighbouring tests, so that a module's fixtures are seldom built twice.
+PYTEST = OMP_NUM_THREADS=1 $(1)/pytest --numprocesses $(WORKERS) --dist worksteal
 
-.PHONY: demo test lint floors install
+.PHONY: demo test lint docs floors install
 
 demo: install
 	$(BIN)/mmkg demo
 
 test: install
-	$(BIN)/pytest
+	$(call PYTEST,$(BIN))
 
 lint: install
 	$(BIN)/ruff check .
@@ -16,12 +20,16 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# The manual and the API reference, in build/site.
+docs: install
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict
+
 # The tests, with every dependency at the lowest version that setup.cfg allows.
 floors:
 	$(PYTHON) -m venv $(FLOORS)
 	sed -n 's/^    \([A-Za-z0-9_-]*\)>=/\1==/p' setup.cfg > $(FLOORS)/floors.txt
 	$(FLOORS)/bin/pip install --constraint $(FLOORS)/floors.txt --editable '.[demo,qlora,rdf,dev]'
-	$(FLOORS)/bin/pytest
+	$(call PYTEST,$(FLOORS)/bin)
 
 install: .venv/installed
 
