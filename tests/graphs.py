@@ -9,6 +9,7 @@ from PIL import Image, ImageDraw
 
 import mmkg
 from mmkg.graph.facts import as_queries
+from mmkg.runs.folder import RunFolder
 
 SHOP = [
     ("crème bowl", "made from", "clay"),
@@ -82,6 +83,13 @@ def named(data, facts=None):
 def all_scores(run):
     entity, relation, _ = as_queries(run.data.train)[::7].T.to(run.stages.device).contiguous()
     return run.stages.scorer("entities")(entity, relation)
+
+
+def without_its_additions(run, folder):
+    """As a run was stored that records only its first added entity."""
+    run.data.added = None
+    run._save(RunFolder(folder))
+    return mmkg.load(folder)
 
 
 def drawing(colour="red", shape="ellipse", size=(96, 64), offset=0):

@@ -15,6 +15,8 @@ from mmkg.encoders.text import TextEncoder
 from mmkg.former import FormerSettings
 from mmkg.former.adapters import adapt
 from mmkg.former.pretrained import load_towers
+from mmkg.runs.migrations import migrated
+from mmkg.runs.record import RunRecord
 from tests import towers
 from tests.graphs import drawing
 from tests.towers import add_sentence_modules, save_tiny_bert, save_tiny_clip, save_tiny_vit
@@ -36,8 +38,11 @@ def publish(hub, folder):
 
 
 def without_new_settings(run):
-    settings = {k: v for k, v in run.record.settings.flat().items() if k not in NEW_SETTINGS}
-    return mmkg.Run(run.stages, run.record | {"settings": settings})
+    stored = run.record.model_dump() | {"format": 1, "second_stage": None}
+    stored["settings"] = {k: v for k, v in stored["settings"].items() if k not in NEW_SETTINGS}
+    migrated(stored, {})
+    settings = RunRecord.model_validate(stored).settings
+    return mmkg.Run(run.stages, run.record.model_copy(update={"settings": settings}))
 
 
 def test_a_run_keeps_its_revisions_when_the_hub_moves_on(hub, gallery, tmp_path, monkeypatch):

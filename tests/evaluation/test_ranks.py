@@ -9,10 +9,7 @@ import mmkg
 from mmkg.evaluation import evaluate, filtered_ranks, summarise
 from mmkg.evaluation.calibration import Calibration
 from mmkg.graph.answers import KnownAnswers
-from mmkg.graph.dataset import Dataset
 from mmkg.graph.facts import as_queries
-from mmkg.graph.knowledge_graph import build_graph
-from mmkg.graph.vocabulary import Vocabulary
 from tests.graphs import SHOP, dataset_of, random_facts, small_graphs, write_rows
 
 
@@ -93,12 +90,10 @@ def test_calibration_tames_an_overconfident_model():
     answers = torch.multinomial(truth.softmax(1), 1)[:, 0] + count
     valid = torch.stack([torch.arange(count), torch.zeros_like(answers), answers], 1)
     train = torch.tensor([[count, 0, count]])
-    entities = Vocabulary([str(n) for n in range(count + 30)])
-    data = Dataset(build_graph(entities, Vocabulary(["r"]), train), valid, valid[:0])
-    fitted = Calibration.fit(lambda e, r: table[e, r], data)
+    none = KnownAnswers(train).of(valid[:, 0], valid[:, 1])
+    fitted = Calibration.fit([(table[:count, 0], none, (valid[:, 0], answers))])
 
     def overconfidence(calibration):
-        none = KnownAnswers(train).of(valid[:, 0], valid[:, 1])
         best, choice = calibration.probabilities(table[:count, 0], none).max(1)
         return abs(best.mean() - (choice == answers).double().mean())
 

@@ -166,5 +166,5 @@ def test_mkgformer_predicts_links_and_opens_without_its_encoders(gallery, tiny, 
 
 
 def test_only_a_former_takes_an_adapter(grouped):
-    with pytest.raises(mmkg.InputError, match="Only mkgformer"):
+    with pytest.raises(mmkg.InputError, match="default does not read the setting adapter"):
         mmkg.train(grouped, adapter="dora")

@@ -22,7 +22,9 @@ SMALL = {"rank": 16, "lstm_width": 8, "multimodal_steps": 20}
     ids=str,
 )
 def test_each_learns_and_reloads(pictured, tmp_path, choice):
-    run = mmkg.train(pictured, tmp_path, epochs=18, **SMALL, **choice)
+    small = SMALL if choice["model"] == "mlsff" else {"rank": 16}
+    small = {k: v for k, v in small.items() if k != "lstm_width" or "rerank" not in choice}
+    run = mmkg.train(pictured, tmp_path, epochs=18, **small, **choice)
     assert run.evaluate()["mrr"] > 0.4
     assert torch.equal(all_scores(mmkg.load(tmp_path)), all_scores(run))
 
@@ -33,7 +35,7 @@ def test_the_papers_preset_has_its_settings_and_trains_end_to_end(pictured):
     settings, history = run.record.settings.flat(), run.record.history
     assert [settings[key] for key in ("rank", "window", "loss")] == [200, 2, "binary"]
     assert all(weights.requires_grad for weights in run.model.encoder.tokens.parameters())
-    assert history[-1]["loss"] < history[0]["loss"]
+    assert history[-1].loss < history[0].loss
 
 
 def test_a_resumed_mlsff_equals_an_unbroken_one(pictured, tmp_path):

@@ -2,7 +2,6 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from mmkg.rerank.mixing import Examples, choose_mixer
 
 import mmkg
 from mmkg.graph.facts import as_queries, distinct

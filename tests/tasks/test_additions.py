@@ -1,7 +1,7 @@
 import pytest
 
 import mmkg
-from tests.graphs import named, write_rows
+from tests.graphs import named, without_its_additions, write_rows
 
 FACTS = [(f"{n:03}", "made of", ("oak", "tin")[n % 2]) for n in range(20)]
 NAMES = [("id", "name"), ("013", "Steel bed"), ("014", "Stool"), ("015", "Stool"), ("oak", "Oak")]
@@ -97,8 +97,7 @@ def test_a_further_addition_does_not_hide_that_earlier_ones_went_unrecorded(run,
     write_rows(tmp_path / "a/triples.tsv", [("013", "made of", "oak")])
     write_rows(tmp_path / "b/triples.tsv", [("new", "made of", "oak")])
     unrecorded = mmkg.add(run, tmp_path / "a")
-    unrecorded.data.added = None
-    mmkg.add(unrecorded, tmp_path / "b", tmp_path / "run")
+    mmkg.add(without_its_additions(unrecorded, tmp_path / "old"), tmp_path / "b", tmp_path / "run")
     mmkg.train(write_rows(tmp_path / "a.tsv", FACTS), start_from=tmp_path / "run", epochs=1)
     assert "Dropped 1 fact that the data lacks" in capsys.readouterr().err
 

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import mmkg
-from tests.graphs import drawing, grouped_facts, named, write_rows
+from tests.graphs import drawing, grouped_facts, named, without_its_additions, write_rows
 from tests.labelled import QUICK, Row, labelled, rows_of, with_rows
 
 FACTS = [Row(*fact) for fact in grouped_facts(30)]
@@ -55,9 +55,9 @@ def test_what_the_data_takes_over_is_its_own(added):
     assert "new" not in third.data.graph.entities
 
 
-def test_a_run_that_records_only_its_first_added_entity(capsys):
+def test_a_run_that_records_only_its_first_added_entity(capsys, tmp_path):
     run = with_rows(mmkg.train(labelled(train=FACTS), **QUICK), train=[BETWEEN_OLD, *OF_NEW])
-    run.data.added = None
+    run = without_its_additions(run, tmp_path)
     assert rows_of(go_on(run, FACTS).data) == {*FACTS, *OF_NEW}
     assert "Dropped 1 fact that the data lacks" in capsys.readouterr().err
     newer = Row("newer", "size", "size0")

@@ -30,7 +30,12 @@ def test_a_final_fit_learns_all_facts_and_keeps_the_first_figures(tmp_path, cli)
 
 def test_a_final_fit_trains_the_scorer_over_features_no_longer(grouped):
     mmkg.attach_vectors(grouped.graph, {f"item{n}": [n % 6, n % 5] for n in range(90)})
-    assert mmkg.train(grouped, epochs=2, rank=4, final=True).stages.second_stage.feature_epochs == 2
+    assert (
+        mmkg.train(grouped, epochs=2, rank=4, final=True)
+        .stages.second_stage.evidence["features"]
+        .best_epochs
+        == 2
+    )
 
 
 def test_going_on_keeps_what_was_learned_and_holds_out_nothing_learned(shop):

@@ -31,7 +31,7 @@ def test_a_users_own_module_trains_and_reloads(grouped, tmp_path):
     run = mmkg.train(grouped, tmp_path, model=Translation(), epochs=40, negatives=50)
     assert run.evaluate()["mrr"] > 0.4
     assert torch.equal(all_scores(mmkg.load(tmp_path, model=Translation())), all_scores(run))
-    with pytest.raises(mmkg.InputError, match="model=module"):
+    with pytest.raises(mmkg.InputError, match=r"needs \S*Translation.*load\(path, model=\.\.\.\)"):
         mmkg.load(tmp_path)
     with pytest.raises(mmkg.InputError, match="do not fit"):
         mmkg.load(tmp_path, model=Translation(width=3))

@@ -70,8 +70,10 @@ def test_a_run_is_the_same_by_rows_and_on_mapped_features(gallery, tiny, monkeyp
 def step(gallery, tiny, name, device, **changes):
     data = mmkg.load_dataset(gallery)
     plan = Plan.make(data.graph, name, None, tiny | changes)
-    mmkg.encode(data.graph, **vars(plan.encoders))
-    model = RECIPES[name].build(data.graph, plan.modalities, plan.model)
+    mmkg.encode(data.graph, **dict(plan.settings.encoders))
+    model = RECIPES[name].build(
+        data.graph, plan.modalities, plan.settings.model or plan.settings.former
+    )
     batches = BatchMaker(prepared(model, data.graph.to_flat(plan.modalities)), model, plan.training)
     batches.device = torch.device(device)
     batches.node_data = {name: x.to(device) for name, x in batches.node_data.items()}

@@ -17,7 +17,7 @@ SECOND_STAGE = {
     "feature_steps": 20,
 }
 QUICK = {"rank": 8, "negatives": 20, **SECOND_STAGE}
-FIRST_STAGE = QUICK | {"rerank": False}
+FIRST_STAGE = {"rank": 8, "negatives": 20, "rerank": False}
 
 
 @pytest.fixture
@@ -66,8 +66,8 @@ def test_validation_facts_train_nothing_but_the_mixer(with_text):
     fewer = mmkg.Dataset(with_text.graph, with_text.valid[:5], with_text.test)
     runs = [mmkg.train(data, epochs=3, mixer="prior", **QUICK) for data in (with_text, fewer)]
     weights = [run.model.state_dict() | run.stages.second_stage.tensors() for run in runs]
-    learned = [name for name in weights[0] if not name.startswith(("entities/", "relations/"))]
-    assert {"rules", "lstm", "features"} < {name.split("/")[0] for name in learned}
+    learned = [name for name in weights[0] if not name.startswith("mixers/")]
+    assert {"rules", "lstm", "features"} < {part for name in learned for part in name.split("/")}
     assert all(torch.equal(weights[0][name], weights[1][name]) for name in learned)
 
 
@@ -85,7 +85,7 @@ def test_the_best_validated_weights_are_kept_and_patience_ends_the_run(grouped, 
 @pytest.mark.parametrize("rerank", [False, True])
 def test_the_time_limit_stops_training(with_text, monkeypatch, rerank):
     monkeypatch.setattr("time.monotonic", itertools.count().__next__)
-    run = mmkg.train(with_text, epochs=1000, time_limit=600, rerank=rerank, **QUICK)
+    run = mmkg.train(with_text, epochs=1000, time_limit=600, **(QUICK if rerank else FIRST_STAGE))
     assert 300 < run.record.training_seconds <= 600
 
 

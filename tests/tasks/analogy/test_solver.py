@@ -7,7 +7,7 @@ import torch
 import mmkg
 from mmkg.former.pretrained import load_towers
 from mmkg.former.settings import ADAPTERS
-from mmkg.tasks.analogy.terms import pose
+from mmkg.tasks.analogy.terms import AnalogyQueries
 from mmkg.training.trainer import Trainer
 from tests.graphs import drawing
 
@@ -69,12 +69,12 @@ def test_a_bad_input_is_named(solver, tmp_path, monkeypatch, typed, cause):
 
 
 def test_no_form_of_c_brings_its_own_pairs_into_the_resemblances(solver):
-    asked, evidence = solver.solver.analogies.questions["train"][:1], solver.solver.evidence
-    name, answer = "others/answers", asked.answer[0]
-    whole = evidence.pairs.as_second[answer]
+    asked, evidence = solver.solver.analogies.questions["train"][:1], solver.solver.resemblance
+    column, answer = evidence.mixer.names.index("others/answers"), asked.answer[0]
     for form in range(3):
-        posed = pose(solver.solver.flat, dataclasses.replace(asked, forms=asked.forms * 0 + form))
-        assert evidence.resemblances(posed)[name][0, answer].expm1().round() < whole
+        one_form = dataclasses.replace(asked, forms=asked.forms * 0 + form)
+        x = evidence.inputs(AnalogyQueries.of(solver.solver.flat, one_form))
+        assert x[0, answer, column].expm1().round() < evidence.pairs.as_second[answer]
 
 
 def test_only_questions_with_three_pictures_count_as_pictures(solver):

@@ -73,11 +73,11 @@ def test_the_modality_that_holds_the_answer_gets_the_weight(tmp_path, rerank):
 
 
 @pytest.mark.parametrize("rerank", [False, True])
-def test_a_modalitys_weight_is_its_part_of_the_log_share_among_new_answers(rerank):
+def test_a_modalitys_weight_is_its_part_of_the_log_probability_among_new_answers(rerank):
     data = dataset_of(grouped_facts(30))
     nodes = data.graph["entity"]
     nodes.x_text, nodes.has_text = torch.randn(54, 8), torch.ones(54, dtype=torch.bool)
-    run = mmkg.train(data, epochs=5, rank=8, rerank=rerank, mixer="prior")
+    run = mmkg.train(data, epochs=5, rank=8, rerank=rerank, mixer="prior" if rerank else "auto")
     question = {"relation": "maker", "tail": "maker1", "k": None, "exclude_known": "train"}
     whole = run.predict(**question, explain=True).set_index("head")
     blank = Run(run.stages.without("text"), run.record).predict(**question).set_index("head")

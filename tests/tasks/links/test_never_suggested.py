@@ -72,7 +72,7 @@ def test_calibration_is_measured_on_what_can_be_suggested():
     data = labelled(train=train, valid=[], test=[("a", "r", "c")])
     measured = reliability(lambda asked, _: torch.zeros(len(asked), 4), Calibration(), data)
     # One tail of (a, r, ?) is left, and three heads of (?, r, c).
-    assert measured["suggestions"] == 4
+    assert measured.suggestions == 4
 
 
 @pytest.mark.parametrize(

@@ -86,7 +86,8 @@ def test_an_unknown_relation_cannot_be_added(citizens, tmp_path):
 
 @pytest.mark.parametrize("model", ["mlsff", "rgcn", "rsme", "mkgformer"])
 def test_other_models_grow_and_go_on_too(gallery, tiny, tmp_path, model):
-    run = mmkg.train(gallery, model=model, max_steps=3, rank=8, rerank=False, **tiny)
+    small = {} if model == "mkgformer" else {"rank": 8}
+    run = mmkg.train(gallery, model=model, max_steps=3, **small, rerank=False, **tiny)
     facts = [("new", "colour", "red"), ("new", "maker", "oak")]
     mmkg.add(run, write_rows(tmp_path / "a.tsv", facts), tmp_path / "run")
     assert len(mmkg.load(tmp_path / "run").predict("new", "shelf", k=None)) == 84
