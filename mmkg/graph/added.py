@@ -12,6 +12,8 @@ from mmkg.graph.facts import distinct
 
 @dataclass(frozen=True, eq=False)
 class Added:
+    """The entities and facts that came from `mmkg add`."""
+
     entities: Tensor
     """The positions of the entities."""
     details: Tensor
@@ -23,13 +25,16 @@ class Added:
 
     @classmethod
     def unpack(cls, stored: Mapping[str, Any]) -> "Added":
+        """What `pack` stored."""
         own = {name: torch.tensor(rows, dtype=torch.long) for name, rows in stored.items()}
         return cls(own["entities"], own["details"], own["facts"].view(-1, 3), stored["is_whole"])
 
     def pack(self) -> dict[str, Any]:
+        """The fields as JSON values."""
         return {name: torch.as_tensor(own).tolist() for name, own in vars(self).items()}
 
     def joined(self, other: "Added | None") -> "Added":
+        """Both additions as one."""
         if other is None:
             return self
         return Added(

@@ -9,11 +9,18 @@ from mmkg.graph.facts import as_queries, distinct
 
 
 def query_keys(entity: Tensor, relation: Tensor) -> Tensor:
+    """[n] one number for each query of [n] `entity` and [n] `relation`."""
     return relation << 32 | entity
 
 
 class KnownAnswers:
-    """`ask` turns facts into rows of two givens and an answer."""
+    """The answers that some facts give to any query, as a filter or labels need them.
+
+    Args:
+        facts: [n, 3] rows of (head, relation, tail), on the CPU.
+        device: Where the queries will be.
+        ask: Turns facts into rows of two givens and an answer.
+    """
 
     def __init__(
         self,
@@ -25,7 +32,15 @@ class KnownAnswers:
         self._keys, self._answers = query_keys(entity, relation), answer.clone()
 
     def of(self, entity: Tensor, relation: Tensor) -> tuple[Tensor, Tensor]:
-        """Two aligned tensors: the position of a query, and one of its answers."""
+        """All the known answers of a batch of queries.
+
+        Args:
+            entity: [queries] the known entities.
+            relation: [queries] the query relations.
+
+        Returns:
+            Two [answers] tensors: the position of a query, and one of its answers.
+        """
         keys = query_keys(entity, relation)
         start = torch.searchsorted(self._keys, keys)
         counts = torch.searchsorted(self._keys, keys, right=True) - start

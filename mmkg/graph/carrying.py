@@ -91,10 +91,15 @@ def _fill_details(graph: KnowledgeGraph, old: KnowledgeGraph, sources: Tensor) -
 def carry_features(
     graph: KnowledgeGraph, old: KnowledgeGraph, rows: Tensor, alike: Collection[str]
 ) -> None:
-    """Give these entities, in place, the features and thumbnails that they have only in `old`.
+    """Give entities, in place, the features and thumbnails that they have only in `old`.
 
-    A run stores no picture file, so nothing else is left of it. `alike` are the modalities that
-    both graphs have encoded the same way.
+    A run stores no picture file, so nothing else is left of it.
+
+    Args:
+        graph: The encoded graph of the new training.
+        old: The earlier run's graph.
+        rows: [k] entities of `graph`.
+        alike: The modalities that both graphs have encoded the same way.
     """
     nodes, stored = graph[ENTITY], old[ENTITY]
     sources = old.entities.positions(graph.entities.ids[at] for at in rows.tolist())

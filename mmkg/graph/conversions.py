@@ -1,15 +1,13 @@
-"""A data set as another library's graph, and a user's `HeteroData` in the tensors that we read."""
+"""A data set as another library's graph, and a user's PyG graph in the tensors that we read."""
 
-import copy
 import math
 from typing import Any
 
 import torch
-from torch_geometric.data import HeteroData
-from torch_geometric.utils import to_edge_index
 
 from mmkg.errors import InputError
 from mmkg.graph.dataset import SPLITS, Dataset
+from mmkg.graph.edges import AnyData, with_edge_index
 from mmkg.graph.knowledge_graph import ENTITY
 
 
@@ -60,14 +58,12 @@ def to_pykeen(data: Dataset, **options: Any) -> dict[str, Any]:
     }
 
 
-def in_plain_tensors(graph: HeteroData) -> HeteroData:
-    """A copy with an `edge_index` for each sparse `adj_t`, and dense float32 features."""
-    graph = copy.copy(graph)
-    for store in graph.edge_stores:
-        if "edge_index" not in store and "adj_t" in store:
-            transposed, store.edge_weight = to_edge_index(store.pop("adj_t"))
-            store.edge_index = transposed.flip(0)
+def in_plain_tensors(graph: AnyData) -> AnyData:
+    """A copy on the CPU, with an `edge_index` for each `adj_t` and dense float32 features."""
+    graph = with_edge_index(graph)
     for store in graph.node_stores:
         for name in [name for name in store if name.partition("_")[0] == "x"]:
-            store[name] = torch.as_tensor(store[name]).detach().cpu().to_dense().float()
+            store[name] = torch.as_tensor(store[name]).detach().to_dense().float()
+    for store in graph.stores:
+        store.update({name: x.cpu() for name, x in store.items() if torch.is_tensor(x)})
     return graph

@@ -1,5 +1,6 @@
 """A graph of training facts, with its held-out facts kept apart."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field, replace
 
@@ -8,19 +9,32 @@ from torch import Tensor
 
 from mmkg.errors import InputError
 from mmkg.graph.added import Added
+from mmkg.graph.edges import is_within
 from mmkg.graph.facts import Facts, among, distinct, no_facts, weights_in
-from mmkg.graph.knowledge_graph import KnowledgeGraph, as_html, facts_of, summary_of, with_facts
+from mmkg.graph.knowledge_graph import (
+    ENTITY,
+    KnowledgeGraph,
+    as_html,
+    facts_of,
+    has_weights,
+    summary_of,
+    weighted_facts,
+    with_facts,
+)
 from mmkg.graph.repeats import without_repeats
 from mmkg.graph.split import draw_like, hold_out
-from mmkg.runtime.console import counted
+from mmkg.runtime.console import a_few, counted
 
 SPLITS = ("train", "valid", "test")
 
 
 @dataclass(eq=False)
 class Dataset:
-    """`train`, `valid` and `test` are the true facts: [n, 3] rows of (head, relation, tail), as
-    positions in the vocabularies. `facts` gives a split's weights and false facts as well."""
+    """A graph of training facts, with its held-out facts kept apart.
+
+    `train`, `valid` and `test` are the true facts: [n, 3] rows of (head, relation, tail), as
+    positions in the graph's vocabularies. `facts` gives a split's weights and false facts as well.
+    """
 
     graph: KnowledgeGraph
     valid: Tensor
@@ -75,15 +89,48 @@ class Dataset:
 
     @classmethod
     def split(cls, graph: KnowledgeGraph, seed: int = 0) -> "Dataset":
-        train, valid, test = hold_out(facts_of(graph), parts=2, seed=seed)
-        return cls(with_facts(graph, train), valid, test, [], True, True)
+        """Hold out a tenth of a graph's facts for validation, and another for testing.
+
+        Args:
+            graph: A subgraph becomes a graph of its own. Edge weights go with their facts.
+            seed: For the draw.
+        """
+        graph = graph.standalone()
+        facts = weighted_facts(graph).cpu()
+        require_splittable(graph, facts.triples)
+        return cls.of(graph, {"train": facts}, seed, [])
+
+    def checked(self) -> "Dataset":
+        """This data set as a run would store it, after whatever was done to `graph`.
+
+        Raises:
+            InputError: If the graph has what is no fact, or the other facts no longer fit it.
+        """
+        graph, facts = self.graph.standalone(), weighted_facts(self.graph).cpu()
+        rows = self.graph[ENTITY].n_id
+        beside = (own.triples for own in (*self.false.values(), *self.weighted.values()))
+        ends = torch.cat([self.valid, self.test, *beside])[:, ::2]
+        if len(ends) and not (rows.equal(graph[ENTITY].n_id) and is_within(ends, len(rows))):
+            raise InputError(
+                "The data set's graph has lost or reordered entities, so its held-out facts may "
+                "mean others. Give the graph alone, to be split anew; or, if they are in its "
+                "numbers, make the Dataset of graph.standalone()."
+            )
+        _require_facts(facts.triples)
+        # Edges that are as `with_facts` left them stay shared, as a copy may take gigabytes.
+        as_built = [(ENTITY, f"r{r}", ENTITY) for r in range(len(graph.relations))]
+        if graph.edge_types != as_built or not distinct(facts.triples).equal(facts.triples):
+            graph = with_facts(graph, facts)
+        return replace(self, graph=graph)
 
     @property
     def train(self) -> Tensor:
+        """[n, 3] the facts of `graph`, on the CPU."""
         return facts_of(self.graph)
 
     @property
     def splits(self) -> dict[str, Tensor]:
+        """The [n, 3] true facts of "train", "valid" and "test"."""
         return {"train": self.train, "valid": self.valid, "test": self.test}
 
     @property
@@ -102,6 +149,15 @@ class Dataset:
         false = self.false_facts
         return false[~among(false, self.train)] if len(false) else false
 
+    @property
+    def is_weighted(self) -> bool:
+        """Whether any fact, true or false, has a weight."""
+        return (
+            bool(self.weighted)
+            or any(own.weight is not None for own in self.false.values())
+            or (has_weights(self.graph) and weighted_facts(self.graph).weight is not None)
+        )
+
     def facts(self, split: str) -> Facts:
         """A split's true facts, in the order of `train`, `valid` or `test`, then its false ones.
 
@@ -111,24 +167,25 @@ class Dataset:
             raise InputError(f"There is no split {split!r}. Choose 'train', 'valid' or 'test'.")
         splits = self.splits
         true = Facts(splits[split], label=torch.ones(len(splits[split]), dtype=torch.bool))
-        if self.weighted or any(own.weight is not None for own in self.false.values()):
+        if self.is_weighted:
             # Only from facts that have left their split: a test file sets no training weight.
             moved = [
                 own[~among(own.triples, splits[name])]
                 for name, own in self.weighted.items()
                 if name != split
             ]
-            given = Facts.cat([self.weighted.get(split, true[:0]), *moved])
+            edges = [weighted_facts(self.graph).cpu()] if split == "train" else []
+            given = Facts.cat([*edges, self.weighted.get(split, true[:0]), *moved])
             true.weight = weights_in(true.triples, given)
         return Facts.cat([true, self.false.get(split, true[:0])])
 
     def with_splits(self, splits: Mapping[str, Facts]) -> "Dataset":
-        """The same entities and relations with these facts, each of which is given once."""
+        """The same entities and relations with these facts by split, each given once."""
         given = {name: splits.get(name, Facts(no_facts())) for name in SPLITS}
         true = {name: own.true for name, own in given.items()}
         return replace(
             self,
-            graph=with_facts(self.graph, true["train"].triples),
+            graph=with_facts(self.graph, true["train"]),
             valid=true["valid"].triples,
             test=true["test"].triples,
             weighted={name: own for name, own in true.items() if _has_weights(own)},
@@ -164,7 +221,7 @@ class Dataset:
         return replace(joined, valid_from_train=False, test_was_drawn=False)
 
     def held_out(self, split: str) -> Tensor:
-        """The facts of a split that can fairly be asked for: those not learned from as well.
+        """The [n, 3] facts of "valid" or "test" that can fairly be asked for: not learned from too.
 
         Validation facts steer the training, so they are no test.
         """
@@ -185,6 +242,7 @@ class Dataset:
         return in_train, total - in_train
 
     def of_trained_relations(self, facts: Tensor) -> Tensor:
+        """Those of the [n, 3] `facts` whose relation has a training fact."""
         return facts[
             torch.bincount(self.train[:, 1], minlength=len(self.graph.relations))[facts[:, 1]] > 0
         ]
@@ -211,6 +269,22 @@ class Dataset:
         sizes = ", ".join(f"{name}={len(facts)}" for name, facts in self.splits.items())
         graph = self.graph
         return f"Dataset(entities={len(graph.entities)}, relations={len(graph.relations)}, {sizes})"
+
+
+def require_splittable(graph: KnowledgeGraph, facts: Tensor) -> None:
+    """Refuse [n, 3] `facts` of `graph` from which no fair split can be drawn."""
+    _require_facts(facts)
+    used = (graph.relations.ids[r] for r in facts[:, 1].bincount().nonzero().flatten().tolist())
+    if derived := [id_ for id_ in used if re.fullmatch(r"metapath_\d+", id_)]:
+        raise InputError(
+            f"The edges of {a_few(derived)} were made of facts that would now be held out, and so "
+            "give them away. Split first: data.graph = AddMetaPaths(...)(data.graph)."
+        )
+
+
+def _require_facts(facts: Tensor) -> None:
+    if not len(facts):
+        raise InputError("The graph holds no facts: it has no edge to train on.")
 
 
 def _has_weights(facts: Facts) -> bool:

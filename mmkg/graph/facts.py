@@ -13,6 +13,7 @@ from mmkg.errors import InputError
 
 
 def no_facts() -> Tensor:
+    """An empty [0, 3] tensor of facts."""
     return torch.empty(0, 3, dtype=torch.long)
 
 
@@ -62,6 +63,11 @@ class Facts:
         """The facts that are known to be false."""
         return self[:0] if self.label is None else self[~self.label]
 
+    def cpu(self) -> "Facts":
+        """The same facts on the CPU, without gradients."""
+        weight, label = (x if x is None else x.detach().cpu() for x in (self.weight, self.label))
+        return Facts(self.triples.cpu(), weight, label)
+
     def __len__(self) -> int:
         return len(self.triples)
 
@@ -89,13 +95,13 @@ def _sizes(*groups: Tensor) -> list[int]:
 
 
 def fact_keys(*groups: Tensor) -> list[np.ndarray]:
-    """For each group, a number for each row. Equal rows have equal numbers in all the groups."""
+    """For each [n, 3] group, [n] numbers. Equal rows have equal numbers in all the groups."""
     sizes = _sizes(*groups)
     return [_packed(rows, sizes) for rows in groups]
 
 
 def distinct(rows: Tensor) -> Tensor:
-    """Each row once, ordered by the second column, then by the first and the third."""
+    """Each of [n, 3] `rows` once, ordered by the second column, then by the first and the third."""
     sizes = _sizes(rows)
     keys = _packed(rows, sizes)
     if (keys[1:] > keys[:-1]).all():
@@ -107,7 +113,7 @@ def distinct(rows: Tensor) -> Tensor:
 
 
 def among(facts: Tensor, others: Tensor) -> Tensor:
-    """For each fact, whether it is one of `others`."""
+    """[n] mask of the [n, 3] `facts` that are also in the [m, 3] `others`. For the CPU."""
     keys, known = fact_keys(facts, others)
     if 10 * len(known) < len(keys):
         return torch.from_numpy(pd.Index(keys).isin(known))
@@ -119,7 +125,7 @@ def among(facts: Tensor, others: Tensor) -> Tensor:
 
 
 def weights_in(facts: Tensor, others: Facts) -> Tensor:
-    """For each fact, the first weight that `others` give it; NaN for none."""
+    """[n] the first weight that `others` give each of the [n, 3] `facts`; NaN for none."""
     if others.weight is None or others.weight.isnan().all():
         return torch.full((len(facts),), math.nan)
     keys, known = fact_keys(facts, others.triples)
@@ -130,21 +136,23 @@ def weights_in(facts: Tensor, others: Facts) -> Tensor:
 
 
 def mirrored(facts: Tensor) -> Tensor:
+    """The [n, 3] `facts` with head and tail swapped."""
     return facts.flip(1)
 
 
 def degrees(facts: Tensor, num_entities: int) -> Tensor:
+    """[at least `num_entities`] how often each entity is an end of one of the [n, 3] `facts`."""
     return torch.bincount(facts[:, [0, 2]].flatten(), minlength=num_entities)
 
 
 def cell_counts(rows: Tensor, columns: Tensor, *shape: int) -> Tensor:
-    """A sparse, coalesced matrix of how often each (row, column) occurs."""
+    """A sparse, coalesced matrix of `shape`: how often each of the [n] (row, column) occurs."""
     cells, ones = torch.stack([rows, columns]), torch.ones(len(rows))
     return torch.sparse_coo_tensor(cells, ones, shape, check_invariants=False).coalesce()
 
 
 def with_unseen_entity(facts: Tensor, train: Tensor) -> Tensor:
-    """For each fact, whether one of its entities is in no training fact."""
+    """[n] mask of the [n, 3] `facts` with an entity that is in no fact of the [m, 3] `train`."""
     size = int(facts.max()) + 1 if len(facts) else 0
     return (degrees(train, size)[facts[:, [0, 2]]] == 0).any(1)
 
@@ -155,7 +163,15 @@ def query_relation(relation: Tensor, ask_for_head: bool) -> Tensor:
 
 
 def as_queries(facts: Tensor) -> Tensor:
-    """Rows of (known entity, query relation, answer): all tail queries, then all head queries."""
+    """Ask each fact both ways.
+
+    Args:
+        facts: [n, 3] rows of (head, relation, tail).
+
+    Returns:
+        [2n, 3] rows of (known entity, query relation, answer): (head, 2r, tail) for all the facts,
+        then (tail, 2r + 1, head).
+    """
     head, relation, tail = facts.unbind(1)
     return torch.cat(
         [
@@ -166,7 +182,7 @@ def as_queries(facts: Tensor) -> Tensor:
 
 
 def as_relation_queries(facts: Tensor) -> Tensor:
-    """Rows of (head, tail, relation): the relation is the answer."""
+    """The [n, 3] `facts` as rows of (head, tail, relation): the relation is the answer."""
     return facts[:, [0, 2, 1]]
 
 

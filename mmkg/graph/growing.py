@@ -8,26 +8,37 @@ import torch
 from mmkg.errors import InputError
 from mmkg.graph.dataset import Dataset
 from mmkg.graph.facts import Facts, among
-from mmkg.graph.knowledge_graph import ENTITY, KnowledgeGraph, build_graph, features_of, spelled
+from mmkg.graph.knowledge_graph import (
+    ENTITY,
+    KnowledgeGraph,
+    build_graph,
+    features_of,
+    spelled,
+    weighted_facts,
+)
 from mmkg.graph.repeats import without_repeats
+from mmkg.graph.rows import BLANKS
 from mmkg.graph.vocabulary import Vocabulary
 
 
 def grown(data: Dataset, newcomers: KnowledgeGraph, facts: Mapping[str, Facts]) -> Dataset:
-    """`facts` are by split, with the `newcomers` numbered after the old entities.
+    """A data set with more entities and facts. A new weight replaces a fact's old one.
 
-    A feature that the newcomers lack is masked for them. A new weight replaces a fact's old one.
+    Args:
+        data: It stays as it is.
+        newcomers: The new entities. A feature that they lack is masked for them.
+        facts: By split, with the newcomers numbered after the old entities.
     """
     old, both = data.graph, (data.graph, newcomers)
     entities = Vocabulary(
         [id_ for graph in both for id_ in graph.entities.ids],
         [name for graph in both for name in graph.entities.names],
     )
-    graph = build_graph(entities, old.relations, data.train)
+    graph = build_graph(entities, old.relations, weighted_facts(old))
     # What holds for the whole graph stays, such as its numeric columns and how it was encoded.
-    graph.stores[0].update({**old.stores[0], "entities": entities})
+    graph.stores[0].update(old.stores[0])
     nodes, given = graph[ENTITY], features_of(newcomers)
-    for name in ("texts", "pictures", "thumbnails"):
+    for name in BLANKS:
         nodes[name] = [item for part in both for item in part[ENTITY][name]]
     nodes.numbers = torch.cat([part[ENTITY].numbers for part in both])
     for name, x in features_of(old).items():

@@ -9,6 +9,7 @@ from mmkg.graph.knowledge_graph import attributes_of
 
 
 def node_tensors(graph: Data) -> dict[str, Tensor]:
+    """The [nodes, ...] tensors of a flat graph, by name: all but those named `edge_*`."""
     return {
         name: value
         for name, value in graph.items()
@@ -17,7 +18,7 @@ def node_tensors(graph: Data) -> dict[str, Tensor]:
 
 
 def some_nodes(graph: Data, rows: Tensor) -> Data:
-    """These rows of a flat graph, and no edge."""
+    """The [k] `rows` of a flat graph, and no edge."""
     return Data(
         num_nodes=len(rows),
         edge_index=rows.new_zeros(2, 0),
@@ -29,7 +30,14 @@ def some_nodes(graph: Data, rows: Tensor) -> Data:
 
 
 def keeping(nodes: Data, identity: Tensor, text: Tensor, picture: Tensor) -> Data:
-    """Blanks, in place, all that each node does not keep. Other features go with its id."""
+    """Blank, in place, all that each of n nodes does not keep.
+
+    Args:
+        nodes: A flat graph.
+        identity: [n] mask of those that keep their id, numbers and vector.
+        text: [n] mask of those that keep their text.
+        picture: [n] mask of those that keep their picture.
+    """
     kept = {"n_id": identity, "has_structure": identity}
     for modality, mask in {
         "text": text,

@@ -15,7 +15,10 @@ from mmkg.runtime.tensors import prefixed, under
 
 
 def pack(data: Dataset, modalities: Collection[str]) -> tuple[dict[str, Any], dict[str, Tensor]]:
-    """Picture paths are left out: they mean nothing once a run has moved."""
+    """JSON values and tensors that hold `data`, with the features of these `modalities`.
+
+    Picture paths are left out: they mean nothing once a run has moved.
+    """
     graph, nodes = data.graph, data.graph[ENTITY]
     words = {
         "entities": {"ids": graph.entities.ids, "names": graph.entities.names},
@@ -28,7 +31,7 @@ def pack(data: Dataset, modalities: Collection[str]) -> tuple[dict[str, Any], di
     }
     on_nodes = {"numbers": nodes.numbers, **features_of(graph, modalities)}
     tensors = prefixed("facts", data.splits) | prefixed(ENTITY, on_nodes)
-    for split in SPLITS if data.weighted or data.false else ():
+    for split in SPLITS if data.is_weighted or data.false else ():
         facts = data.facts(split)
         if len(facts.false):
             tensors[f"false_facts/{split}"] = facts.false.triples
@@ -38,6 +41,7 @@ def pack(data: Dataset, modalities: Collection[str]) -> tuple[dict[str, Any], di
 
 
 def unpack(words: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> Dataset:
+    """The data set that `pack` gave `words` and `tensors` for, with any thumbnails among them."""
     entities, relations = Vocabulary(**words["entities"]), Vocabulary(**words["relations"])
     graph = build_graph(entities, relations, no_facts())
     graph.number_names = words["number_names"]
@@ -60,6 +64,7 @@ def _facts(tensors: Mapping[str, Tensor], split: str) -> Facts:
 
 
 def pack_thumbnails(graph: KnowledgeGraph) -> dict[str, Tensor]:
+    """All thumbnails as [bytes] content and [entities] sizes; nothing if there is none."""
     files = graph[ENTITY].thumbnails
     if not any(files):
         return {}

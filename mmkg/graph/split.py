@@ -14,10 +14,15 @@ MOST_HELD_OUT = 20_000
 
 
 def hold_out(facts: Tensor, parts: int, seed: int = 0) -> list[Tensor]:
-    """The training facts, then `parts` held-out sets of a tenth of the facts each.
+    """The training facts, then held-out sets of a tenth of the facts each, all as [k, 3] tensors.
 
     Every entity and relation keeps a training fact, and a fact goes wherever its mirror image goes.
     The sets come out smaller, or empty, where the graph has too few facts to spare.
+
+    Args:
+        facts: [n, 3] rows of (head, relation, tail).
+        parts: How many sets to hold out.
+        seed: For the draw.
     """
     facts = distinct(facts)
     has_mirror = among(mirrored(facts), facts) & (facts[:, 0] != facts[:, 2])
@@ -46,7 +51,7 @@ def hold_out(facts: Tensor, parts: int, seed: int = 0) -> list[Tensor]:
 
 
 def draw_like(facts: Tensor, sizes: Sequence[int], seed: int = 0) -> list[Tensor]:
-    """The rows of `facts` in parts, in proportion to `sizes`. Mirror images stay together."""
+    """The rows of [n, 3] `facts` in parts, in proportion to `sizes`. Mirrors stay together."""
     pairs, pair = np.unique(np.minimum(*fact_keys(facts, mirrored(facts))), return_inverse=True)
     place = (np.random.default_rng(seed).permutation(len(pairs))[pair] + 0.5) / max(len(pairs), 1)
     part = torch.from_numpy(np.searchsorted(np.cumsum(sizes) / max(sum(sizes), 1), place))

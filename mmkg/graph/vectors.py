@@ -12,10 +12,15 @@ from mmkg.runtime.console import a_few
 
 
 def attach_vectors(graph: KnowledgeGraph, vectors: Mapping[str, ArrayLike]) -> KnowledgeGraph:
-    """Give entities, by id, vectors of one length. Those left out are masked. In place."""
+    """Give entities ready-made vectors as `x_vector` [entities, width], and return the graph.
+
+    Args:
+        graph: It is changed in place.
+        vectors: [width] numbers by entity id. Entities that are left out are masked.
+    """
     rows = graph.entities.positions(map(str, vectors))
-    if strangers := [id_ for id_, row in zip(vectors, rows, strict=True) if row < 0]:
-        raise InputError(f"There are vectors for ids that are no entities: {a_few(strangers)}.")
+    if unknown := [id_ for id_, row in zip(vectors, rows, strict=True) if row < 0]:
+        raise InputError(f"There are vectors for ids that are no entities: {a_few(unknown)}.")
     try:
         x = torch.from_numpy(np.array(list(vectors.values()), np.float32))
         if x.dim() != 2 or not x.numel() or not x.isfinite().all():

@@ -6,6 +6,7 @@ import unicodedata
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
 from functools import cached_property
+from typing import overload
 
 import numpy as np
 import torch
@@ -33,8 +34,20 @@ def _canonical_all(texts: list[str]) -> Iterable[str]:
     return texts if all(map(str.isascii, texts)) else map(canonical, texts)
 
 
+def positions_of(rows: Tensor) -> list[int]:
+    """The positions that [k] `rows` or an [n] mask select."""
+    return (rows.nonzero().flatten() if rows.dtype == torch.bool else rows).tolist()
+
+
 class Vocabulary:
-    """Ids in a fixed order, each with a name for people to read (by default the id)."""
+    """Ids in a fixed order, each with a name for people to read.
+
+    `vocabulary[id]` is its position. A tensor of positions or a mask gives a smaller vocabulary.
+
+    Args:
+        ids: They stay in the list `ids`.
+        names: One for each id, in the list `names`. By default the ids.
+    """
 
     def __init__(self, ids: Iterable[str], names: Iterable[str] | None = None) -> None:
         self.ids = list(ids)
@@ -42,10 +55,11 @@ class Vocabulary:
         self._positions = dict(zip(_canonical_all(self.ids), itertools.count()))
 
     def position(self, id_: str) -> int | None:
+        """The position of an id; None if it is not here."""
         return self._positions.get(canonical(id_))
 
     def positions(self, ids: Iterable[str]) -> Tensor:
-        """-1 for an id that is not here."""
+        """[len(ids)] the position of each id; -1 for one that is not here."""
         found = map(self._positions.get, _canonical_all(list(ids)), itertools.repeat(-1))
         return torch.from_numpy(np.fromiter(found, np.int64))
 
@@ -77,8 +91,19 @@ class Vocabulary:
         """A mask of RDF's blank nodes, whose ids mean nothing outside the file that had them."""
         return torch.tensor([id_.startswith("_:") for id_ in self.ids], dtype=torch.bool)
 
-    def __getitem__(self, id_: str) -> int:
-        return self._positions[canonical(id_)]
+    def clone(self) -> "Vocabulary":
+        """A copy with lists of its own."""
+        return Vocabulary(self.ids, self.names)
+
+    @overload
+    def __getitem__(self, key: str) -> int: ...
+    @overload
+    def __getitem__(self, key: Tensor) -> "Vocabulary": ...
+    def __getitem__(self, key: str | Tensor) -> "int | Vocabulary":
+        if isinstance(key, str):
+            return self._positions[canonical(key)]
+        rows = positions_of(key)
+        return Vocabulary([self.ids[at] for at in rows], [self.names[at] for at in rows])
 
     def __contains__(self, id_: str) -> bool:
         return canonical(id_) in self._positions

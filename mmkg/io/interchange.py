@@ -1,4 +1,4 @@
-"""Graphs from networkx, a user's own `HeteroData`, and PyKEEN."""
+"""Graphs from networkx, a user's own `HeteroData` or `Data`, and PyKEEN."""
 
 import math
 import re
@@ -8,14 +8,22 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch_geometric.data import HeteroData
+from torch import Tensor
+from torch_geometric.data import Data, HeteroData
+from torch_geometric.typing import EdgeType
 
 from mmkg.errors import InputError
 from mmkg.graph.conversions import in_plain_tensors
-from mmkg.graph.dataset import SPLITS
+from mmkg.graph.dataset import SPLITS, Dataset, require_splittable
+from mmkg.graph.edges import is_integral, is_within, require_edges, reversed_type
+from mmkg.graph.facts import Facts, no_facts
+from mmkg.graph.knowledge_graph import ENTITY, FEATURES, KnowledgeGraph, attributes_of, build_graph
+from mmkg.graph.rows import BLANKS
+from mmkg.graph.vocabulary import Vocabulary
 from mmkg.io.columns import FALSE, TRUE
 from mmkg.io.options import several
 from mmkg.io.source import UNNAMED_RELATION, FactList, Source
+from mmkg.runtime.console import counted
 
 
 def from_networkx(graph: Any, source: Source) -> None:
@@ -68,21 +76,127 @@ def from_hetero_data(graph: HeteroData, source: Source) -> None:
             if kind in widths:
                 vector = source.entities[id_].vector = np.zeros(sum(widths.values()), np.float32)
                 vector[starts[kind] :][: widths[kind]] = store.x[at].flatten()
-    names = [name for _, name, _ in graph.edge_types]
-    for (head_kind, name, tail_kind), store in graph.edge_items():
-        # PyG's ToUndirected adds these. They would put each held-out fact into training, reversed.
-        if name.startswith("rev_") and (tail_kind, name[4:], head_kind) in graph.edge_types:
-            source.warnings.append(f"Left out {name}, the reverse of {name[4:]}.")
-            continue
-        relation = name if names.count(name) == 1 else f"{head_kind} {name} {tail_kind}"
+    for (head_kind, name, tail_kind), relation in _relation_ids(
+        graph.edge_types, source.warnings
+    ).items():
+        store = graph[head_kind, name, tail_kind]
         heads, tails = store.edge_index.tolist()
         weights = store.get("edge_weight", torch.full((len(heads),), math.nan)).float().tolist()
-        labels = [] if "edge_label_index" in store else store.get("edge_label", np.ones(0)).tolist()
-        if len(labels := _truth(labels, "edge_label") or [True] * len(heads)) != len(heads):
-            raise InputError(f"{name!r} has not one edge_label for each edge. Were edges merged?")
+        labels = _edge_labels(store, repr(name)) or [True] * len(heads)
         for h, t, weight, label in zip(heads, tails, weights, labels, strict=True):
             rows.append((f"{head_kind}/{h}", relation, f"{tail_kind}/{t}", weight, label))
     _take({"train": rows}, source)
+
+
+def _relation_ids(edge_types: list[EdgeType], warnings: list[str]) -> dict[EdgeType, str]:
+    """The id of each edge type that is a relation."""
+    names, ids = [name for _, name, _ in edge_types], {}
+    for key, name in zip(edge_types, names, strict=True):
+        # PyG's ToUndirected adds these. They would put each held-out fact into training, reversed.
+        if reversed_type(key, edge_types):
+            warnings.append(f"Left out {name}, the reverse of {name[4:]}.")
+        else:
+            ids[key] = name if names.count(name) == 1 else " ".join(key)
+    return ids
+
+
+def _edge_labels(store: Any, owner: str) -> list[bool]:
+    """Whether each edge is true. Empty if the store does not say."""
+    labels = [] if "edge_label_index" in store else store.get("edge_label", np.ones(0)).tolist()
+    if (labels := _truth(labels, "edge_label")) and len(labels) != store.edge_index.size(1):
+        raise InputError(f"{owner} has not one edge_label for each edge. Were edges merged?")
+    return labels
+
+
+def dataset_of_data(data: Data, seed: int) -> Dataset:
+    """A homogeneous graph with its own split, if any. Nodes and edge types keep their numbers."""
+    if "num_query_relations" in data:
+        raise InputError(
+            "This is a flat view, which has each fact a second time as its inverse. Give the "
+            "KnowledgeGraph that it came from, or a subgraph of that."
+        )
+    data, warnings = in_plain_tensors(data), list[str]()
+    if not {"num_nodes", "x", "node_type"} & {*data.keys()}:
+        ends = [x for name, x in data if name.endswith("edge_index") and is_integral(x)]
+        data.num_nodes = max((int(x.max()) + 1 for x in ends if x.numel()), default=0)
+    splits, size = _splits_of(data, warnings), data.num_nodes
+    triples = torch.cat([own.triples for own in splits.values()])
+    relations, numbers = _relations_of(data, triples[:, 1], warnings)
+    if not is_within(triples[:, ::2], size) or not is_within(triples[:, 1], len(numbers)):
+        raise InputError(f"The Data has a negative edge_type, or an end outside its {size} nodes.")
+    for split, own in splits.items():
+        own.triples[:, 1] = numbers[own.triples[:, 1]]
+        splits[split] = own[own.triples[:, 1] >= 0]
+    graph = _nodes_of(data, size, relations)
+    if "valid" not in splits or not len(splits["train"]):
+        require_splittable(graph, splits["train"].triples)
+    return Dataset.of(graph, splits, seed, warnings)
+
+
+def _splits_of(data: Data, warnings: list[str]) -> dict[str, Facts]:
+    def facts(prefix: str = "") -> Facts:
+        index, kind, weight = (data.get(f"{prefix}edge_{n}") for n in ("index", "type", "weight"))
+        require_edges(index, weight, f"The Data's {prefix}edges" if prefix else "The Data")
+        kind = torch.zeros_like(index[0]) if kind is None and "edge_type" not in data else kind
+        if not is_integral(kind) or kind.shape != index.shape[1:]:
+            raise InputError(f"The Data's {prefix}edge_type needs a whole number for each edge.")
+        labels = [] if prefix else _edge_labels(data, "The Data")
+        triples = torch.stack([index[0], kind, index[1]], 1).long()
+        return Facts(triples, weight, torch.tensor(labels) if labels else None).cpu()
+
+    prefixes = {"train_": "train", "val_": "valid", "valid_": "valid", "test_": "test"}
+    # RelLinkPredDataset has these, and an `edge_index` of the training facts and their inverses.
+    listed = {split: facts(p) for p, split in prefixes.items() if f"{p}edge_index" in data}
+    if "train" in listed:
+        return listed
+    edges = facts()
+    masks = {split: data[f"{p}mask"] for p, split in prefixes.items() if f"{p}mask" in data}
+    # Masks of nodes are for classifying them. Where the lengths do not tell, the layout does.
+    if "edge_type" not in data or "node_type" in data or data.num_nodes != len(edges):
+        masks = {split: mask for split, mask in masks.items() if len(mask) != data.num_nodes}
+    if any(mask.dtype != torch.bool or mask.shape != (len(edges),) for mask in masks.values()):
+        raise InputError("The Data's masks must be bool, with an entry for each edge.")
+    rest = ~torch.stack([torch.zeros(len(edges), dtype=torch.bool), *masks.values()]).any(0)
+    if "train" in masks and rest.any():
+        warnings.append(f"Left out {counted(int(rest.sum()), 'edge')} in none of the masks.")
+    return {split: edges[mask] for split, mask in ({"train": rest} | masks).items()} | listed
+
+
+def _relations_of(data: Data, kinds: Tensor, warnings: list[str]) -> tuple[Vocabulary, Tensor]:
+    """The relations, and the one for each value of `edge_type`: -1 for edges that are no facts."""
+    if not (edge_types := getattr(data, "_edge_type_names", None)):
+        count = int(kinds.max().clamp(min=0)) + 1 if len(kinds) else 0
+        is_typed = "edge_type" in data or "train_edge_type" in data
+        return Vocabulary(map(str, range(count)) if is_typed else [UNNAMED_RELATION]), torch.arange(
+            count
+        )
+    # It came from `to_homogeneous`, and has `relations` if that was a KnowledgeGraph's.
+    used, own = _relation_ids(edge_types, warnings), data.get("relations")
+    if not isinstance(own, Vocabulary):
+        own = Vocabulary(used.get(key, "") for key in edge_types)
+    is_used = torch.tensor([key in used for key in edge_types])
+    kept = own[is_used]
+    names = dict(zip(kept.ids, kept.names, strict=True))
+    relations = Vocabulary(names, names.values())
+    return relations, relations.positions(own.ids).where(is_used, -1)
+
+
+def _nodes_of(data: Data, size: int, relations: Vocabulary) -> KnowledgeGraph:
+    is_ours = isinstance(data.get("entities"), Vocabulary)
+    entities = data.entities if is_ours else Vocabulary(map(str, range(size)))
+    graph = build_graph(entities, relations, no_facts())
+    nodes = graph[ENTITY]
+    if is_ours:
+        graph.stores[0].update(dict(data.items("number_names", "encoded_with")))
+        features = (name for modality in FEATURES for name in attributes_of(modality))
+        nodes.update(dict(data.items(*features)))
+        nodes.update({name: list(data[name]) for name in BLANKS})
+        nodes.numbers = data.get("numbers", torch.full((size, len(graph.number_names)), math.nan))
+    elif "x" in data:
+        if len(x := data.x) != size or not x.numel() or not x.isfinite().all():
+            raise InputError("The Data's x must hold finite numbers, in a row for each node.")
+        nodes.update(x_vector=x.reshape(size, -1), has_vector=torch.ones(size, dtype=torch.bool))
+    return graph
 
 
 def from_pykeen(triples: Any, source: Source) -> None:
@@ -105,8 +219,8 @@ def factories_of(triples: Any) -> dict[str, Any]:
 
 def _take(rows: Mapping[str, list[Any]], source: Source) -> None:
     """`rows` are of a head, a relation, a tail, a weight and a label, by split."""
-    if strangers := rows.keys() - set(SPLITS):
-        raise InputError(f"A split is train, valid or test, not {strangers.pop()!r}.")
+    if unknown := rows.keys() - set(SPLITS):
+        raise InputError(f"A split is train, valid or test, not {unknown.pop()!r}.")
     for split in filter(rows.__contains__, SPLITS):
         weight, label = ([row[at] for row in rows[split]] for at in (3, 4))
         facts = (row[:3] for row in rows[split])

@@ -61,10 +61,10 @@ def read_texts(folder: Path, source: Source) -> None:
         for at, (id_, *cells) in enumerate(table.rows()):
             if pairs.setdefault(canonical(id_), text := " ".join(" ".join(cells).split())) != text:
                 raise table.error(at, f"{id_!r} already has another text. Keep one of them.")
-        strangers = sorted(pairs.keys() - {*map(canonical, ids() + source.run_ids)})
-        if len(strangers) == len(pairs) > 0:
+        unused = sorted(pairs.keys() - {*map(canonical, ids() + source.run_ids)})
+        if len(unused) == len(pairs) > 0:
             raise table.error(0, "no line starts with an id that the facts use, and then its text.")
-        source.warn_of("line", f"of {name} unused, for ids in no fact", strangers)
+        source.warn_of("line", f"of {name} unused, for ids in no fact", unused)
         return pairs
 
     names = texts("entity2text.txt", source.entity_ids)

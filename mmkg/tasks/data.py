@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 import pandas as pd
-from torch_geometric.data import HeteroData
+from torch_geometric.data import Data
 
 from mmkg.datasets import named
 from mmkg.errors import InputError, did_you_mean
 from mmkg.graph.conversions import in_plain_tensors
 from mmkg.graph.dataset import Dataset
-from mmkg.graph.vocabulary import Vocabulary
+from mmkg.graph.knowledge_graph import KnowledgeGraph
+from mmkg.io.interchange import dataset_of_data
 from mmkg.io.options import ReadOptions
 from mmkg.io.readers import read_source
 from mmkg.tasks.inspection import describe
@@ -23,11 +24,15 @@ Loadable: TypeAlias = Any
 
 
 def load_dataset(data: Loadable, *, seed: int = 0, **options: Any) -> Dataset:
-    """Read a folder, one file of triples, a named data set, a DataFrame of triples, a networkx
-    graph, a `HeteroData`, or PyKEEN's triples.
+    """Read a graph and its splits.
 
-    `seed` draws the split, where the data has none. `options` are the fields of `ReadOptions`:
-    roles, columns, separator, encoding, sheet, decimal, images and allow_folders.
+    Args:
+        data: A folder, one file of triples, a named data set, a DataFrame of triples, a networkx
+            graph, PyKEEN's triples, or PyG's `HeteroData` or `Data`. A `KnowledgeGraph` is split,
+            and a subgraph of one becomes a graph of its own.
+        seed: Draws the split, where the data has none.
+        options: For files: roles, columns, separator, encoding, sheet, decimal, images and
+            allow_folders.
     """
     reading = ReadOptions(**options)
     if seed < 0:
@@ -36,8 +41,10 @@ def load_dataset(data: Loadable, *, seed: int = 0, **options: Any) -> Dataset:
         data = _located(data)
     elif options and not isinstance(data, pd.DataFrame):
         raise InputError(f"{', '.join(options)}: these options are for reading files.")
-    if isinstance(data, HeteroData) and isinstance(getattr(data, "relations", None), Vocabulary):
+    if isinstance(data, KnowledgeGraph):
         return Dataset.split(in_plain_tensors(data), seed)
+    if isinstance(data, Data):
+        return dataset_of_data(data, seed)
     return read_source(data, reading).to_dataset(seed)
 
 
@@ -56,11 +63,12 @@ def _located(data: str | os.PathLike[str]) -> Path:
 
 
 def as_dataset(data: Loadable, **options: Any) -> Dataset:
+    """A `Dataset`, checked; or what `load_dataset` makes of anything else with these `options`."""
     if not isinstance(data, Dataset):
         return load_dataset(data, **options)
     if options:
         raise InputError(f"{', '.join(options)}: the data is loaded already. Tell load_dataset.")
-    return data
+    return data.checked()
 
 
 def split_options(keywords: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
