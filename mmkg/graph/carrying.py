@@ -27,6 +27,11 @@ def carried(data: Dataset, earlier: Dataset, added: Added) -> Dataset:
 
     What it has is its own from now on, so that removing it there removes it for good. Features
     follow once `data` is encoded, through `carry_features`.
+
+    Args:
+        data: The data of the new training.
+        earlier: The data of the earlier run.
+        added: What `earlier` has from additions, in its numbers.
     """
     old, size = earlier.graph, len(data.graph.entities)
     ids = [old.entities.ids[at] for at in added.entities.tolist()]

@@ -162,6 +162,9 @@ class Dataset:
         """A split's true facts, in the order of `train`, `valid` or `test`, then its false ones.
 
         `label` is always there, and `weight` if any fact of the data set has one.
+
+        Args:
+            split: "train", "valid" or "test".
         """
         if split not in SPLITS:
             raise InputError(f"There is no split {split!r}. Choose 'train', 'valid' or 'test'.")
@@ -188,16 +191,16 @@ class Dataset:
             graph=with_facts(self.graph, true["train"]),
             valid=true["valid"].triples,
             test=true["test"].triples,
-            weighted={name: own for name, own in true.items() if _has_weights(own)},
+            weighted={name: own for name, own in true.items() if _any_weight(own)},
             false={
-                name: own if _has_weights(own) else replace(own, weight=None)
+                name: own if _any_weight(own) else replace(own, weight=None)
                 for name in SPLITS
                 if len(own := given[name].false)
             },
         )
 
     def with_more(self, facts: Mapping[str, Facts]) -> "Dataset":
-        """These facts too, by split. A new weight replaces a fact's old one."""
+        """A data set with these `facts` too, by split. A new weight replaces a fact's old one."""
         splits = {split: self.facts(split) for split in SPLITS}
         for split, own in facts.items():
             splits[split] = self._each_once(Facts.cat([own, splits[split]]))
@@ -287,5 +290,5 @@ def _require_facts(facts: Tensor) -> None:
         raise InputError("The graph holds no facts: it has no edge to train on.")
 
 
-def _has_weights(facts: Facts) -> bool:
+def _any_weight(facts: Facts) -> bool:
     return facts.weight is not None and not facts.weight.isnan().all()

@@ -41,7 +41,7 @@ class Facts:
 
     @classmethod
     def cat(cls, parts: Sequence["Facts"]) -> "Facts":
-        """One part after another. A part without labels is true, and one without weights NaN."""
+        """The `parts` in a row. One without labels is true, and one without weights has NaN."""
 
         def column(name: str, default: float) -> Tensor | None:
             given = [getattr(part, name) for part in parts]

@@ -122,7 +122,11 @@ class KnowledgeGraph(HeteroData):
         return graph
 
     def subgraph(self, subset_dict: dict[str, Tensor]) -> Self:
-        """The facts among some entities, given as `{"entity": [k] rows or [n] mask}`."""
+        """The facts among some entities, with all relations and the whole graph's `n_id`.
+
+        Args:
+            subset_dict: `{"entity": subset}`, with [k] rows in any order or an [n] mask.
+        """
         graph = with_edge_index(self)
         stores = (own for key, own in graph.edge_items() if key[0] == key[2] == ENTITY)
         ends = (store["edge_index"].flatten() for store in stores if "edge_index" in store)
@@ -130,7 +134,11 @@ class KnowledgeGraph(HeteroData):
         return HeteroData.subgraph(graph, subset_dict)
 
     def edge_subgraph(self, subset_dict: dict[EdgeType, Tensor]) -> Self:
-        """All entities, and of each edge type in `subset_dict` only those rows or that mask."""
+        """All entities, with some of the edges.
+
+        Args:
+            subset_dict: For an edge type, [k] positions or an [edges] mask. Other types stay whole.
+        """
         return HeteroData.edge_subgraph(with_edge_index(self), subset_dict)
 
     def to_homogeneous(self, *args: Any, **kwargs: Any) -> Data:

@@ -15,8 +15,12 @@ def without_repeats(
 ) -> dict[str, Facts]:
     """Each fact once in each split, whatever the order of the rows.
 
-    A fact keeps its largest weight, and is false if any of its rows says so. `warnings` is told of
-    each such choice, in the ids of `graph`.
+    A fact keeps its largest weight, and is false if any of its rows says so.
+
+    Args:
+        supplied: The facts by split.
+        graph: Gives the ids for the warnings.
+        warnings: Is told of each such choice.
     """
     splits = {}
     for split, rows in supplied.items():

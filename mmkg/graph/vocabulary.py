@@ -66,8 +66,11 @@ class Vocabulary:
     def find(self, text: str, kind: str) -> int | None:
         """The position of an id or a name, however it is spelt; None if there is none.
 
-        An id wins over a name, and an exact spelling over a `loose` one. A tie is refused, in a
-        message about this `kind` of thing.
+        An id wins over a name, and an exact spelling over a `loose` one. A tie is refused.
+
+        Args:
+            text: An id or a name.
+            kind: What the entries are, such as "entity", for the message about a tie.
         """
         if (position := self.position(text)) is not None:
             return position
