@@ -27,6 +27,11 @@ def carried(data: Dataset, earlier: Dataset, added: Added) -> Dataset:
 
     What it has is its own from now on, so that removing it there removes it for good. Features
     follow once `data` is encoded, through `carry_features`.
+
+    Args:
+        data: The data of the new training.
+        earlier: The data of the earlier run.
+        added: What `earlier` has from additions, in its numbers.
     """
     old, size = earlier.graph, len(data.graph.entities)
     ids = [old.entities.ids[at] for at in added.entities.tolist()]
@@ -91,10 +96,15 @@ def _fill_details(graph: KnowledgeGraph, old: KnowledgeGraph, sources: Tensor) -
 def carry_features(
     graph: KnowledgeGraph, old: KnowledgeGraph, rows: Tensor, alike: Collection[str]
 ) -> None:
-    """Give these entities, in place, the features and thumbnails that they have only in `old`.
+    """Give entities, in place, the features and thumbnails that they have only in `old`.
 
-    A run stores no picture file, so nothing else is left of it. `alike` are the modalities that
-    both graphs have encoded the same way.
+    A run stores no picture file, so nothing else is left of it.
+
+    Args:
+        graph: The encoded graph of the new training.
+        old: The earlier run's graph.
+        rows: [k] entities of `graph`.
+        alike: The modalities that both graphs have encoded the same way.
     """
     nodes, stored = graph[ENTITY], old[ENTITY]
     sources = old.entities.positions(graph.entities.ids[at] for at in rows.tolist())
