@@ -4,6 +4,7 @@ The cases are in cases.py. Data is read from $MMKG_DATA/<data set>. Runs go to r
 where an interrupted one is resumed. Without arguments, the cases that have no result yet are run.
 """
 
+import dataclasses
 import json
 import os
 import shutil
@@ -43,7 +44,7 @@ def train(case: Case, out: str) -> dict[str, Any]:
     from mmkg.evaluation.reliability import reliability
 
     trained = mmkg.train(load(case), out, resume=True, **case.options)
-    run, score = trained.record, trained.stages.scorer("entities")
+    run, score = trained.record.model_dump(), trained.stages.scorer("entities")
     calibration = reliability(score, trained.record.calibration["entities"], trained.data, 6000)
     return {
         "data": case.data,
@@ -53,7 +54,7 @@ def train(case: Case, out: str) -> dict[str, Any]:
         "training_seconds": round(run["training_seconds"], 1),
         "second_stage": run["second_stage"] and run["second_stage"]["choices"],
         **run["metrics"],
-        "calibration": calibration,
+        "calibration": dataclasses.asdict(calibration),
     }
 
 

@@ -51,7 +51,7 @@ def train(path: str, out: str) -> dict[str, Any]:
     start = time.perf_counter()
     data = load(path)
     loading = time.perf_counter() - start
-    run = mmkg.train(data, out, epochs=1).record
+    run = mmkg.train(data, out, epochs=1).record.model_dump()
     return {
         "entities": len(data.graph.entities),
         "facts": sum(map(len, data.splits.values())),

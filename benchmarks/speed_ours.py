@@ -40,7 +40,7 @@ def products() -> dict[str, Any]:
 def _complex(data: Any, **changes: Any) -> tuple[Any, Any, Plan]:
     plan = Plan.make(data.graph, "complex", None, {"rank": inputs.RANK, **changes})
     torch.manual_seed(0)
-    model = fused(data.graph, plan.modalities, plan.model)
+    model = fused(data.graph, plan.modalities, plan.settings.model)
     return model, prepared(model, data.graph.to_flat(plan.modalities)), plan
 
 

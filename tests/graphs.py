@@ -88,6 +88,7 @@ def all_scores(run):
 def without_its_additions(run, folder):
     """As a run was stored that records only its first added entity."""
     run.data.added = None
+    folder.mkdir(exist_ok=True)
     run._save(RunFolder(folder))
     return mmkg.load(folder)
 

@@ -1,5 +1,7 @@
 """The examples, and the code in the README and the manual, run as written."""
 
+import ast
+import importlib
 import re
 import runpy
 import shlex
@@ -45,6 +47,32 @@ def test_analogies(monkeypatch, capsys):
 def test_custom_pipeline(monkeypatch, capsys):
     run_example(monkeypatch, "custom_pipeline.py")
     assert float(re.search(r"'mrr': ([\d.]+)", capsys.readouterr().out).group(1)) > 0.3
+
+
+def test_own_evidence(monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", ["own_evidence.py", "run"])
+    runpy.run_path("examples/own_evidence.py")
+    figures, best = capsys.readouterr().out.splitlines()
+    without, with_it = map(float, re.findall(r"0\.\d+", figures))
+    assert with_it > without + 0.15
+    assert float(re.fullmatch(r"nut-M3-\d \['both are M3'\] thread/same (.*)", best)[1]) > 1
+
+
+@pytest.mark.parametrize(
+    "path", sorted((ROOT / "examples").glob("*.py")), ids=lambda path: path.name
+)
+def test_an_example_is_short_and_imports_only_public_names(path):
+    source = path.read_text("utf-8")
+    assert len(source.splitlines()) < 60
+    used = [
+        (node.module, name.name)
+        for node in ast.walk(ast.parse(source))
+        if isinstance(node, ast.ImportFrom) and node.module.startswith("mmkg")
+        for name in node.names
+    ]
+    used += [("mmkg", name) for name in re.findall(r"(?<!from )\bmmkg\.(\w+)", source)]
+    assert used
+    assert [own for own in used if own[1] not in importlib.import_module(own[0]).__all__] == []
 
 
 @pytest.mark.parametrize("block", BLOCKS)

@@ -11,6 +11,8 @@ from mmkg.errors import InputError, did_you_mean
 from mmkg.graph.knowledge_graph import MODALITIES
 from mmkg.models import architectures
 from mmkg.models.former_links import FormerLinks
+from mmkg.models.settings import ModelSettings
+from mmkg.settings import unmet
 
 CUSTOM = "custom"
 SMALL_GRAPH_FACTS = 20_000
@@ -50,9 +52,17 @@ class Recipe:
     def is_former(self) -> bool:
         return self.build is FormerLinks
 
-    def unread(self) -> list[str]:
-        """The settings, of those of its kind, that this model never reads."""
-        return _UNREAD[self.build].split()
+    def unread(self, settings: ModelSettings | None, modalities: list[str]) -> dict[str, str]:
+        """The settings that this model does not read, each with what it would need, if anything."""
+        has_features = {*self.modalities, *modalities} != {"structure"}
+        has_dropout = self.build is architectures.mlsff or (
+            settings and (settings.graph_layers or settings.scorer == "conv")
+        )
+        return unmet(
+            ("feature_rank feature_dropout structure_dropout", has_features, "other --modalities"),
+            ("dropout", has_dropout, "graph layers or scorer=conv"),
+            (_UNREAD[self.build], False, ""),
+        )
 
 
 _MLSFF_ONLY = "multimodal_layers multimodal_steps fusion"

@@ -33,11 +33,10 @@ class ModelSettings(Settings):
         return self.rank * (2 if self.scorer in ("complex", "rotate") else 1)
 
     def unread(self) -> dict[str, str]:
-        layers, is_conv = self.graph_layers, self.scorer == "conv"
+        layers = self.graph_layers
         return unmet(
             ("graph_layer neighbours", layers, "graph_layers above 0"),
             ("bases", layers and self.graph_layer == "rgcn", "graph layers of the kind rgcn"),
-            ("filters", is_conv, "scorer=conv"),
-            ("dropout", layers or is_conv, "graph layers or scorer=conv"),
+            ("filters", self.scorer == "conv", "scorer=conv"),
             ("relation_weight", self.scorer not in ("transe", "rotate"), "another scorer"),
         )

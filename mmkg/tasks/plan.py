@@ -81,7 +81,7 @@ class Plan:
             | sized_settings(*sizes, reads_all, used != ["structure"])
             | usual
         )
-        unread = dict.fromkeys(() if module else recipe.unread(), "")
+        unread = {} if module else recipe.unread(own.model, used)
         plan = cls._checked(name, used, _grouped(parts, usual), changes, unread)
         if evidence and not plan.settings.rerank.rerank:
             raise InputError("Evidence needs a second stage. Leave out rerank=False.")
@@ -105,7 +105,7 @@ class Plan:
         usual = _grouped(
             ["former", "analogy"], getattr(graph, "encoded_with", {}) | ANALOGY_TRAINING
         )
-        unread = dict.fromkeys(find_recipe("mkgformer").unread(), "")
+        unread = find_recipe("mkgformer").unread(None, []) | {"check_memory": ""}
         return cls._checked(model, choose_modalities(graph, modalities), usual, own, unread)
 
     @classmethod

@@ -9,7 +9,7 @@ from mmkg.graph.knowledge_graph import build_graph
 from mmkg.graph.vocabulary import Vocabulary
 from mmkg.rerank import CountEvidence, Mixer, Queries
 from mmkg.rerank.mixer import FOLDS
-from mmkg.rerank.mixer_fit import Examples, choose_mixer, fit_mixer
+from mmkg.rerank.mixer_fit import Examples, Prior, choose_mixer, fit_group, fit_mixer
 from tests.graphs import dataset_of, grouped_facts, small_graphs
 
 FIRST_STAGE = "embedding/log probability"
@@ -107,3 +107,30 @@ def test_cross_validation_gives_no_credit_for_memorised_noise():
     seen = Mixer([*names], 1, names, network=True)
     fit_mixer(seen, examples, lambda: 1)
     assert examples.reciprocal_ranks(seen(x, examples.group)).mean() > 0.6
+
+
+@pytest.mark.parametrize("network", [False, True])
+def test_the_mixer_computes_its_formula(network):
+    mixer = Mixer(["a/x", "a/y", "b/x"], 2, {"a/y": 0.5}, network, folds=2, refit=True)
+    for tensor in (mixer.shared, mixer.by_group, mixer.mean, mixer.scale):
+        tensor.data.normal_()
+    x, group = torch.randn(5, 7, 3), torch.tensor([0, 1, 1, 0, 1])
+
+    def literal(member, query):
+        own = mixer.shared[member, 0] + mixer.by_group[member, group[query]]
+        (weight, bias, output), z = own.split(mixer.widths), (x[query] - mixer.mean) * mixer.scale
+        hidden = ((z @ mixer.input_layer[member] + bias).relu() @ mixer.hidden_layer[member]).relu()
+        return 0.5 * x[query, :, 1] + z @ weight + hidden @ output
+
+    for fold in (None, torch.tensor([1, 1, 0, 0, 1])):
+        wanted = [literal(2 if fold is None else fold[query], query) for query in range(5)]
+        torch.testing.assert_close(mixer(x, group, fold), torch.stack(wanted), atol=1e-3, rtol=1e-4)
+
+
+def test_a_member_learns_nothing_from_its_own_fold_and_the_refit_learns_from_all():
+    x, answer = torch.randn(200, 6, 1), torch.randint(6, (200,))
+    x[torch.arange(0, 200, FOLDS), answer[::FOLDS]] += 4
+    mixer, weight = Mixer(["a/x"], refit=True), torch.ones(200)
+    fit_group(mixer, 0, examples_of(x, answer), Prior({}, 1, 0.1), torch.zeros(200, 6), weight)
+    without_the_signal, *others = mixer.by_group.flatten().tolist()
+    assert abs(without_the_signal) < 0.2 < 0.4 < min(others)

@@ -4,9 +4,11 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+import torch
 
 import mmkg
 from mmkg.runs.folder import RunFolder
+from tests.graphs import all_scores
 
 FORMAT_1 = Path(__file__).with_name("format-1")
 
@@ -29,6 +31,13 @@ def test_a_stored_run_of_format_1_opens_whole():
     }
     for name, table in found.items():
         pd.testing.assert_frame_equal(table, pd.DataFrame(expected[name]), atol=1e-3)
+
+
+def test_a_run_of_format_1_grows_into_one_of_todays_format(tmp_path):
+    (tmp_path / "new.csv").write_text("head,relation,tail\nItem 3,colour,size0\n")
+    grown = mmkg.add(FORMAT_1 / "run", tmp_path / "new.csv", tmp_path / "run")
+    assert json.loads((tmp_path / "run/run.json").read_text())["format"] == 2
+    assert torch.equal(all_scores(mmkg.load(tmp_path / "run")), all_scores(grown))
 
 
 def test_a_stored_run_of_format_1_resumes(tmp_path):

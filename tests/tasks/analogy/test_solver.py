@@ -1,17 +1,33 @@
 import dataclasses
+from typing import get_args
 import json
 
 import pytest
 import torch
 
 import mmkg
+from mmkg.evaluation.calibration import Calibration
 from mmkg.former.pretrained import load_towers
-from mmkg.former.settings import ADAPTERS
+from mmkg.former.settings import FormerSettings
+from mmkg.runs.folder import RunFolder
+from mmkg.runs.storage import PARTS
+from mmkg.runtime.tensors import to_bytes, under
 from mmkg.tasks.analogy.terms import AnalogyQueries
 from mmkg.training.trainer import Trainer
-from tests.graphs import drawing
+from tests.graphs import drawing, named
 
 QUICK = {"pretraining_steps": 2, "max_steps": 4, "held_out_questions": 8}
+
+ADAPTERS = get_args(FormerSettings.model_fields["adapter"].annotation)
+FORMAT_1_WEIGHTS = {
+    "_stage/": "/",
+    "evidence/": "",
+    "mixers/": "",
+    "/model.": "/",
+    "input_layer": "first",
+    "hidden_layer": "second",
+    "by_group": "by_relation",
+}
 
 
 @pytest.fixture(scope="module")
@@ -143,3 +159,48 @@ def test_no_score_depends_on_the_test_facts(grouped, tiny):
     other = dataclasses.replace(grouped, test=grouped.test[:5].flip(1))
     one, two = (mmkg.train_analogies(d, link_epochs=1, **QUICK, **tiny) for d in (grouped, other))
     assert torch.equal(scores(one), scores(two))
+
+
+def test_a_probability_is_calibrated_and_a_stated_fact_has_that_of_its_relation(solver):
+    assert solver.record.calibration["analogies"] != Calibration()
+    found = solver.solve("item0", "red", "item1", k=None)
+    known, rest = found[found["known"]], found[~found["known"]]
+    assert known["probability"].tolist() == known["relation_probability"].tolist() != []
+    assert rest["probability"].is_monotonic_decreasing
+    asked, ids = solver.solver.analogies.questions["test"], solver.data.graph.entities.ids
+    best = [solver.solve(*(ids[at] for at in row), k=1).iloc[0] for row in asked.given.tolist()]
+    facts = {*named(solver.data)}
+    right = [
+        (own["answer"], own["relation"], ids[c])[:: 1 if own["backwards"] else -1] in facts
+        for own, c in zip(best, asked.given[:, 2], strict=True)
+    ]
+    said = [own["probability"] for own in best]
+    assert sum(said) / len(said) == pytest.approx(sum(right) / len(right), abs=0.15)
+
+
+def test_a_run_says_which_task_it_is_for(solver, shop):
+    with pytest.raises(mmkg.InputError, match="is an analogy run"):
+        solver.predict("item0", "colour")
+    with pytest.raises(mmkg.InputError, match="predicts links"):
+        shop.solve("item0", "colour0", "item1")
+
+
+def test_an_analogy_run_of_format_1_scores_as_its_weights_say(solver, tmp_path):
+    """That format has bare weights, and other names for them and for the columns."""
+    record, tensors = solver.record.model_dump() | {"calibration": {}}, solver.solver.tensors()
+    old = {name: x for name, x in tensors.items() if not name.startswith(("mixers/", "links/"))}
+    old["weights/mixer"] = tensors["mixers/mixer/by_group"].transpose(0, 1)
+    old["weights/resemblance"] = tensors["mixers/resemblance/by_group"][0]
+    for name, x in under("links", tensors).items():
+        for new, before in FORMAT_1_WEIGHTS.items():
+            name = name.replace(new, before)
+        old |= {} if "best_epochs" in name else {f"links/{name}": x}
+    inputs = record["mixer_inputs"]
+    inputs["mixer"][-2:] = "resemblance", "former"
+    inputs["resemblance"] = [name.replace("query", "asker") for name in inputs["resemblance"]]
+    parts = dict(zip(PARTS, RunFolder(solver.path).read(*PARTS)[1], strict=True))
+    RunFolder(tmp_path).write(record | {"format": 1}, parts | {PARTS[2]: to_bytes(old)})
+    opened = mmkg.load(tmp_path)
+    assert opened.evaluate("valid") == solver.evaluate("valid")
+    assert opened.evaluate() == solver.evaluate()
+    assert opened.solve("item0", "red", "item1")["probability"].between(0, 1).all()
