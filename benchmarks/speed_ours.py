@@ -20,8 +20,8 @@ from mmkg.models.architectures import fused
 from mmkg.paths import build_index, paths_between
 from mmkg.tasks.plan import Plan
 from mmkg.training.link_predictor import prepared
+from mmkg.training.links import LinkTask
 from mmkg.training.rankers import Ranker
-from mmkg.training.task import LinkTask
 from mmkg.training.trainer import Trainer
 from mmkg.training.validation import Validation
 
@@ -78,7 +78,7 @@ def training() -> dict[str, Any]:
 
     def step() -> None:
         number, rows = next(batches)
-        learner.descend(task.loss(model, rows), number)
+        learner.update(task.loss(model, rows), number)
 
     step()
     seconds = inputs.median_seconds(lambda: [step() for _ in range(4)]) / 4 / 2048

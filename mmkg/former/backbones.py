@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from mmkg.former.block import Block, Shape, attend, key_bias, silent
+from mmkg.former.block import Block, Shape, attend, key_bias, zeroed
 
 NEW_JOINT_LAYERS = 2
 
@@ -49,11 +49,13 @@ class MEncoder(nn.Module):
             fusion = None
             if pictures and depth in pairs:
                 coupling: Any = pairs[depth]
-                rows, seen, mask, prefix = *pictures, None
+                rows, patches, mask, prefix = *pictures, None
                 if below:
                     prefix = coupling.key(below.keys[rows]), coupling.value(below.values[rows])
                     mask = torch.cat([text.mask[rows], mask], 1)
-                pictures = pictures._replace(x=towers.vision[depth](seen, key_bias(mask), prefix).x)
+                pictures = pictures._replace(
+                    x=towers.vision[depth](patches, key_bias(mask), prefix).x
+                )
                 fusion = partial(coupling, pictures)
             below = block(x, text.bias, fusion=fusion)
             x = below.x
@@ -66,7 +68,7 @@ class _Coupling(nn.Module):
         self.key, self.value = (_bridge(text.width, vision.width) for _ in range(2))
         # A few of a ViT's tokens have huge norms, which would take all of an unscaled softmax.
         self.to_text = nn.Sequential(nn.LayerNorm(vision.width), _bridge(vision.width, text.width))
-        self.fuse = silent(nn.Linear(text.width, text.hidden))
+        self.fuse = zeroed(nn.Linear(text.width, text.hidden))
 
     def forward(self, pictures: Pictures, context: Tensor) -> Tensor:
         x = self.to_text(pictures.x)
@@ -89,14 +91,14 @@ class CoAttention(nn.Module):
         x = text.x
         for depth, block in enumerate(towers.text, -len(towers.text)):
             if pictures and depth in _coupled(towers):
-                rows, seen, mask = pictures
-                seen = towers.vision[depth](seen, key_bias(mask)).x
+                rows, patches, mask = pictures
+                patches = towers.vision[depth](patches, key_bias(mask)).x
                 words = x[rows]
-                x = x.index_add(0, rows, self.to_text[depth](words, seen, mask).to(x.dtype))
+                x = x.index_add(0, rows, self.to_text[depth](words, patches, mask).to(x.dtype))
                 # After the last exchange nothing reads the pictures any more.
                 if depth < -1:
-                    seen = seen + self.to_vision[depth + 1](seen, words, text.mask[rows])
-                pictures = pictures._replace(x=seen)
+                    patches = patches + self.to_vision[depth + 1](patches, words, text.mask[rows])
+                pictures = pictures._replace(x=patches)
             x = block(x, text.bias).x
         return x
 
@@ -109,7 +111,7 @@ class _Cross(nn.Module):
         self.pair = nn.Sequential(
             nn.LayerNorm(other.width), nn.Linear(other.width, 2 * inner.width)
         )
-        self.output = silent(nn.Linear(inner.width, own.width))
+        self.output = zeroed(nn.Linear(inner.width, own.width))
 
     def forward(self, own: Tensor, other: Tensor, other_mask: Tensor) -> Tensor:
         keys, values = self.pair(other).chunk(2, 2)
@@ -125,8 +127,8 @@ class JointEncoder(nn.Module):
         shape, is_new = replace(towers.text_shape, norm_first=True), not len(towers.joint)
         blocks = [Block(shape) for _ in range(NEW_JOINT_LAYERS * is_new)]
         for block in blocks:
-            silent(block.output)
-            silent(block.reduce)
+            zeroed(block.output)
+            zeroed(block.reduce)
         self.blocks = nn.ModuleList(blocks)
         if is_new and towers.vision_shape:
             width = towers.vision_shape.width
@@ -138,15 +140,15 @@ class JointEncoder(nn.Module):
             x = block(x, text.bias).x
         x, bias = x if is_new else towers.text_to_joint(x), text.bias
         if pictures:
-            rows, seen, mask = pictures
+            rows, patches, mask = pictures
             for block in towers.vision:
-                seen = block(seen, key_bias(mask)).x
-            seen = (self.to_text if is_new else towers.vision_to_joint)(seen)
-            seen, mask = (
+                patches = block(patches, key_bias(mask)).x
+            patches = (self.to_text if is_new else towers.vision_to_joint)(patches)
+            patches, mask = (
                 own.new_zeros(len(x), *own.shape[1:]).index_copy(0, rows, own)
-                for own in (seen, mask)
+                for own in (patches, mask)
             )
-            x, bias = _with_leading(seen, mask, x, bias, text.mask)
+            x, bias = _with_leading(patches, mask, x, bias, text.mask)
         if not is_new:
             start = towers.joint_start.expand(len(x), -1, -1)
             real = torch.cat([mask, text.mask], 1) if pictures else text.mask

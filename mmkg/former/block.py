@@ -44,8 +44,8 @@ def attend(queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor, heads: i
     return F.scaled_dot_product_attention(q, k, v, bias.to(q.dtype)).transpose(1, 2).flatten(2)
 
 
-def silent(layer: nn.Linear) -> nn.Linear:
-    """Zeroed, so that a new branch starts by changing nothing."""
+def zeroed(layer: nn.Linear) -> nn.Linear:
+    """So that a new branch starts by changing nothing."""
     for parameter in layer.parameters():
         nn.init.zeros_(parameter)
     return layer
@@ -72,11 +72,11 @@ class Block(nn.Module):
         `fusion` maps the attention's context to a term of the feed-forward's hidden layer.
         """
         norm_first = self.shape.norm_first
-        seen = self.first_norm(x) if norm_first else x
-        keys, values = own = self.key(seen), self.value(seen)
+        normed = self.first_norm(x) if norm_first else x
+        keys, values = own = self.key(normed), self.value(normed)
         if prefix:
             keys, values = torch.cat([prefix[0], keys], 1), torch.cat([prefix[1], values], 1)
-        context = attend(self.query(seen), keys, values, bias, self.shape.heads)
+        context = attend(self.query(normed), keys, values, bias, self.shape.heads)
         x = x + self.output(context)
         x = x if norm_first else self.first_norm(x)
         hidden = self.expand(self.second_norm(x) if norm_first else x)

@@ -9,9 +9,16 @@ INITIAL_GAIN = 0.02
 
 
 class CueLayer(nn.Module):
-    """p = LayerNorm(W_p ELU(Enc(x)) + b_p), the paper's equations 2 to 5.
+    """Soft prompt tokens that depend on the input (R-MKG, equations 2 to 5):
+
+        p = LayerNorm(W_p ELU(Enc(x)) + b_p)
 
     Enc is a linear map of the mean of a modality's real tokens, so like inputs get like cues.
+
+    Args:
+        in_channels: The tokens' width.
+        out_channels: The cues' width.
+        cues: How many to make for each input.
     """
 
     def __init__(self, in_channels: int, out_channels: int, cues: int) -> None:
@@ -22,7 +29,7 @@ class CueLayer(nn.Module):
         nn.init.constant_(self.norm.weight, INITIAL_GAIN)
 
     def forward(self, tokens: Tensor, mask: Tensor) -> Tensor:
-        """Tokens [B, L, in_channels] and which are real [B, L], to cues [B, cues, out_channels]."""
+        """Tokens `[B, L, in_channels]` and their mask `[B, L]` to `[B, cues, out_channels]`."""
         mean = tokens.where(mask.unsqueeze(2), 0).sum(1) / mask.sum(1, keepdim=True).clamp(min=1)
         cues = self.project(F.elu(self.encoder(mean)))
         return self.norm(cues.unflatten(1, (-1, len(self.norm.weight))))

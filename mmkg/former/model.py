@@ -17,7 +17,7 @@ from mmkg.former.settings import FormerSettings
 from mmkg.former.towers import NO_WORD, Towers
 
 TOKEN_SCALE = 0.02
-MOST_THINGS = 3
+MOST_INPUTS = 3
 # Logits of how far the example attends to the question, and the question to the example. Nearly
 # shut at first, the blank resembles the question alone, which is the best guess before training.
 INITIAL_GATES = (0.0, -3.0)
@@ -34,14 +34,22 @@ class AnalogyStates(NamedTuple):
 
 
 class Former(nn.Module):
-    """Prompts in, states out. A blank's state times a token is that token's logit."""
+    """A masked language model over prompts with pictures (MKGformer; R-MKG, §3.2).
+
+    Each method gives the state of a prompt's blank. That state times a token is the token's logit.
+
+    Args:
+        towers: The pretrained layers. They get adapters (R-MKG, equations 7 to 9) in place.
+        num_relations: Twice the graph's, as each is asked both ways.
+        settings: The backbone, adapter and cues.
+    """
 
     def __init__(self, towers: Towers, num_relations: int, settings: FormerSettings) -> None:
         super().__init__()
         self.settings = settings
         self.width = width = towers.text_shape.width
         self.pretrained_parameters = sum(weights.numel() for weights in towers.parameters())
-        longest = 13 + 2 * settings.cues + MOST_THINGS * settings.prompt_words
+        longest = 13 + 2 * settings.cues + MOST_INPUTS * settings.prompt_words
         if longest > towers.positions.num_embeddings:
             raise InputError(
                 f"A prompt could have {longest} tokens, and the text encoder takes "
@@ -53,7 +61,7 @@ class Former(nn.Module):
         self.cues = nn.ModuleDict(
             {name: CueLayer(w, width, settings.cues) for name, w in widths.items() if settings.cues}
         )
-        self.picture_places = _table(torch.zeros(MOST_THINGS, vision.width if vision else 0))
+        self.picture_places = _table(torch.zeros(MOST_INPUTS, vision.width if vision else 0))
         self.relations = _table(TOKEN_SCALE * torch.randn(num_relations, width))
         self.unnamed_relation = _table(torch.zeros(1, width))
         self.gates = _table(torch.tensor([INITIAL_GATES]))
@@ -65,62 +73,66 @@ class Former(nn.Module):
         self.towers = adapt(towers, settings)
 
     def ask_entity(self, known: PromptInput, relation: Tensor) -> Tensor:
-        """[CLS] cues known [SEP] relation [SEP] [MASK] [SEP]"""
+        """The blank `[B, width]` of `[CLS] cues known [SEP] relation [SEP] [MASK] [SEP]`."""
         prompt = self._opening([known])
-        self._say(prompt, known)
-        self._say(prompt, self.relations(relation))
-        return self._read(prompt, [known], [self._say(prompt, self.towers.special("mask"))])[0]
+        self._append(prompt, known)
+        self._append(prompt, self.relations(relation))
+        return self._encode(prompt, [known], [self._append(prompt, self.towers.special("mask"))])[0]
 
     def ask_relation(self, head: PromptInput, tail: PromptInput) -> Tensor:
-        """[CLS] cues head [SEP] [MASK] [SEP] tail [SEP]"""
+        """The blank `[B, width]` of `[CLS] cues head [SEP] [MASK] [SEP] tail [SEP]`."""
         prompt = self._opening([head, tail])
-        _, blank, _ = (self._say(prompt, x) for x in (head, self.towers.special("mask"), tail))
-        return self._read(prompt, [head, tail], [blank])[0]
+        _, blank, _ = (self._append(prompt, x) for x in (head, self.towers.special("mask"), tail))
+        return self._encode(prompt, [head, tail], [blank])[0]
 
     def ask_analogy(self, a: PromptInput, b: PromptInput, c: PromptInput) -> AnalogyStates:
-        """[CLS] cues | a [SEP] [R] [SEP] b [SEP] | c [SEP] [R] [SEP] [MASK] [SEP]"""
+        """The states, `[B, width]` each, of the blank, `a`, `c` and both `[R]` in this prompt:
+
+        `[CLS] cues | a [SEP] [R] [SEP] b [SEP] | c [SEP] [R] [SEP] [MASK] [SEP]`
+        """
         prompt, relation = self._opening([a, b, c]), self.unnamed_relation.weight[0]
         prompt.segment = EXAMPLE
-        example = [self._say(prompt, x) for x in (a, relation, b)]
+        example = [self._append(prompt, x) for x in (a, relation, b)]
         prompt.segment = QUESTION
         *question, blank = (
-            self._say(prompt, x) for x in (c, relation, self.towers.special("mask"))
+            self._append(prompt, x) for x in (c, relation, self.towers.special("mask"))
         )
-        return AnalogyStates(*self._read(prompt, [a, b, c], [blank, *example[:2], *question]))
+        return AnalogyStates(*self._encode(prompt, [a, b, c], [blank, *example[:2], *question]))
 
     def regulariser(self) -> Tensor | float:
+        """`frobenius` times the sum of `||BA||_F^2` over the adapters (R-MKG, equation 10)."""
         weight = self.settings.frobenius
         return weight * squared_updates(self.towers) if weight else 0.0
 
-    def _opening(self, things: Sequence[PromptInput]) -> Prompt:
-        prompt = Prompt(len(things[0].token))
+    def _opening(self, inputs: Sequence[PromptInput]) -> Prompt:
+        prompt = Prompt(len(inputs[0].token))
         prompt.add(self.towers.special("cls"))
         if "text" in self.cues:
-            tokens, mask = self._words(torch.cat([thing.words for thing in things], 1))
+            tokens, mask = self._words(torch.cat([own.words for own in inputs], 1))
             prompt.add(self.cues["text"](tokens, mask), mask.any(1, keepdim=True))
         if "image" in self.cues:
-            tokens, mask = self._patches(things)
+            tokens, mask = self._patches(inputs)
             cues = self.cues["image"](F.layer_norm(tokens, tokens.shape[2:]), mask)
             prompt.add(cues, mask.any(1, keepdim=True))
         return prompt
 
-    def _say(self, prompt: Prompt, what: PromptInput | Tensor) -> int:
-        mark = prompt.add(what.token if isinstance(what, PromptInput) else what)
-        if isinstance(what, PromptInput):
-            prompt.add(*self._words(what.words))
+    def _append(self, prompt: Prompt, piece: PromptInput | Tensor) -> int:
+        mark = prompt.add(piece.token if isinstance(piece, PromptInput) else piece)
+        if isinstance(piece, PromptInput):
+            prompt.add(*self._words(piece.words))
         prompt.add(self.towers.special("sep"))
         return mark
 
     def _words(self, words: Tensor) -> tuple[Tensor, Tensor]:
         return self.towers.words(words.clamp(min=0)), words != NO_WORD
 
-    def _patches(self, things: Sequence[PromptInput]) -> tuple[Tensor, Tensor]:
-        places = zip(things, self.picture_places.weight, strict=False)
-        masks = [thing.has_picture[:, None].expand(thing.picture.shape[:2]) for thing in things]
-        return torch.cat([thing.picture + place for thing, place in places], 1), torch.cat(masks, 1)
+    def _patches(self, inputs: Sequence[PromptInput]) -> tuple[Tensor, Tensor]:
+        places = zip(inputs, self.picture_places.weight, strict=False)
+        masks = [own.has_picture[:, None].expand(own.picture.shape[:2]) for own in inputs]
+        return torch.cat([own.picture + place for own, place in places], 1), torch.cat(masks, 1)
 
-    def _read(
-        self, prompt: Prompt, things: Sequence[PromptInput], marks: list[int]
+    def _encode(
+        self, prompt: Prompt, inputs: Sequence[PromptInput], marks: list[int]
     ) -> list[Tensor]:
         towers = self.towers
         tokens, mask, segments, places = prompt.laid_out()
@@ -135,7 +147,7 @@ class Former(nn.Module):
 
         pictures = None
         if towers.vision_shape:
-            patches, real = self._patches(things)
+            patches, real = self._patches(inputs)
             rows = real.any(1).nonzero().flatten()
             pictures = Pictures(rows, patches[rows], real[rows]) if len(rows) else None
         x = self.backbone(towers, Text(x, mask, gated[:, None] + key_bias(mask)), pictures)

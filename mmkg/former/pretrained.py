@@ -39,7 +39,16 @@ def load_towers(
     text_revision: str | None = None,
     image_revision: str | None = None,
 ) -> Towers:
-    """With the vision tower's `top` layers; with `joint`, a FLAVA checkpoint's third encoder."""
+    """`Towers` with published weights.
+
+    Args:
+        text_encoder: A BERT or FLAVA, by its name on the hub or its folder.
+        image_encoder: A ViT, CLIP, SigLIP or FLAVA; None for no vision tower.
+        top: How many of the vision tower's last layers to take.
+        joint: Whether to take a FLAVA checkpoint's third encoder too.
+        text_revision: The text encoder's commit on the hub.
+        image_revision: The image encoder's.
+    """
     stacks: dict[str, list[Block]] = {name: [] for name in STACKS}
     source = ModelSource.find(text_encoder, text_revision)
     with loading(text_encoder):

@@ -10,15 +10,16 @@ EXAMPLE, QUESTION, SHARED = range(3)
 
 
 class PromptInput(NamedTuple):
-    """How a batch of things appears in a prompt."""
+    """How a batch of entities, texts or pictures appears in a prompt."""
 
     token: Tensor
-    """[B, width]: one token for the whole thing, from its id and frozen features, if given."""
+    """`[B, width]`: one token for the whole input, from its id and frozen features, if given."""
     words: Tensor
-    """[B, L] word pieces, padded with `NO_WORD`."""
+    """`[B, L]` word pieces, padded with `NO_WORD`."""
     picture: Tensor
-    """[B, P, vision width]: the tokens that enter the vision tower's top layers."""
+    """`[B, P, vision width]`: the tokens that enter the vision tower's top layers."""
     has_picture: Tensor
+    """`[B]`: whether `picture` is read."""
 
 
 class Prompt:

@@ -17,7 +17,8 @@ STACKS = ("text", "vision", "joint")
 class Towers(nn.Module):
     """A whole text tower, a vision tower's top layers and, for FLAVA, its joint encoder.
 
-    `blueprint` is plain JSON. `mmkg.former.pretrained.load_towers` makes one, with the weights.
+    Args:
+        blueprint: Their sizes, as plain JSON. `load_towers` makes one, and fills in the weights.
     """
 
     tokenizer_file: Tensor
@@ -48,7 +49,7 @@ class Towers(nn.Module):
         return self.words.weight[self.blueprint["special"][name]]
 
     def tokenize(self, texts: Sequence[str], most: int) -> Tensor:
-        """The first word pieces of each text [texts, most], padded with `NO_WORD`."""
+        """The first `most` word pieces of each text, `[texts, most]`, padded with -1."""
         # A user's "[MASK]" is text like any other.
         self._tokenizer.encode_special_tokens = True
         encoded = self._tokenizer.encode_batch(list(texts), add_special_tokens=False)

@@ -8,20 +8,23 @@ from torch_geometric.data import Data
 
 from mmkg.graph.knowledge_graph import ENTITY, MODALITIES, KnowledgeGraph
 from mmkg.models.frozen_features import FrozenFeatures
-from mmkg.nn import GatedFusion
-from mmkg.nn.tables import EntityStore
+from mmkg.nn import EntityStore, GatedFusion
 
 # Whitened features start at about the size that trained embeddings end at.
 FEATURE_SCALE = 0.3
 
 
 class EntityEncoder(nn.Module):
-    """Gated fusion of those `modalities` that `graph` has features for.
+    """A vector for each entity: the `GatedFusion` of its own embedding and its frozen features.
 
     A picture's pooled vector and its regions are separate inputs, between which the gate chooses.
 
     Args:
+        graph: Gives the sizes. Only features that it has are read, so call `mmkg.encode` first.
+        channels: The width of the result.
+        modalities: Those to read. "structure" is the entity's own embedding.
         feature_rank: How many principal components of each input are kept; twice that of regions.
+        feature_dropout: The chance to zero one of those components.
         structure_dropout: An entity with one training fact hides its embedding with this chance;
             one with n facts, with an n-th of it. An embedding can only memorise a few facts, and
             without this the features would be left nothing to learn from them.
@@ -56,31 +59,30 @@ class EntityEncoder(nn.Module):
         )
         self.fusion = GatedFusion(channels, len(self.features) + (self.embedding is not None))
 
-    def prepare(self, graph: Data) -> Data:
-        return self.features(graph)
+    def prepare(self, flat: Data) -> Data:
+        """The flat graph with its features whitened. A `Pipeline` calls this for you."""
+        return self.features(flat)
 
-    def forward(self, graph: Data) -> Tensor:
-        """`graph` is a prepared graph, or some of its nodes."""
-        inputs = [
-            FEATURE_SCALE * project(graph[name]) for name, project in self.projections.items()
-        ]
-        masks = self._masks(graph)
+    def forward(self, flat: Data) -> Tensor:
+        """`[N, channels]`, for the N nodes of a prepared graph."""
+        inputs = [FEATURE_SCALE * project(flat[name]) for name, project in self.projections.items()]
+        masks = self._masks(flat)
         if self.embedding is None:
             return self.fusion(inputs, masks)
-        own, has_own = self.embedding(graph.n_id), graph.has_structure
+        own, has_own = self.embedding(flat.n_id), flat.has_structure
         if not inputs:
             return own * has_own.unsqueeze(1)
         if self.training:
-            hidden = torch.rand_like(own[:, 0]) * graph.degree < self.structure_dropout
+            hidden = torch.rand_like(own[:, 0]) * flat.degree < self.structure_dropout
             has_own = has_own & ~(hidden & torch.stack(masks).any(0))
         return self.fusion([own, *inputs], [has_own, *masks])
 
-    def _masks(self, graph: Data) -> list[Tensor]:
+    def _masks(self, flat: Data) -> list[Tensor]:
         names = list(self.features.mask_names.values())
         kinds = sorted(set(names))
         if not (self.training and self.modality_dropout and len(kinds) > 1):
-            return [graph[name] for name in names]
-        present = torch.stack([graph[kind] for kind in kinds])
+            return [flat[name] for name in names]
+        present = torch.stack([flat[kind] for kind in kinds])
         only = (torch.rand(present.shape, device=present.device) + present).max(0).indices
         whole = torch.rand_like(only, dtype=torch.float) >= self.modality_dropout
-        return [graph[name] & (whole | (only == kinds.index(name))) for name in names]
+        return [flat[name] & (whole | (only == kinds.index(name))) for name in names]

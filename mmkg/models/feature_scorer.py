@@ -16,9 +16,9 @@ MODALITY_DROPOUT = 0.3
 
 
 class NearbyScorer(Scorer):
-    """The cosine of a candidate and the asker, after a residual network has moved the asker.
+    """The cosine of a candidate and the query's entity, after a residual network has moved that.
 
-    It starts as plain likeness, which is what a pretrained encoder knows best.
+    It starts as plain similarity, which is what a pretrained encoder knows best.
     """
 
     def __init__(self, channels: int, num_relations: int, dropout: float = 0.1) -> None:
@@ -48,8 +48,8 @@ class UnitFeatures(EntityEncoder):
             if isinstance(linear, nn.Linear):
                 nn.init.orthogonal_(linear.weight)
 
-    def forward(self, graph: Data) -> Tensor:
-        return F.normalize(super().forward(graph))
+    def forward(self, flat: Data) -> Tensor:
+        return F.normalize(super().forward(flat))
 
 
 def feature_scorer(

@@ -17,18 +17,25 @@ from mmkg.former.towers import NO_WORD
 from mmkg.graph.knowledge_graph import ENTITY, PICTURE_TOKENS, KnowledgeGraph, count_query_relations
 from mmkg.graph.nodes import keeping
 from mmkg.models.frozen_features import FrozenFeatures
-from mmkg.nn.tables import EntityStore
-from mmkg.training.settings import TrainingSettings
+from mmkg.nn import EntityStore
+from mmkg.training import LinkPredictor, TrainingSettings
+from mmkg.training.optimizers import Optimizers, tables_and_rest
 
 PICTURE_RANK = 128
 PICTURE_SCALE = 0.03
 
 
-class FormerLinks(nn.Module):
-    """An entity's token is its text's feature, plus maps of its other features and of a small code
+class FormerLinks(LinkPredictor):
+    """MKGformer's link prediction: a `Former` fills the blank in (entity, relation, [MASK]).
+
+    An entity's token is its text's feature, plus maps of its other features and of a small code
     of its own. The same token stands in prompts and is predicted for blanks.
 
-    With `blueprint` the towers are built empty, to be filled from a stored run.
+    Args:
+        graph: Encoded, and with `picture_tokens=True` if pictures are read.
+        modalities: Those to read.
+        settings: The backbone, adapter and cues.
+        blueprint: That of stored `Towers`. They are then built empty, for `load_state_dict`.
     """
 
     reads_edges = False
@@ -54,9 +61,7 @@ class FormerLinks(nn.Module):
             own = nodes.x_text.size(1)
             self.text = nn.Identity() if own == width else nn.Linear(own, width, bias=False)
         self.features = FrozenFeatures(graph, {*modalities} - {"text"}, PICTURE_RANK)
-        self.projections = nn.ModuleDict(
-            {name: nn.Linear(size, width) for name, size in self.features.widths.items()}
-        )
+        self.projections = self.features.linear_maps(width)
         self.has_codes = "structure" in modalities
         self.codes = EntityStore(nodes.num_nodes, settings.entity_rank + 1, 0.01)
         self.decode = nn.Linear(settings.entity_rank, width, bias=False)
@@ -65,69 +70,76 @@ class FormerLinks(nn.Module):
         if towers.vision_shape:
             self._picture_shape = tuple(nodes[PICTURE_TOKENS].shape[1:])
 
-    def prepare(self, graph: Data) -> Data:
-        graph = self.features(graph)
+    def prepare(self, flat: Data) -> Data:
+        """The graph with its features whitened and its texts' first word pieces as `words`."""
+        flat = self.features(flat)
         most = self.former.settings.prompt_words if self.text else 0
-        graph.words = self.former.towers.tokenize(graph.texts, most)
-        return graph
+        flat.words = self.former.towers.tokenize(flat.texts, most)
+        return flat
 
-    def tokens(self, graph: Data) -> tuple[Tensor, Tensor]:
-        """Each node's token [N, width], and its bias as an answer [N]."""
-        code = self.codes(graph.n_id) * (graph.has_structure & self.has_codes).unsqueeze(1)
+    def tokens(self, flat: Data) -> tuple[Tensor, Tensor]:
+        """Each prepared node's token `[N, width]`, and its bias as an answer `[N]`."""
+        code = self.codes(flat.n_id) * (flat.has_structure & self.has_codes).unsqueeze(1)
         token = self.decode(code[:, 1:])
         if self.text:
-            token = token + self.text(graph.x_text) * graph.has_text.unsqueeze(1)
+            token = token + self.text(flat.x_text) * flat.has_text.unsqueeze(1)
         for name, project in self.projections.items():
-            scale = PICTURE_SCALE * graph[self.features.mask_names[name]].unsqueeze(1)
-            token = token + scale * project(graph[name])
+            scale = PICTURE_SCALE * flat[self.features.mask_names[name]].unsqueeze(1)
+            token = token + scale * project(flat[name])
         return token, code[:, 0]
 
-    def shown(self, graph: Data, pictured: Tensor) -> PromptInput:
-        """The vision tower reads the pictures of the `pictured` nodes only."""
-        words = (
-            graph.words.where(graph.has_text.unsqueeze(1), NO_WORD) if self.text else graph.words
-        )
-        token = self.tokens(graph)[0]
+    def prompt_input(self, flat: Data, pictured: Tensor) -> PromptInput:
+        """How prepared nodes enter a prompt. Only those in `pictured` `[N]` bring a picture."""
+        words = flat.words.where(flat.has_text.unsqueeze(1), NO_WORD) if self.text else flat.words
+        token = self.tokens(flat)[0]
         if not self.former.towers.vision_shape:
             return PromptInput(token, words, token.new_zeros(len(token), 0, 0), pictured & False)
-        return PromptInput(token, words, graph[PICTURE_TOKENS], pictured & graph.has_image)
+        return PromptInput(token, words, flat[PICTURE_TOKENS], pictured & flat.has_image)
 
-    def embed(self, graph: Data) -> Tensor:
+    shown = prompt_input
+
+    def embed(self, flat: Data) -> Tensor:
         """A row holds all that a prompt needs of its entity, so that `score` needs no graph."""
-        asking, pictured = graph, torch.ones_like(graph.has_structure)
-        if self.training and self.picture_share is not None and "has_image" in graph:
-            pictured = graph.has_image & (torch.rand_like(pictured.float()) < self.picture_share)
-            asking = keeping(copy.copy(graph), ~pictured, ~pictured, graph.has_image)
-        token, bias = self.tokens(graph)
-        fields = token, bias, *self.shown(asking, pictured)
+        visible, pictured = flat, torch.ones_like(flat.has_structure)
+        if self.training and self.picture_share is not None and "has_image" in flat:
+            pictured = flat.has_image & (torch.rand_like(pictured.float()) < self.picture_share)
+            visible = keeping(copy.copy(flat), ~pictured, ~pictured, flat.has_image)
+        token, bias = self.tokens(flat)
+        fields = token, bias, *self.prompt_input(visible, pictured)
         return torch.cat([field.reshape(len(token), field[0].numel()) for field in fields], 1)
 
     def score(
         self, x: Tensor, entity: Tensor, relation: Tensor, candidates: Tensor | None = None
     ) -> Tensor:
+        """Logits `[Q, C]`: the blank's state times each candidate's token, plus its bias."""
         state = self.former.ask_entity(self._unpacked(x[entity]), relation)
         answers = x[:, : self.former.width + 1]
         answers = answers if candidates is None else answers[candidates]
         return state @ answers[:, :-1].T + answers[:, -1]
 
     def score_relations(self, x: Tensor, entity: Tensor, answer: Tensor) -> Tensor:
+        """Logits `[Q, relations]` for the blank in (entity, [MASK], answer)."""
         state = self.former.ask_relation(self._unpacked(x[entity]), self._unpacked(x[answer]))
         return state @ self.former.relations.weight.T
 
     def vectors(self, x: Tensor) -> Tensor:
+        """The entities' tokens `[N, width]`."""
         return x[:, : self.former.width]
 
-    def extra_loss(self, graph: Data, x: Tensor) -> Tensor | float:
+    def extra_loss(self, flat: Data, x: Tensor) -> Tensor | float:
+        """The adapters' regulariser."""
         return self.former.regulariser()
 
-    def optimizers(self, settings: TrainingSettings) -> dict[str, torch.optim.Optimizer]:
+    def optimizers(self, settings: TrainingSettings) -> Optimizers:
+        """Adam for new tables, AdamW for other new weights, and the adapter's own."""
         towers, rate = self.former.towers, settings.dense_learning_rate
         pretrained = {id(weights) for weights in towers.parameters()}
-        tables = {id(m.weight) for m in self.modules() if isinstance(m, nn.Embedding)}
-        new = [weights for weights in self.parameters() if id(weights) not in pretrained]
-        in_tables, dense = ([w for w in new if (id(w) in tables) == kind] for kind in (True, False))
+        tables, dense = (
+            [weights for weights in group if id(weights) not in pretrained]
+            for group in tables_and_rest(self)
+        )
         found = {
-            "tables": torch.optim.Adam(in_tables, settings.learning_rate, fused=True),
+            "tables": torch.optim.Adam(tables, settings.learning_rate, fused=True),
             "dense": torch.optim.AdamW(dense, rate, fused=True),
             "towers": tower_optimizer(towers, self.former.settings, rate),
         }
@@ -143,6 +155,8 @@ class FormerLinks(nn.Module):
         }
 
     def parameter_counts(self) -> dict[str, int]:
+        """How many weights the backbone has, how many in it learn, and how many learn in all."""
+
         def trained(module: nn.Module) -> int:
             return sum(weights.numel() for weights in module.parameters() if weights.requires_grad)
 

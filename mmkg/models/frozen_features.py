@@ -1,10 +1,10 @@
 """The frozen features that a model reads, shrunk once."""
 
 import copy
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 from torch_geometric.data import Data
 
 from mmkg.graph.knowledge_graph import ENTITY, FEATURES, KnowledgeGraph
@@ -29,6 +29,7 @@ class FrozenFeatures(nn.ModuleDict):
         super().__init__()
         nodes = graph[ENTITY]
         self.as_tokens = as_tokens
+        self._whole: KnowledgeGraph | None = graph
         self.mask_names = {
             name: f"has_{modality}"
             for modality, names in FEATURES.items()
@@ -44,23 +45,43 @@ class FrozenFeatures(nn.ModuleDict):
     def widths(self) -> dict[str, int]:
         return {name: w.out_channels for name, w in self.items() if isinstance(w, Whitening)}
 
-    def forward(self, graph: Data) -> Data:
+    def linear_maps(self, channels: int) -> nn.ModuleDict:
+        """A new linear map from each whitened feature to `channels`."""
+        return nn.ModuleDict({name: nn.Linear(w, channels) for name, w in self.widths.items()})
+
+    def to_fit_on(self, flat: Data) -> Data:
+        """`flat`; or, if that is only a loader's batch, the graph that this was built for."""
+        if self._whole is None or flat.num_nodes >= self._whole[ENTITY].num_nodes:
+            return flat
+        return self._whole.to_flat().to(flat.n_id.device)
+
+    def forward(self, flat: Data) -> Data:
         """The graph with its features whitened, and each entity's number of edges. The first call
         fits them, on the entities that have training facts."""
-        graph = copy.copy(graph)
-        graph.degree = torch.bincount(graph.edge_index[0], minlength=graph.num_nodes)
-        for name, whitening in self.items():
-            assert isinstance(whitening, Whitening)
-            mask = graph[self.mask_names[name]]
-            x = graph[name].float().reshape(len(mask), -1, len(whitening.mean))
-            if not whitening.fitted:
-                rows = (mask & graph.has_structure).nonzero().flatten()
-                whitening.fit(x[rows[:: len(rows) // ROWS_AT_ONCE + 1]].flatten(0, 1))
+        if not all(whitening.fitted for whitening in self.values()):
+            self._fit(self.to_fit_on(flat))
+        self._whole = None  # Or each copy of the model would copy the graph.
+        flat = copy.copy(flat)
+        flat.is_prepared = True
+        flat.degree = torch.bincount(flat.edge_index[0], minlength=flat.num_nodes)
+        for name, whitening, x, mask in self._inputs(flat):
             shape = (*x.shape[:2], whitening.out_channels)
             shrunk = mapped_zeros(*shape) if x.is_cpu else x.new_empty(shape)
             for part, has, out in zip(
                 *(t.split(ROWS_AT_ONCE) for t in (x, mask, shrunk)), strict=True
             ):
                 out.copy_(whitening(part).where(has.view(-1, 1, 1), 0))
-            graph[name] = shrunk if self.as_tokens else shrunk.squeeze(1)
-        return graph
+            flat[name] = shrunk if self.as_tokens else shrunk.squeeze(1)
+        return flat
+
+    def _fit(self, flat: Data) -> None:
+        for _, whitening, x, mask in self._inputs(flat):
+            rows = (mask & flat.has_structure).nonzero().flatten()
+            whitening.fit(x[rows[:: len(rows) // ROWS_AT_ONCE + 1]].flatten(0, 1))
+
+    def _inputs(self, flat: Data) -> Iterator[tuple[str, Whitening, Tensor, Tensor]]:
+        for name, whitening in self.items():
+            assert isinstance(whitening, Whitening)
+            mask = flat[self.mask_names[name]]
+            x = flat[name].float().reshape(len(mask), -1, len(whitening.mean))
+            yield name, whitening, x, mask

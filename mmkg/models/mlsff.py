@@ -10,10 +10,8 @@ from mmkg.graph.knowledge_graph import ENTITY, FEATURES, KnowledgeGraph
 from mmkg.models.entity_encoder import FEATURE_SCALE
 from mmkg.models.frozen_features import FrozenFeatures
 from mmkg.models.pipeline import Pipeline
-from mmkg.nn import DistMult, IrrelevanceFilter, MultimodalEncoder
-from mmkg.nn.tables import EntityStore
-from mmkg.training.links import fit_link_predictor
-from mmkg.training.settings import TrainingSettings
+from mmkg.nn import DistMult, EntityStore, IrrelevanceFilter, MultimodalEncoder
+from mmkg.training import TrainingSettings, fit_link_predictor
 
 ENTITIES_PER_PASS = 2048
 
@@ -39,7 +37,7 @@ class TokenEncoder(nn.Module):
         super().__init__()
         self.features = FrozenFeatures(graph, {"text", "image"} & {*modalities}, channels, True)
         widths, nodes = self.features.widths, graph[ENTITY]
-        self.projections = nn.ModuleDict({n: nn.Linear(w, channels) for n, w in widths.items()})
+        self.projections = self.features.linear_maps(channels)
         tokens = {
             modality: sum(nodes[n][0].numel() // nodes[n].size(-1) for n in names if n in widths)
             for modality, names in FEATURES.items()
@@ -49,20 +47,20 @@ class TokenEncoder(nn.Module):
         self.filter = IrrelevanceFilter(channels, fusion) if tokens["image"] else None
         self.encoder = MultimodalEncoder(channels, layers, dropout)
 
-    def prepare(self, graph: Data) -> Data:
-        return self.features(graph)
+    def prepare(self, flat: Data) -> Data:
+        return self.features(flat)
 
-    def forward(self, graph: Data, rows: slice = slice(None)) -> Tensor:
+    def forward(self, flat: Data, rows: slice = slice(None)) -> Tensor:
         def projected(modality: str) -> Tensor:
             names = [name for name in FEATURES[modality] if name in self.projections]
-            return torch.cat([self.projections[name](graph[name][rows]) for name in names], 1)
+            return torch.cat([self.projections[name](flat[name][rows]) for name in names], 1)
 
-        tokens = self.text_places.expand(len(graph.n_id[rows]), -1, -1)
+        tokens = self.text_places.expand(len(flat.n_id[rows]), -1, -1)
         if "x_text" in self.projections:
-            tokens = tokens + projected("text") * graph.has_text[rows].view(-1, 1, 1)
+            tokens = tokens + projected("text") * flat.has_text[rows].view(-1, 1, 1)
         if self.filter:
             picture = projected("image") + self.picture_places
-            tokens = self.filter(tokens, picture, graph.has_image[rows])
+            tokens = self.filter(tokens, picture, flat.has_image[rows])
         return FEATURE_SCALE * self.encoder(tokens)
 
 
@@ -91,34 +89,34 @@ class MLSFFEncoder(nn.Module):
         self.embedding = EntityStore(num_entities, channels) if own_embedding else None
         self.project = nn.Linear(channels, channels)
 
-    def prepare(self, graph: Data) -> Data:
-        graph = self.tokens.prepare(graph)
+    def prepare(self, flat: Data) -> Data:
+        flat = self.tokens.prepare(flat)
         if self.cached:
             self.tokens.eval().requires_grad_(False)
-            starts = range(0, graph.num_nodes, ENTITIES_PER_PASS)
+            starts = range(0, flat.num_nodes, ENTITIES_PER_PASS)
             passes = (slice(start, start + ENTITIES_PER_PASS) for start in starts)
-            graph.x_code = torch.cat([self.tokens(graph, rows) for rows in passes])
+            flat.x_code = torch.cat([self.tokens(flat, rows) for rows in passes])
             for name in self.tokens.features:
-                del graph[name]
-        return graph
+                del flat[name]
+        return flat
 
-    def forward(self, graph: Data) -> Tensor:
-        x = self.project(graph.x_code if self.cached else self.tokens(graph))
+    def forward(self, flat: Data) -> Tensor:
+        x = self.project(flat.x_code if self.cached else self.tokens(flat))
         if self.embedding is None:
             return x
-        shown = graph.has_structure
+        has_own = flat.has_structure
         if self.training:
-            shown = shown & (torch.rand_like(x[:, 0]) * graph.degree >= self.structure_dropout)
-        return torch.addcmul(x, self.embedding(graph.n_id), shown.unsqueeze(1).to(x.dtype))
+            has_own = has_own & (torch.rand_like(x[:, 0]) * flat.degree >= self.structure_dropout)
+        return torch.addcmul(x, self.embedding(flat.n_id), has_own.unsqueeze(1).to(x.dtype))
 
 
-def pretrain_tokens(model: nn.Module, graph: Data, settings: TrainingSettings, steps: int) -> None:
+def pretrain_tokens(model: nn.Module, flat: Data, settings: TrainingSettings, steps: int) -> None:
     """If the model caches its codes, train them: for link prediction, under a plain scorer."""
     encoder = getattr(model, "encoder", None)
     if not (isinstance(encoder, MLSFFEncoder) and encoder.cached):
         return
-    scorer = DistMult(encoder.project.in_features, graph.num_query_relations)
-    alone = Pipeline(encoder.tokens, [], scorer).to(graph.n_id.device)
+    scorer = DistMult(encoder.project.in_features, flat.num_query_relations)
+    alone = Pipeline(encoder.tokens, [], scorer).to(flat.n_id.device)
     own = TrainingSettings(
         seed=settings.seed,
         time_limit=settings.time_limit,
@@ -132,4 +130,4 @@ def pretrain_tokens(model: nn.Module, graph: Data, settings: TrainingSettings, s
         warmup_steps=steps // 20,
     )
     # No validation: each would run the encoder over all entities, and only the end is kept.
-    fit_link_predictor(alone, graph, own, label="Training the multimodal encoder")
+    fit_link_predictor(alone, flat, own, label="Training the multimodal encoder")

@@ -4,6 +4,7 @@ from mmkg.nn.fusion import GatedFusion
 from mmkg.nn.multimodal import IrrelevanceFilter, MultimodalEncoder
 from mmkg.nn.rgcn import RGCNConv
 from mmkg.nn.scorers import ComplEx, ConvTransE, DistMult, RotatE, Scorer, TransE
+from mmkg.nn.tables import EntityStore
 from mmkg.nn.weighted_gcn import WeightedGCNConv
 from mmkg.nn.whitening import Whitening
 from mmkg.nn.window_lstm import WindowLSTM
@@ -12,6 +13,7 @@ __all__ = [
     "ComplEx",
     "ConvTransE",
     "DistMult",
+    "EntityStore",
     "GatedFusion",
     "IrrelevanceFilter",
     "MultimodalEncoder",

@@ -1,8 +1,13 @@
-"""Message passing without a message per edge."""
+"""Pooling over edges, through torch-scatter where that is installed and quicker."""
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch_geometric.typing import WITH_TORCH_SCATTER, torch_scatter
+from torch_geometric.utils import scatter
+
+# Up to this many numbers for an edge, holding the messages costs less than sorting the edges.
+WIDEST_SCATTERED = 16
 
 
 def weighted_sums(
@@ -14,14 +19,33 @@ def weighted_sums(
     times width. `rows` and `weights` are [E] or [E, K].
     """
     per_edge = rows.size(1) if rows.dim() == 2 else 1
-    order = targets.argsort(stable=True)
-    starts = torch.searchsorted(targets[order], torch.arange(num_targets, device=targets.device))
     # On CUDA, `embedding_bag` has no gradient for bfloat16 `per_sample_weights`.
     dtype = torch.promote_types(table.dtype, torch.float32)
+    if WITH_TORCH_SCATTER and table.is_cpu and per_edge * table.size(1) <= WIDEST_SCATTERED:
+        messages = table.to(dtype).index_select(0, rows.flatten()) * weights.reshape(-1, 1)
+        index = targets.repeat_interleave(per_edge)
+        return torch_scatter.scatter_sum(messages, index, 0, dim_size=num_targets).to(table.dtype)
+    order, bounds = _segments(targets, num_targets)
     return F.embedding_bag(
         rows[order].flatten(),
         table.to(dtype),
-        offsets=starts * per_edge,
+        offsets=bounds[:-1] * per_edge,
         mode="sum",
         per_sample_weights=weights.index_select(0, order).flatten().to(dtype),
     ).to(table.dtype)
+
+
+def extremes(table: Tensor, rows: Tensor, targets: Tensor, num_targets: int, reduce: str) -> Tensor:
+    """out[t] = the "max" or "min" of table[rows[e]] over the edges e into t; 0 if there is none."""
+    # torch-scatter gains only in the backward pass. On a GPU, PyG turns to it by itself.
+    if WITH_TORCH_SCATTER and table.is_cpu and table.requires_grad and torch.is_grad_enabled():
+        order, bounds = _segments(targets, num_targets)
+        return torch_scatter.segment_csr(table.index_select(0, rows[order]), bounds, reduce=reduce)
+    return scatter(table.index_select(0, rows), targets, 0, num_targets, reduce)
+
+
+def _segments(targets: Tensor, num_targets: int) -> tuple[Tensor, Tensor]:
+    """The edges in the order of their targets, and where each target's begin and end."""
+    order = targets.argsort(stable=True)
+    numbers = torch.arange(num_targets + 1, device=targets.device)
+    return order, torch.searchsorted(targets[order], numbers)

@@ -1,4 +1,4 @@
-"""MLSFF's fusion of text and picture tokens (Zhai et al., 2023)."""
+"""MLSFF's fusion of text and picture tokens (Zhai et al., 2023, section 4.2)."""
 
 import torch
 from torch import Tensor, nn
@@ -7,14 +7,15 @@ FUSIONS = ("gate", "sum", "product")
 
 
 class IrrelevanceFilter(nn.Module):
-    """Lets each text token take in as much of the picture as agrees with it.
+    """Lets each text token take in as much of the picture as agrees with it (MLSFF, §4.2).
 
         U   = softmax(T V^T / sqrt d) V
         g_i = sigmoid(w . ((W_v U_i) * (W_t T_i)))
         M_i = g_i U_i + (1 - g_i) T_i
 
-    The paper's ablations have M = U + T (`fusion="sum"`) and M = U * T (`"product"`). Without a
-    picture, M = T.
+    Args:
+        channels: The tokens' width `d`.
+        fusion: "gate", or an ablation of the paper: `M = U + T` ("sum"), `M = U * T` ("product").
     """
 
     def __init__(self, channels: int, fusion: str = "gate") -> None:
@@ -26,20 +27,28 @@ class IrrelevanceFilter(nn.Module):
             self.agreement = nn.Linear(channels, 1, bias=False)
 
     def forward(self, text: Tensor, picture: Tensor, has_picture: Tensor) -> Tensor:
-        """[B, text tokens, d], [B, picture tokens, d] and [B] to [B, text tokens, d]."""
+        """`T` `[B, L, d]`, `V` `[B, P, d]` and `[B]` to `M` `[B, L, d]`; `T` without a picture."""
         has_picture = has_picture.view(-1, 1, 1)
         picture = picture.where(has_picture, 0)
-        seen = (text @ picture.mT / text.size(2) ** 0.5).softmax(2) @ picture
+        attended = (text @ picture.mT / text.size(2) ** 0.5).softmax(2) @ picture
         if self.fusion == "gate":
-            gate = self.agreement(self.of_picture(seen) * self.of_text(text)).sigmoid()
-            mixed = torch.lerp(text, seen.to(text.dtype), gate.to(text.dtype))
+            gate = self.agreement(self.of_picture(attended) * self.of_text(text)).sigmoid()
+            mixed = torch.lerp(text, attended.to(text.dtype), gate.to(text.dtype))
         else:
-            mixed = text + seen if self.fusion == "sum" else text * seen
+            mixed = text + attended if self.fusion == "sum" else text * attended
         return mixed.where(has_picture, text)
 
 
 class MultimodalEncoder(nn.Module):
-    """Transformer layers over the fused tokens. The first token's state stands for the entity."""
+    """Pre-norm transformer layers over fused tokens (MLSFF, §4.2):
+
+        x = LayerNorm(layers(dropout(M))[0])
+
+    Args:
+        channels: The tokens' width.
+        layers: How many there are.
+        dropout: The chance to zero a channel of the input.
+    """
 
     def __init__(self, channels: int, layers: int = 3, dropout: float = 0.1) -> None:
         super().__init__()
@@ -54,6 +63,7 @@ class MultimodalEncoder(nn.Module):
         self.norm = nn.LayerNorm(channels)
 
     def forward(self, tokens: Tensor) -> Tensor:
+        """Tokens `[B, L, channels]` to the first one's state `[B, channels]`."""
         tokens = self.dropout(tokens)
         for layer in self.layers:
             tokens = layer(tokens)

@@ -10,10 +10,15 @@ LEAST_ROWS = 128
 
 
 def product_cross_entropy(
-    queries: Tensor, targets: Tensor, own: Tensor, asker: Tensor, answer: Tensor, correction: Tensor
+    queries: Tensor,
+    targets: Tensor,
+    own: Tensor,
+    entity: Tensor,
+    answer: Tensor,
+    correction: Tensor,
 ) -> Tensor:
-    """`sampled_cross_entropy` of queries @ targets.T, with `own` in each row's `asker` column."""
-    return _ProductCrossEntropy.apply(queries, targets, own, asker, answer, correction)
+    """`sampled_cross_entropy` of queries @ targets.T, with `own` in each row's `entity` column."""
+    return _ProductCrossEntropy.apply(queries, targets, own, entity, answer, correction)
 
 
 class _ProductCrossEntropy(torch.autograd.Function):
@@ -25,7 +30,7 @@ class _ProductCrossEntropy(torch.autograd.Function):
         queries: Tensor,
         targets: Tensor,
         own: Tensor,
-        asker: Tensor,
+        entity: Tensor,
         answer: Tensor,
         correction: Tensor,
     ) -> Tensor:
@@ -36,19 +41,19 @@ class _ProductCrossEntropy(torch.autograd.Function):
         to_targets, loss = torch.zeros_like(targets), queries.new_zeros(())
         for start in range(0, count, step):
             rows = slice(start, start + step)
-            some, self_column, column = queries[rows], asker[rows, None], answer[rows, None]
-            scores = torch.mm(some, targets.T, out=buffer[: len(some)])
-            target = scores.scatter_(1, self_column, own[rows]).gather(1, column)
-            peak = scores.add_(correction).scatter_(1, column, target).amax(1, keepdim=True)
+            block, self_column, column = queries[rows], entity[rows, None], answer[rows, None]
+            logits = torch.mm(block, targets.T, out=buffer[: len(block)])
+            target = logits.scatter_(1, self_column, own[rows]).gather(1, column)
+            peak = logits.add_(correction).scatter_(1, column, target).amax(1, keepdim=True)
             # Far below the peak, exp gives denormal numbers, on which CPUs are very slow.
-            total = scores.sub_(peak).clamp_(min=-40).exp_().sum(1, keepdim=True)
+            total = logits.sub_(peak).clamp_(min=-40).exp_().sum(1, keepdim=True)
             loss += (total.log() + peak - target).sum()
             # Each row is still `total` times its gradient; dividing the small matrices is cheaper.
             scale = 1 / (count * total)
-            to_own[rows] = scores.scatter_add_(1, column, -total).gather(1, self_column) * scale
-            scores.scatter_(1, self_column, 0)
-            torch.mm(scores, targets, out=to_queries[rows]).mul_(scale)
-            to_targets.addmm_(scores.T, some * scale)
+            to_own[rows] = logits.scatter_add_(1, column, -total).gather(1, self_column) * scale
+            logits.scatter_(1, self_column, 0)
+            torch.mm(logits, targets, out=to_queries[rows]).mul_(scale)
+            to_targets.addmm_(logits.T, block * scale)
         ctx.save_for_backward(to_queries, to_targets, to_own)
         return loss / count
 

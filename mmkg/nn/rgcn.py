@@ -6,7 +6,7 @@ import torch
 import torch_geometric.nn
 from torch import Tensor
 
-from mmkg.nn.aggregate import weighted_sums
+from mmkg.nn.aggregate import extremes, weighted_sums
 
 
 class RGCNConv(torch_geometric.nn.RGCNConv):
@@ -20,6 +20,7 @@ class RGCNConv(torch_geometric.nn.RGCNConv):
     """
 
     def forward(self, x: Any, edge_index: Any, edge_type: Tensor | None = None) -> Tensor:
+        """`[N, in_channels]`, `[2, E]` and `[E]` to `[N, out_channels]`."""
         source_x, target_x = x if isinstance(x, tuple) else (x, x)
         if source_x is None:
             source_x = torch.arange(self.in_channels_l, device=self.weight.device)
@@ -59,8 +60,7 @@ class RGCNConv(torch_geometric.nn.RGCNConv):
             if linear:
                 pooled = weighted_sums(source_x, source, share, group, len(groups))
             else:
-                sent = source_x.index_select(0, source)
-                pooled = self.aggr_module(sent, group, dim_size=len(groups), dim=0)
+                pooled = extremes(source_x, source, group, len(groups), self.aggr)
             messages = self._transform(pooled, groups // num_targets)
             out = messages.new_zeros(num_targets, self.out_channels)
             out = out.index_add(0, groups % num_targets, messages)

@@ -16,11 +16,16 @@ LEAST_FOR_NUMPY = 1_000_000
 class Scorer(nn.Module):
     """Turns a query into a vector, so that one matrix product scores every candidate.
 
-    The asking entity is its own nearest neighbour, and seldom the answer. Its score is therefore
+    A query's entity is its own nearest neighbour, and seldom the answer. Its logit is therefore
     not that product but one learned number per relation. Distances have no natural zero, so there
     the number is added.
 
     A subclass defines `query`, and may define `match`, `score_relations` and `norm_penalty`.
+
+    Args:
+        channels: The width of the relation vectors, and so as a rule of the entity vectors.
+        num_relations: Twice the graph's, as each is asked both ways.
+        scale: The standard deviation of the relation vectors' starting values.
     """
 
     # Lets the self score travel as far as a product does, under the embeddings' learning rate.
@@ -33,10 +38,11 @@ class Scorer(nn.Module):
         self.self_score = small_embedding(num_relations, 1, 0.0)
 
     def query(self, x: Tensor, relation: Tensor) -> Tensor:
-        """Entity vectors and relation vectors, both [Q, channels], to query vectors."""
+        """Entity vectors and relation vectors, both `[Q, channels]`, to query vectors."""
         raise NotImplementedError
 
     def match(self, queries: Tensor, targets: Tensor) -> Tensor:
+        """Logits `[Q, C]` of query vectors and candidates' vectors: their dot products."""
         is_plain = queries.is_cpu and queries.dtype == targets.dtype == torch.float32
         is_large = targets.numel() >= LEAST_FOR_NUMPY and not torch.is_grad_enabled()
         # On AMD processors numpy's BLAS is quicker than torch's, unless their threads compete.
@@ -50,25 +56,32 @@ class Scorer(nn.Module):
         entity: Tensor,
         relation: Tensor,
         candidates: Tensor | None = None,
-        asking: Tensor | None = None,
+        query_x: Tensor | None = None,
     ) -> Tensor:
-        """Scores [Q, C] of the `candidates`, or of all. They and `entity` are rows of `x`.
+        """The logits `[Q, C]` of the candidates as answers to each query.
 
-        `asking` has other vectors for the same entities, for when they ask.
+        Args:
+            x: Entity vectors `[N, channels]`.
+            entity: Each query's row of `x`, `[Q]`.
+            relation: Each query's relation, `[Q]`.
+            candidates: Rows of `x`, `[C]`. By default all.
+            query_x: Vectors like `x`, to take the queries' entities from instead.
         """
-        askers = (x if asking is None else asking).index_select(0, entity)
-        queries = self.query(askers, self.relations(relation))
-        own = self.self_score(relation) * self.SELF_SCORE_GAIN
+        queries, self_logit = self._queries(x if query_x is None else query_x, entity, relation)
         if candidates is None:
-            scores = self.match(queries, x)
-            put = scores.scatter_ if self.SELF_SCORE_REPLACES else scores.scatter_add_
-            return put(1, entity.unsqueeze(1), own.to(scores.dtype))
-        scores = self.match(queries, x.index_select(0, candidates))
-        own = own if self.SELF_SCORE_REPLACES else own + scores
-        return torch.where(candidates == entity.unsqueeze(1), own, scores)
+            logits = self.match(queries, x)
+            put = logits.scatter_ if self.SELF_SCORE_REPLACES else logits.scatter_add_
+            return put(1, entity.unsqueeze(1), self_logit.to(logits.dtype))
+        logits = self.match(queries, x.index_select(0, candidates))
+        self_logit = self_logit if self.SELF_SCORE_REPLACES else self_logit + logits
+        return torch.where(candidates == entity.unsqueeze(1), self_logit, logits)
+
+    def _queries(self, x: Tensor, entity: Tensor, relation: Tensor) -> tuple[Tensor, Tensor]:
+        queries = self.query(x.index_select(0, entity), self.relations(relation))
+        return queries, self.self_score(relation) * self.SELF_SCORE_GAIN
 
     def penalty(self, x: Tensor, entity: Tensor, relation: Tensor, answer: Tensor) -> Tensor:
-        """N3 of each query's three vectors, averaged."""
+        """The mean `norm_penalty` of the queries' three vectors. The ids are `[Q]` each."""
         of_entities = self._penalty_of(x, torch.cat([entity, answer]))
         return (of_entities + self._penalty_of(self.relations.weight, relation)) / len(entity)
 
@@ -82,35 +95,35 @@ class Scorer(nn.Module):
     ) -> Tensor | None:
         """The cross-entropy of `forward` among all rows of `x`, if that is one matrix product."""
         kind = type(self)
-        if (kind.match, kind.forward) != (Scorer.match, Scorer.forward):
+        is_product = (kind.match, kind.forward) == (Scorer.match, Scorer.forward)
+        if not (is_product and self.SELF_SCORE_REPLACES):
             return None
-        if not self.SELF_SCORE_REPLACES:
-            return None
-        queries = self.query(x.index_select(0, entity), self.relations(relation))
-        own = self.self_score(relation) * self.SELF_SCORE_GAIN
-        return product_cross_entropy(queries, x, own, entity, answer, correction)
+        queries, self_logit = self._queries(x, entity, relation)
+        return product_cross_entropy(queries, x, self_logit, entity, answer, correction)
 
     def score_relations(self, entity_x: Tensor, answer_x: Tensor) -> Tensor | None:
-        """Scores [Q, num_relations] for the link of each pair; None if that is not one product."""
+        """Logits `[Q, num_relations]` of the link between two `[Q, channels]`; or None."""
         return None
 
     def norm_penalty(self, x: Tensor) -> Tensor:
-        """Each row's N3 norm: the sum of its cubed magnitudes."""
+        """The N3 norms `[N]` of rows `[N, channels]`: the sums of their cubed magnitudes."""
         return x.abs().pow(3).sum(1)
 
 
 class DistMult(Scorer):
-    """s = sum(h * r * t) (Yang et al., 2015)."""
+    """`s = sum(h * r * t)` (Yang et al., 2015), as a `Scorer`."""
 
     def query(self, x: Tensor, relation: Tensor) -> Tensor:
+        """`h * r`."""
         return x * relation
 
     def score_relations(self, entity_x: Tensor, answer_x: Tensor) -> Tensor:
+        """`s` for every relation, `[Q, num_relations]`."""
         return (entity_x * answer_x) @ self.relations.weight.T
 
 
 class ComplEx(Scorer):
-    """s = Re sum(h * r * conj(t)) (Trouillon et al., 2016).
+    """`s = Re sum(h * r * conj(t))` (Trouillon et al., 2016), as a `Scorer`.
 
     Real and imaginary parts alternate, so `channels` is twice the rank.
     """
@@ -121,13 +134,16 @@ class ComplEx(Scorer):
         super().__init__(channels, num_relations)
 
     def query(self, x: Tensor, relation: Tensor) -> Tensor:
+        """`h * r`, as complex numbers."""
         return _as_real(_as_complex(x) * _as_complex(relation))
 
     def score_relations(self, entity_x: Tensor, answer_x: Tensor) -> Tensor:
+        """`s` for every relation, `[Q, num_relations]`."""
         pairs = _as_real(_as_complex(entity_x).conj() * _as_complex(answer_x))
         return pairs @ self.relations.weight.T
 
     def norm_penalty(self, x: Tensor) -> Tensor:
+        """Each row's sum of cubed moduli."""
         return _CubedModuli.apply(x)
 
 
@@ -142,19 +158,21 @@ class DistanceScorer(Scorer):
     MODULI = False
 
     def match(self, queries: Tensor, targets: Tensor) -> Tensor:
+        """Minus the distances `[Q, C]`."""
         factor = torch.where(targets.any(1), -1.0, -math.sqrt(2))
         return summed_distances(queries, targets, self.MODULI) * factor
 
 
 class TransE(DistanceScorer):
-    """s = -||h + r - t||_1 (Bordes et al., 2013)."""
+    """`s = -||h + r - t||_1` (Bordes et al., 2013), as a `Scorer`."""
 
     def query(self, x: Tensor, relation: Tensor) -> Tensor:
+        """`h + r`."""
         return x + relation
 
 
 class RotatE(DistanceScorer):
-    """s = -sum_k |h_k exp(i phi_k) - t_k| (Sun et al., 2019).
+    """`s = -sum_k |h_k exp(i phi_k) - t_k|` (Sun et al., 2019), as a `Scorer`.
 
     The real parts come first and then the imaginary ones, so `channels` is twice the rank.
     """
@@ -172,6 +190,7 @@ class RotatE(DistanceScorer):
         super().__init__(channels // 2, num_relations, scale=0.05)
 
     def query(self, x: Tensor, relation: Tensor) -> Tensor:
+        """`h`, turned by the relation's phases `[Q, channels / 2]`."""
         phase = self.PHASE_GAIN * relation
         (real, imaginary), cos, sin = x.chunk(2, 1), phase.cos(), phase.sin()
         real = real + self.START
@@ -181,11 +200,16 @@ class RotatE(DistanceScorer):
 
 
 class ConvTransE(Scorer):
-    """SACN's convolutional scorer (Shang et al., 2019), with h and r as two channels:
+    """SACN's convolutional scorer (Shang et al., 2019; MLSFF, §4.3):
 
-    s = ReLU(BN(W vec(ReLU(BN(conv1d(BN([h; r]))))))) . t
+        s = ReLU(BN(W vec(ReLU(BN(conv1d(BN([h; r]))))))) . t
 
-    A pair's relation comes from a small network of its own, as one pass per relation is too dear.
+    Args:
+        channels: The width of `h`, `r` and `t`.
+        num_relations: Twice the graph's.
+        filters: The convolution's output channels.
+        kernel_size: Its width.
+        dropout: The chance to zero a channel after `W`.
     """
 
     def __init__(
@@ -213,9 +237,11 @@ class ConvTransE(Scorer):
         )
 
     def query(self, x: Tensor, relation: Tensor) -> Tensor:
+        """The network's output for `[h; r]`."""
         return self.network(torch.stack([x, relation], 1))
 
     def score_relations(self, entity_x: Tensor, answer_x: Tensor) -> Tensor:
+        """Logits `[Q, num_relations]` from a small network, as a pass per relation is too dear."""
         return self.relation_head(torch.cat([entity_x, answer_x], 1))
 
 

@@ -12,6 +12,11 @@ class Whitening(nn.Module):
 
     An encoder's features for one catalogue differ in a few loud directions and many quiet ones. The
     quiet ones hold the detail, and would otherwise be learned last. It has no parameters.
+
+    Args:
+        in_channels: The features' width.
+        out_channels: How many components are kept, at most `in_channels`.
+        strength: Each is divided by its deviation to this power. 1 makes all variances equal.
     """
 
     mean: Tensor
@@ -28,7 +33,7 @@ class Whitening(nn.Module):
 
     @torch.no_grad()
     def fit(self, x: Tensor) -> None:
-        """Afterwards the outputs for `x` have mean 0 and an average variance of 1."""
+        """Afterwards the outputs for `x` `[N, in_channels]` have mean 0 and mean variance 1."""
         self.fitted.fill_(True)
         if len(x) < 2:
             return
@@ -46,4 +51,5 @@ class Whitening(nn.Module):
             self.components[:, :keep] = components / variance.sqrt()
 
     def forward(self, x: Tensor) -> Tensor:
+        """`(x - mean) @ components`: `[..., in_channels]` to `[..., out_channels]`."""
         return (x - self.mean) @ self.components

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 
 class WindowLSTM(nn.Module):
-    """Names the relation that joins the ends of a path, from the relations along it.
+    """Names the relation that joins the ends of a path, from the relations along it (MLSFF, §4.3).
 
         y_i   = the last LSTM state over window i
         mu    = softmax_i(FC(y_i)),  y = sum_i mu_i y_i
@@ -13,6 +13,11 @@ class WindowLSTM(nn.Module):
 
     z replaces the likeliest window, until one window spans what is left. Windows of width 1 cannot
     shorten a path, so their weighted sum is final.
+
+    Args:
+        num_relations: The rows of `R`, inverses included.
+        channels: Their width `d`.
+        window: How many relations a window spans.
     """
 
     def __init__(self, num_relations: int, channels: int = 64, window: int = 2) -> None:
@@ -25,7 +30,7 @@ class WindowLSTM(nn.Module):
         self.key = nn.Linear(channels, channels)
 
     def forward(self, sequences: Tensor) -> Tensor:
-        """[B, L] relations, padded with -1, to log theta [B, relations + 1]. The last is "none".
+        """Relations `[B, L]`, padded with -1, to log theta `[B, relations + 1]`, "none" last.
 
         Each row is encoded on its own, so pass each distinct sequence once.
         """

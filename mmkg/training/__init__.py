@@ -1,5 +1,17 @@
-"""The one loop: objectives, time limit and checkpoints."""
+"""Link predictors' base class, the one loop that trains them, and the rankers that ask them."""
 
-from mmkg.training.link_predictor import LinkPredictor
+from mmkg.training.link_predictor import LinkPredictor, as_link_predictor, prepared
+from mmkg.training.links import fit_link_predictor
+from mmkg.training.rankers import Ranker
+from mmkg.training.settings import TrainingSettings
+from mmkg.training.validation import Validation
 
-__all__ = ["LinkPredictor"]
+__all__ = [
+    "LinkPredictor",
+    "Ranker",
+    "TrainingSettings",
+    "Validation",
+    "as_link_predictor",
+    "fit_link_predictor",
+    "prepared",
+]

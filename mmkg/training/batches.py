@@ -13,6 +13,7 @@ from mmkg.graph.answers import KnownAnswers
 from mmkg.graph.facts import as_queries
 from mmkg.graph.nodes import node_tensors
 from mmkg.runtime import processes
+from mmkg.training.link_predictor import as_link_predictor
 from mmkg.training.neighbours import NeighbourSampler
 from mmkg.training.settings import TrainingSettings
 
@@ -47,24 +48,26 @@ class BatchMaker:
 
     def __init__(self, graph: Data, model: nn.Module, settings: TrainingSettings) -> None:
         """Rows are chosen on the CPU, so that a GPU never has to report back during a step."""
-        batch_size, negatives = (
-            math.ceil(settings.batch_size / processes.count()),
-            settings.negatives,
-        )
+        batch_size = math.ceil(settings.batch_size / processes.count())
+        model, negatives = as_link_predictor(model), settings.negatives
         self.graph, self.node_data = graph, node_tensors(graph)
         self.device = graph.n_id.device
-        self.reads_edges = getattr(model, "reads_edges", True)
-        edges = Data(
-            num_nodes=graph.num_nodes,
-            edge_index=graph.edge_index.cpu(),
-            edge_type=graph.edge_type.cpu(),
-        )
-        hops = getattr(model, "hops", 0) if settings.neighbours else 0
-        self.sampler = NeighbourSampler(edges, settings.neighbours, hops) if hops else None
-        forward = edges.edge_type % 2 == 0
-        head, tail = edges.edge_index[:, forward]
-        self.facts = torch.stack([head, edges.edge_type[forward] // 2, tail], 1)
-        share = torch.bincount(edges.edge_index[0], minlength=graph.num_nodes) / len(self.facts)
+        self.reads_edges = model.reads_edges
+        self.edge_data = {
+            name: value
+            for name, value in graph.items()
+            if name.startswith("edge_") and name != "edge_index"
+            if isinstance(value, Tensor) and value.shape[:1] == graph.edge_type.shape
+        }
+        edge_index, edge_type = graph.edge_index.cpu(), graph.edge_type.cpu()
+        self.sampler = None
+        if settings.neighbours and model.hops:
+            sizes = graph.num_nodes, settings.neighbours, model.hops
+            self.sampler = NeighbourSampler(edge_index, *sizes)
+        forward = edge_type % 2 == 0
+        head, tail = edge_index[:, forward]
+        self.facts = torch.stack([head, edge_type[forward] // 2, tail], 1)
+        share = torch.bincount(edge_index[0], minlength=graph.num_nodes) / len(self.facts)
         self.pool = share.nonzero().flatten()
         self.answers = KnownAnswers(self.facts) if settings.loss == "binary" else None
         self.negatives = negatives if 0 < negatives < len(self.pool) else 0
@@ -85,20 +88,21 @@ class BatchMaker:
             labels = torch.zeros(len(entity), len(candidates))
             labels[row[listed], place[listed]] = 1
 
-        some = kept_rows = None
+        subset = kept_rows = None
         if self.reads_edges and not self.sampler:
-            some = None if len(candidates) == self.graph.num_nodes else candidates
+            subset = None if len(candidates) == self.graph.num_nodes else candidates
             graph = self._without(rows)
         else:
             nodes, edges = candidates, {}
             if self.sampler:
-                nodes, edges["edge_index"], edges["edge_type"] = self.sampler(candidates, rows)
+                nodes, edge_index, kept = self.sampler(candidates, rows)
+                edges = self._edges(self._sent(edge_index), self._sent(kept))
                 kept_rows = len(candidates)
-            nodes, edges = self._sent(nodes), {name: self._sent(x) for name, x in edges.items()}
+            nodes = self._sent(nodes)
             on_nodes = {name: x.index_select(0, nodes) for name, x in self.node_data.items()}
             graph = Data(num_nodes=len(nodes), **on_nodes, **edges)
             entity, answer = torch.searchsorted(candidates, entity), column
-        tensors = entity, relation, answer, column, some, self.correction[candidates], labels
+        tensors = entity, relation, answer, column, subset, self.correction[candidates], labels
         return Batch(graph, kept_rows, *map(self._sent, tensors))
 
     def _drawn(self) -> Tensor:
@@ -120,6 +124,7 @@ class BatchMaker:
         keep = torch.ones(len(self.facts), dtype=torch.bool)
         keep[rows] = False
         kept = self._sent(keep.repeat(2).nonzero().flatten())
-        graph = copy.copy(self.graph)
-        graph.edge_index, graph.edge_type = graph.edge_index[:, kept], graph.edge_type[kept]
-        return graph
+        return copy.copy(self.graph).update(self._edges(self.graph.edge_index[:, kept], kept))
+
+    def _edges(self, edge_index: Tensor, kept: Tensor) -> dict[str, Tensor]:
+        return {"edge_index": edge_index} | {name: x[kept] for name, x in self.edge_data.items()}

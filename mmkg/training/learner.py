@@ -7,52 +7,47 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor, nn
 
-from mmkg.nn.tables import EntityStore
+from mmkg.nn.tables import entity_stores, sparse_tables
 from mmkg.runtime import processes
 from mmkg.runtime.tensors import prefixed, under
-from mmkg.training.row_adagrad import RowAdagrad
+from mmkg.training.link_predictor import LinkPredictor, as_link_predictor
 from mmkg.training.settings import TrainingSettings
 
 AVERAGE_EVERY = 4
 # A larger model is averaged as much less often, so that a step's cost does not grow with it.
 AVERAGED_PER_STEP = 3_000_000
-LEAST_SPARSE_ROWS = 4096
-Optimizers = dict[str, torch.optim.Optimizer]
 
 
 class Learner:
-    """Embedding tables, whose rows are seen at very different rates, learn by Adagrad; all else by
-    Adam. No rate decays, so a run can stop or go on at any step. What is validated and kept is
-    a running average of the weights, which quiets their noise as a decay would."""
+    """No rate decays, so a run can stop or go on at any step. What is validated and kept is a
+    running average of the weights, which quiets their noise as a decay would."""
 
-    def __init__(self, model: nn.Module, settings: TrainingSettings) -> None:
+    def __init__(self, model: LinkPredictor, settings: TrainingSettings) -> None:
         self.model = model
         self.averaging = settings.averaging
         self.warmup_steps = settings.warmup_steps
         self.average = copy.deepcopy(model) if self.averaging else model
         self.best: dict[str, Tensor] = {}
-
-        own = getattr(model, "optimizers", None)
-        self.optimizers: Optimizers = own(settings) if own else _usual_optimizers(model, settings)
+        self.optimizers = model.optimizers(settings)
         self.trainable: list[Tensor] = [p for p in model.parameters() if p.requires_grad]
-        self.by_rows = {id(m.weight) for m in model.modules() if getattr(m, "sparse", False)}
+        self.by_rows = {id(table) for table in sparse_tables(model)}
         size = sum(parameter.numel() for parameter in self.trainable)
         self.average_every = max(AVERAGE_EVERY, size // AVERAGED_PER_STEP)
 
-    def descend(self, loss: Tensor, step: int) -> None:
+    def update(self, loss: Tensor, step: int) -> None:
         """Take the step with this number, counted from 0."""
         loss.backward()
         processes.average_gradients(self.trainable, self.by_rows)
-        warmth = min(1, (step + 1) / (self.warmup_steps + 1))
+        warmup = min(1, (step + 1) / (self.warmup_steps + 1))
         for optimizer in self.optimizers.values():
-            optimizer.param_groups[0]["lr"] = warmth * optimizer.defaults["lr"]
+            optimizer.param_groups[0]["lr"] = warmup * optimizer.defaults["lr"]
             optimizer.step()
             optimizer.zero_grad()
         if self.averaging and step % self.average_every == 0:
             # Polynomial decay: the average spans about the last 1/averaging of the run so far.
             weight = min(1.0, self.averaging / (step / self.average_every + self.averaging))
-            now = learned_state(self.model)
-            for name, mean in learned_state(self.average).items():
+            now = self.model.learned_state()
+            for name, mean in self.average.learned_state().items():
                 if mean.is_floating_point():
                     mean.lerp_(now[name], weight)
                 else:
@@ -60,12 +55,17 @@ class Learner:
 
     def keep_as_best(self) -> None:
         self.best = {}  # Freed first: it may be a large part of all memory.
-        self.best = {name: tensor.clone() for name, tensor in learned_state(self.average).items()}
+        self.best = {name: tensor.clone() for name, tensor in self.average.learned_state().items()}
+
+    def release(self) -> None:
+        """Hand the model back fit for any optimiser."""
+        for store in entity_stores(self.model).values():
+            store.update_by_rows(False)
 
     def tensors(self) -> dict[str, Tensor]:
         tensors = {
-            **prefixed("model", learned_state(self.model)),
-            **prefixed("average", learned_state(self.average) if self.averaging else {}),
+            **prefixed("model", self.model.learned_state()),
+            **prefixed("average", self.average.learned_state() if self.averaging else {}),
             **prefixed("best", self.best),
         }
         for name, optimizer in self.optimizers.items():
@@ -89,36 +89,7 @@ class Learner:
             optimizer.load_state_dict(optimizer.state_dict() | {"state": dict(state)})
 
 
-def learned_state(model: nn.Module) -> dict[str, Tensor]:
-    """All that training may change."""
-    return getattr(model, "learned_state", model.state_dict)()
-
-
 def load_learned(model: nn.Module, state: Mapping[str, Tensor]) -> None:
-    if state.keys() != learned_state(model).keys():
+    if state.keys() != as_link_predictor(model).learned_state().keys():
         raise RuntimeError("The stored weights are those of another model.")
     model.load_state_dict(state, strict=False)
-
-
-def _usual_optimizers(model: nn.Module, settings: TrainingSettings) -> Optimizers:
-    embeddings = [module for module in model.modules() if isinstance(module, nn.Embedding)]
-    in_tables = {id(module.weight) for module in embeddings}
-    trainable = [parameter for parameter in model.parameters() if parameter.requires_grad]
-    tables = [parameter for parameter in trainable if id(parameter) in in_tables]
-    dense = [parameter for parameter in trainable if id(parameter) not in in_tables]
-    on_cpu = all(parameter.is_cpu and not parameter.is_complex() for parameter in trainable)
-    optimizers: Optimizers = {}
-    if tables and settings.table_optimizer == "adam":
-        optimizers["table adam"] = torch.optim.Adam(tables, settings.learning_rate)
-    elif tables:
-        by_rows = on_cpu and all(table.dtype == torch.float32 for table in tables)
-        for module in embeddings:
-            if isinstance(module, EntityStore):
-                module.sparse = by_rows and len(module.weight) >= LEAST_SPARSE_ROWS
-        kind = RowAdagrad if by_rows else torch.optim.Adagrad
-        optimizers["adagrad"] = kind(tables, settings.learning_rate, fused=by_rows or None)
-    if dense:
-        optimizers["adam"] = torch.optim.Adam(
-            dense, settings.dense_learning_rate, fused=on_cpu or None
-        )
-    return optimizers

@@ -2,24 +2,20 @@
 
 import torch
 from torch import Tensor
-from torch_geometric.data import Data
 
 
 class NeighbourSampler:
     """For a flat graph, whose edges are its facts and then their inverses."""
 
-    def __init__(self, graph: Data, neighbours: int, hops: int) -> None:
-        self.graph = graph
-        self.neighbours = neighbours
-        self.hops = hops
-        target = graph.edge_index[1]
+    def __init__(self, edge_index: Tensor, num_nodes: int, neighbours: int, hops: int) -> None:
+        self.edge_index, self.neighbours, self.hops = edge_index, neighbours, hops
+        target = edge_index[1]
         self.by_target = target.argsort(stable=True)
-        self.degree = torch.bincount(target, minlength=graph.num_nodes)
+        self.degree = torch.bincount(target, minlength=num_nodes)
         self.start = self.degree.cumsum(0) - self.degree
 
     def __call__(self, seeds: Tensor, hidden_facts: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The nodes, `seeds` first; the edges between their places in that list; their types."""
-        graph = self.graph
+        """The nodes, `seeds` first; the edges between their places in that list; their numbers."""
         num_facts = len(self.by_target) // 2
         place = torch.full_like(self.degree, -1)
         nodes, frontier, edges = seeds[:0], seeds, []
@@ -29,10 +25,10 @@ class NeighbourSampler:
             if hop < self.hops:
                 drawn = self._edges_into(frontier)
                 edges.append(drawn[~torch.isin(drawn % num_facts, hidden_facts)])
-                sources = graph.edge_index[0, edges[-1]]
+                sources = self.edge_index[0, edges[-1]]
                 frontier = sources[place[sources] < 0].unique()
         kept = torch.cat(edges)
-        return nodes, place[graph.edge_index[:, kept]], graph.edge_type[kept]
+        return nodes, place[self.edge_index[:, kept]], kept
 
     def _edges_into(self, nodes: Tensor) -> Tensor:
         """Evenly spaced from a random offset: none comes twice, and relations get their share."""

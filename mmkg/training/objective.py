@@ -1,77 +1,80 @@
 """The training loss."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
 from mmkg.training.batches import Batch
+from mmkg.training.link_predictor import LinkPredictor, as_link_predictor
 from mmkg.training.settings import TrainingSettings
 
 LABEL_SMOOTHING = 0.1
+Loss = Callable[[Tensor, Tensor], Tensor]
+"""Logits `[Q, C]` and the answers' columns `[Q]` to a scalar."""
 
 
-def batch_loss(model: Any, batch: Batch, settings: TrainingSettings) -> Tensor:
-    """CE(answer | entity, relation) + w CE(relation | entity, answer) + lambda N3.
-
-    The last two terms apply to models that have `score_relations` and `penalty`.
-    """
+def batch_loss(
+    model: nn.Module, batch: Batch, settings: TrainingSettings, loss: Loss | None = None
+) -> Tensor:
+    """loss(answer | entity, relation) + w CE(relation | entity, answer) + lambda penalty."""
+    model = as_link_predictor(model)
     x = model.embed(batch.graph)
-    extra = model.extra_loss(batch.graph, x) if hasattr(model, "extra_loss") else 0
+    extra = model.extra_loss(batch.graph, x)
     x = x if batch.kept_rows is None else x[: batch.kept_rows]
-    loss = _answer_loss(model, x, batch) + extra
+    total = _answer_loss(model, x, batch, loss) + extra
 
-    if settings.relation_weight and hasattr(model, "score_relations"):
-        relation_scores = model.score_relations(x, batch.entity, batch.answer)
-        if relation_scores is not None:
-            loss = loss + settings.relation_weight * F.cross_entropy(
-                relation_scores, batch.relation
-            )
-    if settings.n3 and hasattr(model, "penalty"):
-        loss = loss + settings.n3 * model.penalty(x, batch.entity, batch.relation, batch.answer)
-    return loss
+    if settings.relation_weight:
+        logits = model.score_relations(x, batch.entity, batch.answer)
+        if logits is not None:
+            total = total + settings.relation_weight * F.cross_entropy(logits, batch.relation)
+    if settings.n3:
+        total = total + settings.n3 * model.penalty(x, batch.entity, batch.relation, batch.answer)
+    return total
 
 
-def _answer_loss(model: Any, x: Tensor, batch: Batch) -> Tensor:
-    asked = x, batch.entity, batch.relation
-    if hasattr(model, "training_scores"):
-        views = model.training_scores(*asked, batch.candidates)
-        return torch.stack([_misfit(scores, batch) for scores in views]).mean()
-    is_plain = batch.labels is None and batch.candidates is None
+def _answer_loss(model: LinkPredictor, x: Tensor, batch: Batch, loss: Loss | None) -> Tensor:
+    queries = x, batch.entity, batch.relation
+    if views := model.training_scores(*queries, batch.candidates):
+        return torch.stack([_loss_of(logits, batch, loss) for logits in views]).mean()
+    is_plain = loss is None and batch.labels is None and batch.candidates is None
     # The blocked loss is made for a CPU's cache, and for float32.
-    suits = x.is_cpu and not torch.is_autocast_enabled("cpu")
-    if is_plain and suits and hasattr(model, "softmax_loss"):
-        loss = model.softmax_loss(*asked, batch.answer_column, batch.correction)
-        if loss is not None:
-            return loss
-    return _misfit(model.score(*asked, batch.candidates), batch)
+    if is_plain and x.is_cpu and not torch.is_autocast_enabled("cpu"):
+        blocked = model.softmax_loss(*queries, batch.answer_column, batch.correction)
+        if blocked is not None:
+            return blocked
+    return _loss_of(model.score(*queries, batch.candidates), batch, loss)
 
 
-def _misfit(scores: Tensor, batch: Batch) -> Tensor:
-    scores = scores.to(batch.correction.dtype)
+def _loss_of(logits: Tensor, batch: Batch, loss: Loss | None) -> Tensor:
+    logits, target = logits.to(batch.correction.dtype), batch.answer_column
+    if loss is not None:
+        shift = batch.correction.expand_as(logits).scatter(1, target.unsqueeze(1), 0)
+        return loss(logits + shift, target)
     if batch.labels is None:
-        return sampled_cross_entropy(scores, batch.answer_column, batch.correction)
-    smoothed = (1 - LABEL_SMOOTHING) * batch.labels + LABEL_SMOOTHING / scores.size(1)
-    return F.binary_cross_entropy_with_logits(scores, smoothed, reduction="sum") / len(scores)
+        return sampled_cross_entropy(logits, target, batch.correction)
+    smoothed = (1 - LABEL_SMOOTHING) * batch.labels + LABEL_SMOOTHING / logits.size(1)
+    return F.binary_cross_entropy_with_logits(logits, smoothed, reduction="sum") / len(logits)
 
 
-def sampled_cross_entropy(scores: Tensor, answer: Tensor, correction: Tensor) -> Tensor:
+def sampled_cross_entropy(logits: Tensor, answer: Tensor, correction: Tensor) -> Tensor:
     """Softmax cross-entropy in which a wrong candidate stands for exp(correction) like it.
 
     With correction = -log(chance to be drawn), the sum over the sample estimates the sum over all
     entities without bias. The answer is always present, so it stands for itself alone.
     """
-    return _CorrectedCrossEntropy.apply(scores, answer.unsqueeze(1), correction)
+    return _CorrectedCrossEntropy.apply(logits, answer.unsqueeze(1), correction)
 
 
 class _CorrectedCrossEntropy(torch.autograd.Function):
     """Works in place, as the score matrix is by far the largest tensor of a step."""
 
     @staticmethod
-    def forward(ctx: Any, scores: Tensor, answer: Tensor, correction: Tensor) -> Tensor:
-        target = scores.gather(1, answer)
-        weights = (scores + correction).scatter_(1, answer, target)
+    def forward(ctx: Any, logits: Tensor, answer: Tensor, correction: Tensor) -> Tensor:
+        target = logits.gather(1, answer)
+        weights = (logits + correction).scatter_(1, answer, target)
         peak = weights.amax(1, keepdim=True)
         # Far below the peak, exp gives denormal numbers, on which CPUs are a hundred times slower.
         total = weights.sub_(peak).clamp_(min=-40).exp_().sum(1, keepdim=True)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import nullcontext
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -14,10 +14,10 @@ from mmkg.runtime import processes
 from mmkg.runtime.compiled import working_time
 from mmkg.runtime.console import progress as progress_bar
 from mmkg.runtime.device import mixed_precision, quick_products, reseed
-from mmkg.training.learner import Learner, learned_state, load_learned
+from mmkg.training.learner import Learner, load_learned
+from mmkg.training.link_predictor import as_link_predictor
 from mmkg.training.progress import Checkpointer, Progress
 from mmkg.training.settings import TrainingSettings
-from mmkg.training.task import Task
 
 LEAST_GAIN = 3e-4
 LEAST_STEPS_BETWEEN_VALIDATIONS = 50
@@ -32,11 +32,26 @@ DIVERGED = (
 )
 
 
+class Task(Protocol):
+    """What the loop trains for."""
+
+    device: torch.device
+    size: int
+    """The number of training examples."""
+    validation_size: int
+
+    def loss(self, model: nn.Module, rows: Tensor) -> Tensor: ...
+
+    def mrr(self, model: nn.Module, most: int | None = None) -> float:
+        """On the first `most` validation examples."""
+
+
 class Trainer:
     """Trains a model for a task and leaves it with its best weights.
 
     Validations fall on fixed steps and the order of facts depends on the seed and epoch alone, so
-    a run resumed from any checkpoint ends exactly as an unbroken one does.
+    a run resumed from any checkpoint ends exactly as an unbroken one does. `calls` is any
+    callable of the user's that a step runs beside the model.
     """
 
     def __init__(
@@ -45,15 +60,17 @@ class Trainer:
         task: Task,
         settings: TrainingSettings,
         checkpoints: Checkpointer | None = None,
+        calls: object = None,
     ) -> None:
         self.task = task
         self.device = task.device
         self.settings = settings
         self.checkpoints = checkpoints
-        self.learner = Learner(model, settings)
+        self.learner = Learner(as_link_predictor(model), settings)
         # A user's own code runs under the user's own precision flags, and may read them.
+        parts = [*model.modules(), *([] if calls is None else [calls])]
         self._is_quick = self.device.type == "cpu" and all(
-            type(part).__module__.startswith(KNOWN_LAYERS) for part in model.modules()
+            str(getattr(part, "__module__", "")).startswith(KNOWN_LAYERS) for part in parts
         )
         self._unread_loss: Tensor | float = 0.0
         self.epoch_steps = math.ceil(task.size / settings.batch_size)
@@ -74,11 +91,17 @@ class Trainer:
 
     def fit(self, started: float, label: str = "Training") -> Progress:
         """`started` is the `working_time()` from which the time limit counts."""
+        try:
+            return self._fit(started, label)
+        finally:
+            self.learner.release()
+
+    def _fit(self, started: float, label: str) -> Progress:
         state, model = self.progress, self.learner.model
         self._origin = started - state.seconds
         deadline = self._deadline()
         next_save = working_time() + self.settings.checkpoint_seconds
-        processes.adopt_firsts(learned_state(model).values())
+        processes.adopt_firsts(model.learned_state().values())
         if processes.rank():
             reseed(hash((self.settings.seed, state.step, processes.rank())) % 2**32, self.device)
         # The bar counts steps, or seconds where the clock decides.
@@ -115,7 +138,7 @@ class Trainer:
             # Reading a number from a GPU would make it wait, so that is left for later.
             if loss.is_cpu:
                 self._read_loss()
-            self.learner.descend(loss, state.step)
+            self.learner.update(loss, state.step)
         state.step += 1
 
     def _read_loss(self) -> None:

@@ -14,6 +14,11 @@ class Validation:
 
     The filter lacks the test facts, which may not steer training. So this figure is lower than the
     one that `evaluate` gives for the same split.
+
+    Args:
+        data: The data set. Its validation facts are ranked both ways.
+        most_facts: The size of the sample.
+        device: The model's.
     """
 
     def __init__(self, data: Dataset, most_facts: int, device: torch.device | str) -> None:
@@ -27,5 +32,6 @@ class Validation:
         return len(self.facts)
 
     def mrr(self, score_all: ScoreAll, most_facts: int | None = None) -> float:
+        """The filtered MRR of a `Ranker`, on the sample or on its first `most_facts`."""
         queries = as_queries(self.facts[:most_facts])
         return summarise(filtered_ranks(score_all, queries, self.known, self.num_entities))["mrr"]

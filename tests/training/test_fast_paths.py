@@ -13,11 +13,11 @@ from mmkg.models.recipes import RECIPES
 from mmkg.nn import ComplEx, product_loss
 from mmkg.runtime import mapped
 from mmkg.tasks.plan import Plan
-from mmkg.training import learner
+from mmkg.training import optimizers
 from mmkg.training.batches import BatchMaker
 from mmkg.training.link_predictor import prepared
 from mmkg.training.objective import batch_loss
-from mmkg.training.row_adagrad import RowAdagrad
+from mmkg.training.optimizers import RowAdagrad
 from tests.graphs import all_scores
 
 
@@ -58,11 +58,13 @@ def test_updating_by_rows_is_adagrad():
 def test_a_run_is_the_same_by_rows_and_on_mapped_features(gallery, tiny, monkeypatch):
     options = {"epochs": 1, "rank": 8, "rerank": False, **tiny}
     plain = mmkg.train(gallery, **options)
-    monkeypatch.setattr(learner, "LEAST_SPARSE_ROWS", 50)
+    monkeypatch.setattr("mmkg.nn.tables.LEAST_SPARSE_ROWS", 50)
+    by_rows, update = [], optimizers._update
+    monkeypatch.setattr(optimizers, "_update", lambda *given: by_rows.append(update(*given)))
     monkeypatch.setattr(mapped, "MOST_BYTES_IN_MEMORY", 1)
     monkeypatch.setattr("mmkg.encoders.attach.ENTITIES_AT_ONCE", 30)
     tuned = mmkg.train(gallery, **options)
-    assert tuned.model.encoder.embedding.sparse
+    assert by_rows
     assert not tuned.data.graph["entity"].x_image.untyped_storage().resizable()
     torch.testing.assert_close(all_scores(tuned), all_scores(plain), atol=2e-2, rtol=1e-2)
 
@@ -75,6 +77,7 @@ def step(gallery, tiny, name, device, **changes):
     batches = BatchMaker(prepared(model, data.graph.to_flat(plan.modalities)), model, plan.training)
     batches.device = torch.device(device)
     batches.node_data = {name: x.to(device) for name, x in batches.node_data.items()}
+    batches.edge_data = {name: x.to(device) for name, x in batches.edge_data.items()}
     return batch_loss(model.to(device), batches(torch.arange(8)), plan.training)
 
 

@@ -1,11 +1,9 @@
-from types import SimpleNamespace
-
 import pytest
 import torch
 import torch.nn.functional as F
 
 from mmkg.graph.facts import as_queries
-from mmkg.models import EntityEncoder, Pipeline, Residual
+from mmkg.models import EntityEncoder, LinkPredictor, Pipeline, Residual
 from mmkg.nn import DistMult, RGCNConv
 from mmkg.training.batches import BatchMaker
 from mmkg.training.objective import batch_loss, sampled_cross_entropy
@@ -13,7 +11,8 @@ from mmkg.training.settings import TrainingSettings
 
 
 def batch_maker(graph, batch_size, negatives, reads_edges=False, hops=0, **settings):
-    model = SimpleNamespace(reads_edges=reads_edges, hops=hops)
+    model = LinkPredictor()
+    model.reads_edges, model.hops = reads_edges, hops
     return BatchMaker(
         graph, model, TrainingSettings(batch_size=batch_size, negatives=negatives, **settings)
     )

@@ -97,17 +97,17 @@ def test_even_no_time_at_all_leaves_a_usable_run(grouped, tmp_path):
 @pytest.mark.parametrize("stop_at", [0, 13, 50, 77])
 def test_a_resumed_run_equals_an_unbroken_one(with_text, tmp_path, monkeypatch, stop_at):
     settings = {"epochs": 12, "graph_layers": stop_at % 2, **QUICK}
-    unbroken, descend = mmkg.train(with_text, **settings), Learner.descend
+    unbroken, update = mmkg.train(with_text, **settings), Learner.update
     steps = []
 
     def interrupted_once(self, loss, step):
-        descend(self, loss, step)
+        update(self, loss, step)
         if isinstance(self.model.scorer, mmkg.nn.ComplEx):
             steps.append(step)
         if len(steps) == stop_at + 1:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(Learner, "descend", interrupted_once)
+    monkeypatch.setattr(Learner, "update", interrupted_once)
     with pytest.raises(KeyboardInterrupt):
         mmkg.train(with_text, tmp_path, checkpoint_seconds=0, **settings)
     mmkg.train(with_text, tmp_path, resume=True, **settings)
