@@ -6,8 +6,8 @@ from torch import Tensor
 from torch_geometric.typing import WITH_TORCH_SCATTER, torch_scatter
 from torch_geometric.utils import scatter
 
-# Up to this many numbers for an edge, holding the messages costs less than sorting the edges.
-WIDEST_SCATTERED = 16
+# For messages up to this width, and this many numbers in all, a scatter costs less than a sort.
+NARROW, MOST_SCATTERED = 16, 500_000
 
 
 def weighted_sums(
@@ -21,7 +21,9 @@ def weighted_sums(
     per_edge = rows.size(1) if rows.dim() == 2 else 1
     # On CUDA, `embedding_bag` has no gradient for bfloat16 `per_sample_weights`.
     dtype = torch.promote_types(table.dtype, torch.float32)
-    if WITH_TORCH_SCATTER and table.is_cpu and per_edge * table.size(1) <= WIDEST_SCATTERED:
+    width = per_edge * table.size(1)
+    is_small = width <= NARROW and width * len(rows) <= MOST_SCATTERED
+    if WITH_TORCH_SCATTER and table.is_cpu and is_small:
         messages = table.to(dtype).index_select(0, rows.flatten()) * weights.reshape(-1, 1)
         index = targets.repeat_interleave(per_edge)
         return torch_scatter.scatter_sum(messages, index, 0, dim_size=num_targets).to(table.dtype)
@@ -38,7 +40,8 @@ def weighted_sums(
 def extremes(table: Tensor, rows: Tensor, targets: Tensor, num_targets: int, reduce: str) -> Tensor:
     """out[t] = the "max" or "min" of table[rows[e]] over the edges e into t; 0 if there is none."""
     # torch-scatter gains only in the backward pass. On a GPU, PyG turns to it by itself.
-    if WITH_TORCH_SCATTER and table.is_cpu and table.requires_grad and torch.is_grad_enabled():
+    is_trained = table.requires_grad and torch.is_grad_enabled()
+    if WITH_TORCH_SCATTER and table.is_cpu and is_trained and table.size(1) > NARROW:
         order, bounds = _segments(targets, num_targets)
         return torch_scatter.segment_csr(table.index_select(0, rows[order]), bounds, reduce=reduce)
     return scatter(table.index_select(0, rows), targets, 0, num_targets, reduce)

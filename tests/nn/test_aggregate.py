@@ -37,9 +37,9 @@ def values_and_gradients(layer, x, *edges):
     return out, *torch.autograd.grad(out.sin().sum(), wanted, materialize_grads=True)
 
 
-def random_graph(edges):
+def random_graph(edges, width=4):
     """The last node has no edge."""
-    x = torch.randn(9, 4, dtype=torch.float64, requires_grad=True)
+    x = torch.randn(9, width, dtype=torch.float64, requires_grad=True)
     return x, torch.randint(8, (2, edges)), torch.randint(2, (edges,))
 
 
@@ -48,8 +48,8 @@ def random_graph(edges):
 def test_torch_scatter_gives_the_same_values_and_gradients(layer, edges, monkeypatch):
     watched = mock.Mock(wraps=pytest.importorskip("torch_scatter"))
     monkeypatch.setattr(aggregate, "torch_scatter", watched)
-    layer = (LAYERS[layer]() if layer in LAYERS else RGCNConv(4, 4, 2, aggr=layer)).double()
-    graph = random_graph(edges)
+    layer = (LAYERS[layer]() if layer in LAYERS else RGCNConv(20, 4, 2, aggr=layer)).double()
+    graph = random_graph(edges, layer.in_channels)
     found = values_and_gradients(layer, *graph)
     monkeypatch.setattr(aggregate, "WITH_TORCH_SCATTER", False)
     torch.testing.assert_close(found, values_and_gradients(layer, *graph))
