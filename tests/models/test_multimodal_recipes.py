@@ -1,7 +1,11 @@
 import pytest
 import torch
+from torch_geometric.loader import RandomNodeLoader
 
 import mmkg
+from mmkg.models.architectures import ModelSettings
+from mmkg.models.recipes import RECIPES
+from mmkg.training import Ranker
 from tests.graphs import all_scores
 
 SMALL = {"rank": 16, "lstm_width": 8, "multimodal_steps": 20}
@@ -47,3 +51,15 @@ def test_a_resumed_mlsff_equals_an_unbroken_one(pictured, tmp_path):
 def test_a_modality_that_a_model_cannot_read_is_refused(pictured):
     with pytest.raises(mmkg.InputError, match="does not read the modality 'text'"):
         mmkg.train(pictured, model="rsme", modalities="structure,text")
+
+
+@pytest.mark.parametrize("name", ["mlsff", "mkgformer", "ikrl", "transae", "rsme"])
+def test_a_fresh_model_takes_a_loaders_batch_and_then_the_whole_graph(gallery, tiny, name):
+    graph = mmkg.load_dataset(gallery).graph
+    mmkg.encode(graph, picture_tokens=True, **tiny)
+    settings = ModelSettings().updated(RECIPES[name].settings | {"rank": 8})
+    model, flat = RECIPES[name].build(graph, RECIPES[name].modalities, settings), graph.to_flat()
+    entity, relation = torch.tensor([[0, 1], [2, 3]])
+    model(next(iter(RandomNodeLoader(flat, 2, shuffle=True))), entity, relation).sum().backward()
+    wanted = Ranker(model, flat)(entity, relation)
+    torch.testing.assert_close(model(flat, entity, relation), wanted, atol=1e-4, rtol=1e-4)
