@@ -1,11 +1,14 @@
 """Using any graph layer, PyG's too, on a graph with typed edges."""
 
 from inspect import Parameter, signature
+from weakref import WeakKeyDictionary
 
 from torch import Tensor, nn
 from torch_geometric.nn import MessagePassing, Sequential
 
 NOT_FOR_TYPES = ("edge_weight", "edge_attr", "size")
+# Reading a signature at every call would show in a small graph's steps.
+_SIGNATURES: WeakKeyDictionary[nn.Module, tuple[list[str], list[str]]] = WeakKeyDictionary()
 
 
 def apply_layer(layer: nn.Module, x: Tensor, edge_index: Tensor, edge_type: Tensor) -> Tensor:
@@ -14,7 +17,9 @@ def apply_layer(layer: nn.Module, x: Tensor, edge_index: Tensor, edge_type: Tens
     It gets the types as its argument `edge_type`, or as a required third one. The optional third
     of PyG's layers is for something else: `edge_weight`, `edge_attr` or `size`.
     """
-    names, required = _arguments(layer)
+    if layer not in _SIGNATURES:
+        _SIGNATURES[layer] = _arguments(layer)
+    names, required = _SIGNATURES[layer]
     third = required[2] if len(required) > 2 else None
     if "edge_type" in names and third != "edge_type":
         return layer(x, edge_index, edge_type=edge_type)
