@@ -89,13 +89,13 @@ def test_a_users_module_sees_the_users_precision(grouped):
 
 @pytest.mark.parametrize("name", sorted(RECIPES))
 def test_every_recipe_trains_with_quick_products(gallery, tiny, monkeypatch, name):
-    def descend(*_):
+    def update(*_):
         raise StopIteration(BACKENDS.mkldnn.matmul.fp32_precision)
 
     def fit(trainer, *_):
         trainer._step(torch.arange(4))
 
-    monkeypatch.setattr("mmkg.training.learner.Learner.descend", descend)
+    monkeypatch.setattr("mmkg.training.learner.Learner.update", update)
     monkeypatch.setattr(Trainer, "fit", fit)
     with pytest.raises(StopIteration, match="bf16"):
         mmkg.train(gallery, model=name, device="cpu", **tiny)

@@ -361,11 +361,6 @@ def spelled(graph: KnowledgeGraph, facts: Tensor, limit: int = 3) -> str:
     return a_few(first + [""] * (len(facts) - limit), limit)
 
 
-def count_query_relations(graph: KnowledgeGraph) -> int:
-    """`graph.num_query_relations`."""
-    return graph.num_query_relations
-
-
 def query_relations_in(other: KnowledgeGraph, graph: KnowledgeGraph) -> Tensor:
     """[2 * relations] the number in `other` of each query relation; negative for none."""
     relations = other.relations.positions(graph.relations.ids)

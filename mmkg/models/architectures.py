@@ -4,13 +4,14 @@ from collections.abc import Callable, Collection
 
 from torch import nn
 
-from mmkg.graph.knowledge_graph import ENTITY, KnowledgeGraph, count_query_relations
+from mmkg.graph.knowledge_graph import ENTITY, KnowledgeGraph
 from mmkg.models.entity_encoder import EntityEncoder
 from mmkg.models.mlsff import MLSFFEncoder, TokenEncoder
 from mmkg.models.picture_baselines import IKRL, RSME, TransAE
 from mmkg.models.pipeline import Normalised, Pipeline, Residual
 from mmkg.models.settings import ModelSettings
 from mmkg.nn import ComplEx, ConvTransE, DistMult, RGCNConv, RotatE, Scorer, TransE, WeightedGCNConv
+from mmkg.training import LinkPredictor
 
 SCORERS: dict[str, Callable[[int, int, ModelSettings], Scorer]] = {
     "complex": lambda width, relations, _: ComplEx(width, relations),
@@ -32,7 +33,9 @@ GRAPH_LAYERS: dict[str, Callable[[int, int, ModelSettings], nn.Module]] = {
 }
 
 
-def fused(graph: KnowledgeGraph, modalities: Collection[str], settings: ModelSettings) -> nn.Module:
+def fused(
+    graph: KnowledgeGraph, modalities: Collection[str], settings: ModelSettings
+) -> LinkPredictor:
     """Gated fusion, graph layers, a scorer. The others fall back on it for lack of features."""
     encoder = EntityEncoder(
         graph,
@@ -45,7 +48,9 @@ def fused(graph: KnowledgeGraph, modalities: Collection[str], settings: ModelSet
     return _on_top_of(encoder, graph, settings)
 
 
-def mlsff(graph: KnowledgeGraph, modalities: Collection[str], settings: ModelSettings) -> nn.Module:
+def mlsff(
+    graph: KnowledgeGraph, modalities: Collection[str], settings: ModelSettings
+) -> LinkPredictor:
     if not {"text", "image"} & {*modalities}:
         return fused(graph, modalities, settings)
     channels = settings.channels
@@ -63,27 +68,31 @@ def mlsff(graph: KnowledgeGraph, modalities: Collection[str], settings: ModelSet
     return _on_top_of(encoder, graph, settings)
 
 
-def ikrl(graph: KnowledgeGraph, modalities: Collection[str], settings: ModelSettings) -> nn.Module:
+def ikrl(
+    graph: KnowledgeGraph, modalities: Collection[str], settings: ModelSettings
+) -> LinkPredictor:
     if "image" not in modalities:
         return fused(graph, modalities, settings)
-    return IKRL(graph, settings.rank, count_query_relations(graph), settings.picture_weight)
+    return IKRL(graph, settings.rank, graph.num_query_relations, settings.picture_weight)
 
 
 def transae(
     graph: KnowledgeGraph, modalities: Collection[str], settings: ModelSettings
-) -> nn.Module:
+) -> LinkPredictor:
     if {*modalities} == {"structure"}:
         return fused(graph, modalities, settings)
-    return TransAE(graph, settings.rank, count_query_relations(graph), modalities)
+    return TransAE(graph, settings.rank, graph.num_query_relations, modalities)
 
 
-def rsme(graph: KnowledgeGraph, modalities: Collection[str], settings: ModelSettings) -> nn.Module:
+def rsme(
+    graph: KnowledgeGraph, modalities: Collection[str], settings: ModelSettings
+) -> LinkPredictor:
     if "image" not in modalities:
         return fused(graph, modalities, settings)
-    return RSME(graph, 2 * settings.rank, count_query_relations(graph))
+    return RSME(graph, 2 * settings.rank, graph.num_query_relations)
 
 
 def _on_top_of(encoder: nn.Module, graph: KnowledgeGraph, settings: ModelSettings) -> Pipeline:
-    sizes = settings.channels, count_query_relations(graph), settings
+    sizes = settings.channels, graph.num_query_relations, settings
     layers = [GRAPH_LAYERS[settings.graph_layer](*sizes) for _ in range(settings.graph_layers)]
     return Pipeline(encoder, layers, SCORERS[settings.scorer](*sizes))

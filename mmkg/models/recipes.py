@@ -5,14 +5,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from torch import nn
-
 from mmkg.errors import InputError, did_you_mean
 from mmkg.graph.knowledge_graph import MODALITIES
 from mmkg.models import architectures
 from mmkg.models.former_links import FormerLinks
 from mmkg.models.settings import ModelSettings
 from mmkg.settings import unmet
+from mmkg.training import LinkPredictor
 
 CUSTOM = "custom"
 SMALL_GRAPH_FACTS = 20_000
@@ -44,7 +43,7 @@ class Recipe:
     modalities: tuple[str, ...] = MODALITIES
     """Used, where the data has them, unless the user chooses."""
     settings: dict[str, Any] = field(default_factory=dict)
-    build: Callable[..., nn.Module] = architectures.fused
+    build: Callable[..., LinkPredictor] = architectures.fused
     reads: tuple[str, ...] = MODALITIES
     """The modalities that the model can use at all."""
 

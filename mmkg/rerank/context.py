@@ -14,7 +14,6 @@ from mmkg.graph.facts import QUESTIONS
 from mmkg.graph.knowledge_graph import MODALITIES, KnowledgeGraph, attributes_of, facts_of
 from mmkg.paths import PathIndex, Rules, build_index, count_rules
 from mmkg.runtime.budget import Budget
-from mmkg.training.link_predictor import prepared
 from mmkg.training.rankers import Ranker
 from mmkg.training.settings import TrainingSettings
 from mmkg.training.validation import Validation
@@ -77,7 +76,7 @@ class Context:
     def ranker(self, name: str) -> Ranker:
         """The model of this `name`, having embedded the graph."""
         if (model := self.models[name]) not in self._rankers:
-            self._rankers[model] = Ranker(model, prepared(model.to(self.device), self.flat))
+            self._rankers[model] = Ranker(model.to(self.device), self.flat)
         return self._rankers[model]
 
     def trained(self, asked: str = "entities") -> KnownAnswers:

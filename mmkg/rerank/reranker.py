@@ -106,7 +106,7 @@ class Reranker:
         return given[1]
 
     def _is_known(self, relation: Tensor) -> Tensor:
-        return relation < self.context.flat.num_query_relations
+        return self.context.ranker(FirstStage.name).knows(relation)
 
     def _logits(self, given: Given) -> tuple[tuple[Tensor, Tensor], dict[Evidence, Tensor]]:
         scorers = (kind for kind in self.evidence if isinstance(kind, ScorerEvidence))

@@ -13,6 +13,7 @@ from mmkg.rerank.kinds.scorer import FirstStage
 from mmkg.rerank.reranker import RELATIONS_SHORTLISTED, RelationReranker, Reranker
 from mmkg.rerank.second_stage import SecondStage
 from mmkg.runtime.tensors import prefixed
+from mmkg.training import as_link_predictor
 from mmkg.training.rankers import Ranker, RelationRanker
 
 
@@ -28,10 +29,11 @@ class Stages:
         learned_relations: bool,
         second_stage: SecondStage | None = None,
     ) -> None:
-        self.data, self.model, self.modalities, self.device = data, model, modalities, device
+        self.data, self.modalities, self.device = data, modalities, device
+        self.model = as_link_predictor(model)
         self.learned_relations = learned_relations
         self.context = Context(data.graph, modalities, device)
-        self.context.models[FirstStage.name] = model
+        self.context.models[FirstStage.name] = self.model
         self.first_stage: Ranker = self.context.ranker(FirstStage.name)
         self.second_stage = second_stage and second_stage.attached(self.context)
         self._blanked: dict[str, Stages] = {}

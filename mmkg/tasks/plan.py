@@ -16,8 +16,8 @@ from mmkg.runs.fingerprint import Fingerprint
 from mmkg.runs.folder import RunFolder
 from mmkg.runs.settings import GROUPS, RunSettings
 from mmkg.settings import unknown_setting
-from mmkg.training.link_predictor import as_link_predictor
-from mmkg.training.links import Loss
+from mmkg.training.link_predictor import LinkPredictor, as_link_predictor
+from mmkg.training.objective import Loss
 from mmkg.training.settings import TrainingSettings
 
 ANALOGY_MODELS = ("default", "r-mkg")
@@ -40,7 +40,7 @@ class Plan:
     settings: RunSettings
     unread: frozenset[str]
     """The settings that have no effect on this model."""
-    module: nn.Module | None = None
+    module: LinkPredictor | None = None
     loss: Loss | None = None
     evidence: tuple[Evidence, ...] = ()
 
@@ -69,9 +69,7 @@ class Plan:
             )
         usual = {**recipe.settings, **defaults, **({"rerank": True} if evidence else {})}
         own = _grouped(parts, usual | changes)
-        reads_edges = (
-            getattr(module, "reads_edges", True) if module else own.model and own.model.graph_layers
-        )
+        reads_edges = module.reads_edges if module else own.model and own.model.graph_layers
         sizes, reads_all = (
             (len(graph.entities), len(facts_of(graph))),
             bool(reads_edges) and not own.training.neighbours,

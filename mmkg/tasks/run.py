@@ -56,7 +56,7 @@ class Run:
 
     def __init__(self, task: Stages | Solver, record: RunRecord, path: Path | None = None) -> None:
         self.task, self.record, self.path = task, record, path
-        self.data, self.model = task.data, task.model
+        self.data, self.model = task.data, task.model.module
 
     @property
     def stages(self) -> Stages:
@@ -111,7 +111,7 @@ class Run:
 
     def embeddings(self) -> pd.DataFrame:
         """The first stage's vector for each entity, indexed by id."""
-        vectors = getattr(self.model, "vectors", lambda x: x.flatten(1))(self.stages.first_stage.x)
+        vectors = self.task.model.vectors(self.stages.first_stage.x)
         index = pd.Index(self.data.graph.entities.ids, name="id")
         return pd.DataFrame(vectors.cpu().numpy(), index, copy=True)
 

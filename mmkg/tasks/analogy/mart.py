@@ -38,7 +38,7 @@ def pretrain(
     checkpoints: Checkpoints | None,
 ) -> Progress:
     """Masked entities and masked relations of the background graph."""
-    started, device = working_time(), model.codes.weight.device
+    started, device = working_time(), next(model.parameters()).device
     facts = analogies.background if len(analogies.background) else analogies.data.train
     batch_size = max(1, settings.batch_size // PROMPTS_PER_FACT)
     steps = min(USUAL_STEPS, 2 * math.ceil(len(facts) / batch_size)) if steps is None else steps

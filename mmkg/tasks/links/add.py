@@ -3,18 +3,19 @@
 import copy
 import math
 from collections.abc import Mapping
+from contextlib import ExitStack
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from mmkg.encoders.attach import Encoders, attach_features
 from mmkg.encoders.numbers import encode_numbers
 from mmkg.graph.added import Added
-from mmkg.graph.dataset import Dataset
 from mmkg.graph.facts import Facts, among, degrees, distinct
 from mmkg.graph.growing import grown
 from mmkg.graph.knowledge_graph import ENTITY, KnowledgeGraph
-from mmkg.nn.tables import EntityStore
+from mmkg.nn.tables import entity_stores
 from mmkg.rerank.stages import Stages
 from mmkg.runtime.fitting import minimise
 from mmkg.training.batches import BatchMaker
@@ -46,37 +47,31 @@ def with_additions(
     data.added = Added(entities, entities, new).joined(old.added)
 
     model = copy.deepcopy(stages.model)
-    tables = [module for module in model.modules() if isinstance(module, EntityStore)]
-    for table in tables:
-        table.append_rows(len(newcomers.entities))
-    unplaced = torch.ones(len(data.graph.entities), dtype=torch.bool)
-    unplaced[: len(had_facts)] = ~had_facts
-    _place(model, tables, data, stages, unplaced, settings)
+    for store in entity_stores(model).values():
+        store.append_rows(len(newcomers.entities))
+    unplaced = F.pad(~had_facts, (0, len(entities)), value=True)
+    rows = unplaced[data.train[:, [0, 2]]].any(1).nonzero().flatten()
+    if len(rows) and entity_stores(model):
+        flat = prepared(model, data.graph.to_flat(stages.modalities).to(stages.device))
+        _fit_rows(model, BatchMaker(flat, model, settings), rows, unplaced, settings)
     return stages.on(data, model, stages.second_stage)
 
 
-def _place(
+def _fit_rows(
     model: nn.Module,
-    tables: list[EntityStore],
-    data: Dataset,
-    stages: Stages,
-    unplaced: Tensor,
+    batches: BatchMaker,
+    rows: Tensor,
+    entities: Tensor,
     settings: TrainingSettings,
 ) -> None:
-    """Fit the embeddings of the entities that have their first facts now, and no other weight."""
-    rows = unplaced[data.train[:, [0, 2]]].any(1).nonzero().flatten()
-    if not len(rows) or not tables:
-        return
-    graph = prepared(model, data.graph.to_flat(stages.modalities).to(stages.device))
-    batches, size = BatchMaker(graph, model, settings), min(len(rows), settings.batch_size)
-    weights = [table.weight.requires_grad_() for table in tables]
-    for table in tables:
-        table.learning, table.sparse = unplaced.to(stages.device), False
+    """On these `rows` of the facts, fit the embeddings of a mask of `entities`, and nothing else."""
+    size = min(len(rows), settings.batch_size)
 
     def loss() -> Tensor:
         return batch_loss(model.eval(), batches(rows[torch.randperm(len(rows))[:size]]), settings)
 
     steps = min(max(math.ceil(EPOCHS * len(rows) / size), STEPS[0]), STEPS[1])
-    minimise(loss, torch.optim.Adagrad(weights, settings.learning_rate), steps)
-    for table in tables:
-        table.learning = None
+    with ExitStack() as stack:
+        stores = entity_stores(model).values()
+        weights = [stack.enter_context(store.training_only(entities)) for store in stores]
+        minimise(loss, torch.optim.Adagrad(weights, settings.learning_rate), steps)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from mmkg.errors import InputError
 from mmkg.graph.facts import Facts, no_facts
-from mmkg.graph.knowledge_graph import KnowledgeGraph, build_graph, count_query_relations
+from mmkg.graph.knowledge_graph import KnowledgeGraph, build_graph
 from mmkg.graph.repeats import without_repeats
 from mmkg.graph.vocabulary import Vocabulary, canonical, loose
 from mmkg.io.names import plain
@@ -34,7 +34,7 @@ def read_additions(path: Path, options: ReadOptions, graph: KnowledgeGraph) -> A
     )
     retold = sorted(id_ for id_ in told if meant.get(id_, id_) in graph.entities)
     source.warn_of("id", "in the run already, whose details stay", retold)
-    trained = set(map(canonical, graph.relations.ids[: count_query_relations(graph) // 2]))
+    trained = {canonical(graph.relations.ids[at]) for at in graph.facts[:, 1].unique()}
     if unknown := [id_ for id_ in source.relation_ids() if canonical(id_) not in trained]:
         raise InputError(
             f"{path} has relations that the run has not learned: {a_few(unknown)}. Spell them as "

@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator
 
 import torch
-from torch import nn
 
 from mmkg.evaluation.calibration import Calibration, Scored
 from mmkg.evaluation.ranks import chunk_size
@@ -28,6 +27,7 @@ from mmkg.tasks.links.analysis import analysis
 from mmkg.tasks.links.warm_start import restore_features, take_over
 from mmkg.tasks.plan import Plan
 from mmkg.tasks.run import Run
+from mmkg.training import LinkPredictor
 from mmkg.training.links import fit_link_predictor
 from mmkg.training.progress import HistoryEntry, Progress
 from mmkg.training.validation import Validation
@@ -74,13 +74,13 @@ def fit(
         batches = {asked: _scored_validation(stages, asked, most) for asked in QUESTIONS}
         return {a: Calibration.fit(own, budget.part(0.5).in_time) for a, own in batches.items()}
 
-    own = type(plan.module)
+    own = type(model.module)
     record = RunRecord(
         model=plan.name,
         model_class=f"{own.__module__}.{own.__qualname__}" if plan.module else None,
         modalities=plan.modalities,
         settings=plan.settings,
-        blueprint=None if plan.module else getattr(model, "blueprint", None),
+        blueprint=model.blueprint,
         history=history,
         started_from=earlier is not None,
         second_stage=stages.second_stage.record if stages.second_stage else None,
@@ -125,7 +125,7 @@ def _fit_first_stage(
     checkpoints: Checkpoints | None,
     earlier: Run | None,
     share: float,
-) -> tuple[nn.Module, float, list[HistoryEntry]]:
+) -> tuple[LinkPredictor, float, list[HistoryEntry]]:
     """The model, the seconds that it took, with those before a resumption, and its history."""
     started, model, shape = working_time(), plan.module, plan.settings.model
     if model is None:

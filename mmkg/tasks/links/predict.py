@@ -36,8 +36,7 @@ class Predictor:
 
     @cached_property
     def _refuted(self) -> dict[str, KnownAnswers]:
-        facts = self.stages.data.refuted
-        facts = facts[2 * facts[:, 1] < self.stages.first_stage.num_relations]
+        facts = self.stages.data.of_trained_relations(self.stages.data.refuted)
         return {asked: KnownAnswers(facts, ask=ask) for asked, ask in QUESTIONS.items()}
 
     def predict(
@@ -70,6 +69,8 @@ class Predictor:
         shown[self._refuted[asked].of(*query)] = False
         if asked == "entities":
             shown &= ~self.graph.entities.is_blank
+        else:
+            shown &= self.stages.first_stage.knows(2 * torch.arange(shown.size(1)))
         if exclude_known:
             shown[trained] = False
         if exclude_known and exclude_known != "train":
@@ -98,7 +99,7 @@ class Predictor:
         if "relation" not in given:
             return torch.tensor([given["head"]]), torch.tensor([given["tail"]])
         relation = query_relation(torch.tensor([given["relation"]]), "head" not in given)
-        if relation >= self.stages.first_stage.num_relations:
+        if not self.stages.first_stage.knows(relation):
             raise InputError(
                 f"The relation {self.graph.relations.ids[given['relation']]!r} has no training "
                 "fact, so nothing is known about it. Put some of its facts in the training file."

@@ -31,7 +31,6 @@ from mmkg.rerank.stages import Stages
 from mmkg.runtime.console import note, progress
 from mmkg.tasks.links.names import Names, chosen
 from mmkg.tasks.links.wording import fact_table
-from mmkg.training.link_predictor import prepared
 from mmkg.training.links import fit_link_predictor
 from mmkg.training.rankers import Ranker
 from mmkg.training.settings import TrainingSettings
@@ -121,7 +120,7 @@ def _fresh_scores(stages: Stages, judged: Tensor, hidden: Tensor) -> Tensor:
         fit_link_predictor(
             model, flat, settings, label=f"Training without fold {own + 1} of {FOLDS}"
         )
-        ranker = Ranker(model, prepared(model, flat))
+        ranker = Ranker(model, flat)
         for rows in (fold[hidden] == own).nonzero().flatten().split(128):
             head, relation, tail = judged[rows].to(device).T.contiguous()
             with torch.no_grad():

@@ -13,7 +13,7 @@ from mmkg.graph.carrying import carried, carry_features
 from mmkg.graph.dataset import Dataset
 from mmkg.graph.facts import among, distinct
 from mmkg.graph.knowledge_graph import FEATURES, query_relations_in, renumbered, with_facts
-from mmkg.nn.tables import EntityStore
+from mmkg.nn.tables import entity_stores
 from mmkg.runtime.console import counted, note
 from mmkg.tasks.links.restore import require_recipe
 from mmkg.tasks.run import Run
@@ -110,22 +110,20 @@ def restore_features(data: Dataset, earlier: Run) -> None:
 def take_over(model: nn.Module, data: Dataset, earlier: Run) -> None:
     """Entities and relations are matched by id. New ones keep their fresh weights."""
     graph, old = data.graph, earlier.data.graph
-    sources = {
-        "entity": old.entities.positions(graph.entities.ids),
-        "relation": query_relations_in(old, graph),
-    }
-    by_entity = {f"{n}.weight" for n, m in model.named_modules() if isinstance(m, EntityStore)}
-    before, state = earlier.model.state_dict(), model.state_dict()
+    stores, old_stores = entity_stores(model), entity_stores(earlier.stages.model)
+    before, state = earlier.stages.model.state_dict(), model.state_dict()
     for name, fresh in state.items():
-        kind = "entity" if name in by_entity else "relation" if name.endswith(BY_RELATION) else None
-        same = slice(1 if kind else 0, None)
+        store, by_relation = name.removesuffix(".weight"), name.endswith(BY_RELATION)
+        same = slice(1 if store in stores or by_relation else 0, None)
         if name not in before or before[name].shape[same] != fresh.shape[same]:
             raise InputError(
                 f"The earlier run's weights do not fit this model ({name}). With --from, keep the "
                 "settings that shape it, such as rank, and the kind of features."
             )
-        if kind:
-            source = sources[kind][: len(fresh)]
+        if store in stores:
+            stores[store].copy_rows(old_stores[store], old.entities.positions(graph.entities.ids))
+        elif by_relation:
+            source = query_relations_in(old, graph)[: len(fresh)]
             known = (source >= 0) & (source < len(before[name]))
             fresh[known] = before[name][source[known]].to(fresh.device)
         else:

@@ -1,6 +1,6 @@
 import dataclasses
-from typing import get_args
 import json
+from typing import get_args
 
 import pytest
 import torch

@@ -1,4 +1,5 @@
 import pytest
+import torch
 
 import mmkg
 from tests.graphs import named
@@ -67,3 +68,13 @@ def test_a_name_stands_for_its_id(shop, typed):
 def test_a_wrong_question_is_explained(shop, question, message):
     with pytest.raises(mmkg.InputError, match=message):
         shop.predict(**question)
+
+
+def test_a_relation_that_a_subgraph_left_without_facts_is_never_suggested(grouped):
+    none = {("entity", "r1", "entity"): torch.zeros(0, dtype=torch.long)}
+    run = mmkg.train(grouped.graph.edge_subgraph(none), epochs=1, rank=4)
+    with pytest.raises(mmkg.InputError, match="'maker' has no training fact"):
+        run.predict("item0", "maker")
+    found = run.predict("item0", tail="maker0", k=None, exclude_known=False)
+    assert sorted(found["relation"]) == ["colour", "shelf", "size"]
+    assert "maker" not in {*run.complete()["relation"]}

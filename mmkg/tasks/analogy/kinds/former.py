@@ -32,5 +32,7 @@ class FormerEvidence(AnalogyEvidence):
 
 
 def states_of(model: FormerLinks, queries: AnalogyQueries) -> AnalogyStates:
-    inputs = (model.shown(model.prepare(own.nodes), own.form == PICTURE) for own in queries.terms)
+    inputs = (
+        model.prompt_input(model.prepare(own.nodes), own.form == PICTURE) for own in queries.terms
+    )
     return model.former.ask_analogy(*inputs)
