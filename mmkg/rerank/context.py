@@ -76,7 +76,8 @@ class Context:
     def ranker(self, name: str) -> Ranker:
         """The model of this `name`, having embedded the graph."""
         if (model := self.models[name]) not in self._rankers:
-            self._rankers[model] = Ranker(model.to(self.device), self.flat)
+            has_facts = torch.bincount(self.flat.edge_type) > 0
+            self._rankers[model] = Ranker(model.to(self.device), self.flat, has_facts)
         return self._rankers[model]
 
     def trained(self, asked: str = "entities") -> KnownAnswers:

@@ -16,14 +16,18 @@ class Ranker:
     Args:
         model: A link predictor. It is left in evaluation mode.
         flat: `graph.to_flat()`, on the model's device, prepared or not.
+        has_facts: `[query relations]`, which have a training fact; by default all of the graph's.
     """
 
-    def __init__(self, model: nn.Module, flat: Data) -> None:
+    def __init__(self, model: nn.Module, flat: Data, has_facts: Tensor | None = None) -> None:
         self.model = as_link_predictor(model).eval()
         self.num_relations: int = flat.num_query_relations
         with torch.no_grad():
             self.x = self.model.embed(prepared(self.model, flat))
-        self._has_facts = torch.bincount(flat.edge_type, minlength=self.num_relations + 1) > 0
+        has_facts = (
+            torch.ones(self.num_relations, dtype=torch.bool) if has_facts is None else has_facts
+        )
+        self._has_facts = torch.cat([has_facts, has_facts.new_zeros(1)])
         self.device = flat.n_id.device
         self.is_thread_safe = self.model.is_thread_safe
 

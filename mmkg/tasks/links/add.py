@@ -64,7 +64,7 @@ def _fit_rows(
     entities: Tensor,
     settings: TrainingSettings,
 ) -> None:
-    """On these `rows` of the facts, fit the embeddings of a mask of `entities`, and nothing else."""
+    """Fit only the embeddings of a mask of `entities`, on these `rows` of the facts."""
     size = min(len(rows), settings.batch_size)
 
     def loss() -> Tensor:
