@@ -15,6 +15,8 @@ nav: # The hook adds a page for each package to the last section.
   - model.md
   - papers.md
   - composing.md
+  - graph.md
+  - evidence.md
   - scale.md
   - run-folder.md
   - benchmarks.md
