@@ -1,8 +1,8 @@
 """The base of every kind of evidence."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,8 +13,6 @@ from mmkg.graph.knowledge_graph import KnowledgeGraph
 from mmkg.rerank.context import Context
 from mmkg.rerank.queries import Queries
 
-Columns: TypeAlias = dict[str, Tensor]
-"""Inputs of a mixer, each [Q, K], named `kind/column`."""
 # The mixer's examples are kept in half precision.
 LARGEST = 60_000
 
@@ -87,36 +85,39 @@ class Evidence(nn.Module):
         self.fit(graph)
         self.load_state_dict(state)
 
-    def input_name(self, column: str) -> str:
-        """The mixer's name for a `column`."""
-        return f"{self.name}/{column}"
+    def explain_all(self, queries: Queries, candidates: Tensor) -> list[list[Reason]]:
+        """`explain` for each of the `queries` and its one of the `candidates` [Q, 1]."""
+        alone = map(Queries, queries.entity[:, None], queries.relation[:, None])
+        return [*map(self.explain, alone, candidates[:, 0].tolist())]
+
+    @property
+    def input_names(self) -> list[str]:
+        """The mixer's names for the columns."""
+        return [f"{self.name}/{column}" for column in self.columns]
 
 
-def columns_of(evidence: Iterable[Evidence], queries: Any, candidates: Tensor) -> Columns:
-    """All that these kinds say of the `candidates` [Q, K], on the CPU."""
-    columns: Columns = {}
-    for kind in evidence:
-        with torch.no_grad():
-            x, shape = kind(queries, candidates), (*candidates.shape, len(kind.columns))
-        if not isinstance(x, Tensor) or x.shape != shape:
-            found = list(x.shape) if isinstance(x, Tensor) else type(x).__name__
-            raise InputError(
-                f"The evidence {kind.name} must give a tensor [queries, candidates, columns], here "
-                f"{list(shape)}. It gave {found}."
-            )
-        x = x.detach().float().cpu()
-        if x.numel() and not (x.amin() > -LARGEST and x.amax() < LARGEST):
-            raise InputError(
-                f"The evidence {kind.name} gave NaN, or a number beyond {LARGEST:,}. Give 0 for "
-                "what is missing, and scale large numbers down."
-            )
-        columns |= dict(zip(map(kind.input_name, kind.columns), x.unbind(2), strict=True))
-    return columns
+@torch.no_grad()
+def inputs_of(kind: Evidence, queries: Any, candidates: Tensor) -> Tensor:
+    """[columns, Q, K] on the CPU: what this `kind` says of the `candidates`, checked."""
+    x, shape = kind(queries, candidates), (*candidates.shape, len(kind.columns))
+    if not isinstance(x, Tensor) or x.shape != shape:
+        found = list(x.shape) if isinstance(x, Tensor) else type(x).__name__
+        raise InputError(
+            f"The evidence {kind.name} must give a tensor [queries, candidates, columns], here "
+            f"{list(shape)}. It gave {found}."
+        )
+    x = x.detach().float().cpu().permute(2, 0, 1)
+    if not -LARGEST < x.numpy().min(initial=0) <= x.numpy().max(initial=0) < LARGEST:
+        raise InputError(
+            f"The evidence {kind.name} gave NaN, or a number beyond {LARGEST:,}. Give 0 for what "
+            "is missing, and scale large numbers down."
+        )
+    return x
 
 
 def stacked(columns: Sequence[Any], candidates: Tensor) -> Tensor:
     """[Q, K, columns] like the `candidates`, from arrays or tensors that broadcast to [Q, K]."""
-    x = torch.empty(len(columns), *candidates.shape, device=candidates.device)
+    x = np.empty((len(columns), *candidates.shape), np.float32)
     for row, column in zip(x, columns, strict=True):
-        row.copy_(torch.as_tensor(column))
-    return x.permute(1, 2, 0)
+        row[...] = column.numpy() if isinstance(column, Tensor) else column
+    return torch.from_numpy(x).permute(1, 2, 0).to(candidates.device)

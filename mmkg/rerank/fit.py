@@ -93,11 +93,11 @@ def _adopt_the_first_process(stages: Stages, stage: SecondStage, own: Sequence[E
 
 def _fit_mixer(stages: Stages, stage: SecondStage, asked: str, most: int, budget: Budget) -> None:
     prior = {
-        kind.input_name(column): kind.prior.get(column, 0.0)
+        name: kind.prior.get(column, 0.0)
         for kind in stages.reranker(asked).evidence
-        for column in kind.columns
+        for name, column in zip(kind.input_names, kind.columns, strict=True)
     }
-    examples, answers = _examples(stages, asked, list(prior), most, budget.part(0.5))
+    examples, answers = _examples(stages, asked, most, budget.part(0.5))
     groups = stages.context.flat.num_query_relations if asked == "entities" else 1
     mixer, choice = choose_mixer(
         examples, prior, groups, answers, budget.part(1).share_left, stage.settings.mixer
@@ -107,9 +107,7 @@ def _fit_mixer(stages: Stages, stage: SecondStage, asked: str, most: int, budget
         stage.mixers[asked], stage.record.inputs[asked] = mixer, mixer.names
 
 
-def _examples(
-    stages: Stages, asked: str, names: list[str], most: int, budget: Budget
-) -> tuple[Examples, int]:
+def _examples(stages: Stages, asked: str, most: int, budget: Budget) -> tuple[Examples, int]:
     """From a sample of the validation queries; and the number of their answers."""
     data, reranker, ask = stages.data, stages.reranker(asked), QUESTIONS[asked]
     valid = data.of_trained_relations(data.held_out("valid"))
@@ -122,7 +120,7 @@ def _examples(
         for chunk in queries.split(chunk_size(len(data.graph.entities))):
             given = chunk[:, 0].contiguous(), chunk[:, 1].contiguous()
             listed, cells = reranker.shortlist(given), held_out.of(*given)
-            x, right = reranker.inputs(listed, names).half(), listed.marks(cells)
+            x, right = reranker.inputs(listed).half(), listed.marks(cells)
             wrong = ~right & ~listed.marks(listed.trained)
             examples = Examples(x, reranker.group(given), fold_of(*given), right, wrong)
             parts.append(examples[right.any(1)])

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from mmkg.rerank.context import Context
-from mmkg.rerank.evidence import Columns, Evidence, columns_of, stacked
+from mmkg.rerank.evidence import Evidence, inputs_of
 from mmkg.rerank.kinds.scorer import FirstStage, ScorerEvidence, softmax_of
 from mmkg.rerank.mixer import Mixer, fold_of
 from mmkg.rerank.queries import Queries
@@ -26,8 +26,8 @@ Given = tuple[Tensor, Tensor]
 class Shortlist:
     given: Given
     candidates: Tensor
-    scored: Columns
-    """What the scorers say of the candidates."""
+    scored: Tensor
+    """[columns, Q, K]: what the scorers say of the candidates."""
     log_probabilities: Tensor
     """Of every possible answer. They order those that are not on the list."""
     trained: tuple[Tensor, Tensor]
@@ -43,7 +43,7 @@ class Shortlist:
     def probes(self, places: Tensor, hidden: Tensor | None = None) -> "Shortlist":
         """For `Reranker.mix`: the first query again for each of these places, with that alone."""
         one, other = (part[:1].repeat(len(places)) for part in self.given)
-        scored = {name: x[0, places, None] for name, x in self.scored.items()}
+        scored = self.scored[:, 0, places, None]
         candidates = self.candidates[0, places, None]
         return replace(
             self, given=(one, other), candidates=candidates, scored=scored, hidden=hidden
@@ -56,6 +56,7 @@ class Reranker:
 
     context: Context
     evidence: list[Evidence]
+    """The scorers come first."""
     size: int
     """Of a shortlist."""
     mixer: Mixer | None = None
@@ -74,28 +75,31 @@ class Reranker:
     def shortlist(self, given: Given, candidates: Tensor | None = None) -> Shortlist:
         """The likeliest answers that training does not have, unless `candidates` are given."""
         trained, logits = self._logits(given)
-        found = {kind: softmax_of(own, trained) for kind, own in logits.items()}
-        best = reduce(torch.maximum, (everyone for everyone, _ in found.values()))
+        everyone, columns = zip(*(softmax_of(own, trained) for own in logits), strict=True)
+        best = reduce(torch.maximum, everyone)
         candidates = self._likeliest(given, best, trained) if candidates is None else candidates
-        scored = {
-            kind.input_name(column): x
-            for kind, (_, columns) in found.items()
-            for column, x in zip(kind.columns, columns(candidates).unbind(2), strict=True)
-        }
+        scored = torch.cat([own(candidates).permute(2, 0, 1) for own in columns])
         return Shortlist(given, candidates, scored, best, trained)
 
-    def inputs(self, listed: Shortlist, names: list[str]) -> Tensor:
-        """[Q, K, names]: the mixer's columns."""
-        others = (kind for kind in self.evidence if not isinstance(kind, ScorerEvidence))
-        found = columns_of(others, *self.as_links(listed))
-        columns = listed.scored | {n: x.view_as(listed.candidates) for n, x in found.items()}
-        return stacked([columns[name] for name in names], listed.candidates).contiguous()
+    def inputs(self, listed: Shortlist) -> Tensor:
+        """[Q, K, columns]: those of the mixer or, before there is one, all."""
+        links, shape = self.as_links(listed), listed.candidates.shape
+        others = (
+            inputs_of(kind, *links)
+            for kind in self.evidence
+            if not isinstance(kind, ScorerEvidence)
+        )
+        x = torch.cat([listed.scored, *(own.reshape(len(own), *shape) for own in others)])
+        names = [name for kind in self.evidence for name in kind.input_names]
+        if self.mixer and self.mixer.names != names:
+            x = x[[*map(names.index, self.mixer.names)]]
+        return x.permute(1, 2, 0).contiguous()
 
     @torch.no_grad()
     def mix(self, listed: Shortlist) -> Tensor:
         assert self.mixer
         fold = fold_of(*listed.given) if self.cross_validated else None
-        return self.mixer(self.inputs(listed, self.mixer.names), self.group(listed.given), fold)
+        return self.mixer(self.inputs(listed), self.group(listed.given), fold)
 
     def as_links(self, listed: Shortlist) -> tuple[Queries, Tensor]:
         """The shortlist as evidence takes it: queries, and entities as their candidates."""
@@ -108,10 +112,10 @@ class Reranker:
     def _is_known(self, relation: Tensor) -> Tensor:
         return self.context.ranker(FirstStage.name).knows(relation)
 
-    def _logits(self, given: Given) -> tuple[tuple[Tensor, Tensor], dict[Evidence, Tensor]]:
+    def _logits(self, given: Given) -> tuple[tuple[Tensor, Tensor], list[Tensor]]:
         scorers = (kind for kind in self.evidence if isinstance(kind, ScorerEvidence))
         queries = Queries(*given)
-        return self.context.trained().of(*given), {kind: kind.logits(queries) for kind in scorers}
+        return self.context.trained().of(*given), [kind.logits(queries) for kind in scorers]
 
     def _likeliest(self, given: Given, best: Tensor, trained: tuple[Tensor, Tensor]) -> Tensor:
         size, context = min(self.size, best.size(1)), self.context
@@ -141,9 +145,9 @@ class RelationReranker(Reranker):
     def _is_known(self, relation: Tensor) -> Tensor:
         return torch.ones_like(relation, dtype=torch.bool)
 
-    def _logits(self, given: Given) -> tuple[tuple[Tensor, Tensor], dict[Evidence, Tensor]]:
+    def _logits(self, given: Given) -> tuple[tuple[Tensor, Tensor], list[Tensor]]:
         logits = self.ranker(*(part.to(self.context.device) for part in given))
-        return self.context.trained("relations").of(*given), {FirstStage(): logits}
+        return self.context.trained("relations").of(*given), [logits]
 
     def _likeliest(self, given: Given, best: Tensor, trained: tuple[Tensor, Tensor]) -> Tensor:
         priority = best.index_put(trained, torch.tensor(-torch.inf))

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from mmkg.evaluation.ranks import ScoreAll
 from mmkg.graph.dataset import Dataset
 from mmkg.rerank.context import Context
-from mmkg.rerank.kinds.scorer import FirstStage
+from mmkg.rerank.kinds.scorer import FirstStage, ScorerEvidence
 from mmkg.rerank.reranker import RELATIONS_SHORTLISTED, RelationReranker, Reranker
 from mmkg.rerank.second_stage import SecondStage
 from mmkg.runtime.tensors import prefixed
@@ -47,10 +47,12 @@ class Stages:
     def reranker(self, asked: str, cross_validated: bool = False) -> Reranker:
         stage = self.second_stage
         assert stage
-        mixing, evidence = (stage.mixers.get(asked), cross_validated), [*stage.evidence.values()]
+        mixing, kinds = (stage.mixers.get(asked), cross_validated), stage.evidence.values()
+        scorers = [kind for kind in kinds if isinstance(kind, ScorerEvidence)]
+        others = [kind for kind in kinds if kind not in scorers]
         if asked == "entities":
-            return Reranker(self.context, evidence, stage.settings.shortlist, *mixing)
-        evidence = [evidence[0], *(kind for kind in evidence if kind.scores_relations)]
+            return Reranker(self.context, [*scorers, *others], stage.settings.shortlist, *mixing)
+        evidence = [scorers[0], *(kind for kind in others if kind.scores_relations)]
         ranker = self._relation_ranker()
         return RelationReranker(
             self.context, evidence, RELATIONS_SHORTLISTED, *mixing, ranker=ranker

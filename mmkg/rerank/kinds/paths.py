@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from mmkg.paths import PathIndex, paths_between
@@ -52,8 +53,9 @@ class PathEvidence(Evidence):
         lengths = range(self.least_hops, context.hops + 1)
         self.columns = [f"{measure} {hops}" for hops in lengths for measure in self.measures]
 
-    def input_name(self, column: str) -> str:
-        return f"direct/{self.name}/{column[:-2]}" if column[-1] == "1" else f"{self.name}/{column}"
+    @property
+    def input_names(self) -> list[str]:
+        return [f"direct/{n[:-2]}" if n.endswith(" 1") else n for n in super().input_names]
 
     def strength(self, found: FoundPaths) -> np.ndarray:
         """For each of the paths that were `found`, how well it speaks for its relation."""
@@ -75,13 +77,18 @@ class PathEvidence(Evidence):
         return stacked(columns, candidates)
 
     def explain(self, query: Queries, candidate: int) -> list[Reason]:
-        found = find_paths(self.context, query, query.entity.new_tensor([[candidate]]))
-        order = np.argsort(-self.strength(found), kind="stable")
-        # The best path of each body comes before any second one.
-        is_repeat = np.ones(len(order), bool)
-        is_repeat[np.unique(found.body[order], return_index=True)[1]] = False
-        best = order[is_repeat.argsort(kind="stable")[:PATHS_TRIED]]
-        return [path_reason(self.context, edges) for edges in found.edges[best]]
+        return self.explain_all(query, torch.tensor([[candidate]]))[0]
+
+    def explain_all(self, queries: Queries, candidates: Tensor) -> list[list[Reason]]:
+        found = find_paths(self.context, queries, candidates)
+        order, reasons = np.lexsort((-self.strength(found), found.pair)), []
+        for own in np.split(order, found.pair.searchsorted(range(1, len(queries)))):
+            # The best path of each body comes before any second one.
+            is_repeat = np.ones(len(own), bool)
+            is_repeat[np.unique(found.body[own], return_index=True)[1]] = False
+            best = own[is_repeat.argsort(kind="stable")[:PATHS_TRIED]]
+            reasons.append([path_reason(self.context, edges) for edges in found.edges[best]])
+        return reasons
 
 
 def find_paths(context: Context, queries: Queries, candidates: Tensor) -> FoundPaths:
@@ -108,13 +115,14 @@ def find_paths(context: Context, queries: Queries, candidates: Tensor) -> FoundP
 
 def path_reason(context: Context, edges: np.ndarray) -> Reason:
     """`Ada -born in-> London <-capital- England`, from edges that may be padded with -1."""
-    index, edges = context.index, edges[edges >= 0]
-    entities, relations = context.graph.entities.names, context.graph.relations.names
+    index, edges, graph = context.index, edges[edges >= 0], context.graph
+    entities, relations = graph.entities.names, graph.relations.names
     text = entities[index.source[edges[0]]]
-    for edge in edges:
-        relation, backwards = divmod(index.relation[edge], 2)
-        arrow = f"<-{relations[relation]}-" if backwards else f"-{relations[relation]}->"
-        text += f" {arrow} {entities[index.target[edge]]}"
+    for relation, target in zip(index.relation[edges].tolist(), index.target[edges], strict=True):
+        name = relations[relation // 2]
+        text += (
+            f" <-{name}- {entities[target]}" if relation % 2 else f" -{name}-> {entities[target]}"
+        )
     return Reason(text, edges)
 
 

@@ -9,7 +9,7 @@ from torch_geometric.data import Data
 from mmkg.graph.dataset import Dataset
 from mmkg.graph.nodes import some_nodes
 from mmkg.models.former_links import FormerLinks
-from mmkg.rerank.evidence import Evidence, columns_of, stacked
+from mmkg.rerank.evidence import Evidence, inputs_of
 from mmkg.rerank.mixer import Mixer, fold_of
 from mmkg.rerank.stages import Stages
 from mmkg.runs.record import RunRecord
@@ -67,7 +67,7 @@ class Solver:
             GivenEvidence(),
         ]
         self.evidence += self.resemblance, self.former
-        inputs = [kind.input_name(column) for kind in self.evidence for column in kind.columns]
+        inputs = [name for kind in self.evidence for name in kind.input_names]
         mixer = Mixer(inputs, UNPAIRED + 1, refit=True)
         self.mixers = {"resemblance": self.resemblance.mixer, "mixer": mixer}
 
@@ -91,7 +91,9 @@ class Solver:
         """[Q, candidates, columns] for the mixer."""
         queries.relations = self.guess(self.likeness.compared(queries))
         candidates = self.analogies.candidates.expand(len(queries.relations), -1)
-        return stacked([*columns_of(self.evidence, queries, candidates).values()], candidates)
+        return torch.cat([inputs_of(kind, queries, candidates) for kind in self.evidence]).permute(
+            1, 2, 0
+        )
 
     def tensors(self) -> dict[str, Tensor]:
         tensors = {

@@ -1,5 +1,7 @@
 """Why an answer got its score: what the score loses when something is taken away."""
 
+from functools import cached_property
+
 import numpy as np
 import pandas as pd
 import torch
@@ -43,14 +45,13 @@ class Explanation:
         if not (self.reranker and self.places):
             return paths, texts
         tried: dict[tuple[int, ...], None] = {}
-        for row, place in self.places.items():
-            query, entity = self.reranker.as_links(self.listed.probes(torch.tensor([place])))
-            for kind in self.reranker.evidence:
-                for reason in kind.explain(query, int(entity)):
-                    if reason.path is None:
-                        texts[row].append(reason.text)
-                    else:
-                        tried[row, *reason.path] = None
+        links = self.reranker.as_links(self.listed.probes(torch.tensor([*self.places.values()])))
+        for kind in self.reranker.evidence:
+            for row, reasons in zip(self.places, kind.explain_all(*links), strict=True):
+                texts[row] += [reason.text for reason in reasons if reason.path is None]
+                tried |= {
+                    (row, *own.path.tolist()): None for own in reasons if own.path is not None
+                }
 
         # One probe for each answer as it is, then one for each path that is taken away.
         context, rows = self.stages.context, [*self.places, *(row for row, *_ in tried)]
@@ -81,9 +82,9 @@ class Explanation:
             return found
         mixer, parts = self.reranker.mixer, dict[str, list[str]]()
         for kind in self.reranker.evidence:
-            for name in map(kind.input_name, kind.columns):
+            for name in kind.input_names:
                 parts.setdefault(name if kind.shows_columns else kind.name, []).append(name)
-        x = self.reranker.inputs(self.listed, mixer.names)[0]
+        x = self._inputs[0]
         taken = torch.tensor(
             [[name in own for name in mixer.names] for own in ([], *parts.values())]
         )
@@ -102,13 +103,22 @@ class Explanation:
             {name: own[row] for name, own in losses.items()} for row in range(len(self.answers))
         ]
 
+    @cached_property
+    def _inputs(self) -> Tensor:
+        assert self.reranker
+        return self.reranker.inputs(self.listed)
+
     def _log_probabilities(self, stages: Stages) -> Tensor:
         scorer = stages.scorer(self.asked)
         if not isinstance(scorer, Reranker):
             logits = scorer(*(part.to(stages.device) for part in self.given)).cpu()
             return log_probabilities(logits, self.trained)[0, self.answers]
-        listed = scorer.shortlist(self.given, self.listed.candidates)
-        mixed = scorer.mix(listed)[0].masked_fill(~self.is_open, -torch.inf).log_softmax(0)
+        assert scorer.mixer
+        is_whole = stages is self.stages
+        listed = self.listed if is_whole else scorer.shortlist(self.given, self.listed.candidates)
+        x = self._inputs if is_whole else scorer.inputs(listed)
+        mixed = scorer.mixer(x, scorer.group(self.given))[0].detach()
+        mixed = mixed.masked_fill(~self.is_open, -torch.inf).log_softmax(0)
         values = listed.log_probabilities[0, self.answers]
         values[[*self.places]] = mixed[[*self.places.values()]]
         return values

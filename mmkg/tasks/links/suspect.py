@@ -24,7 +24,7 @@ from mmkg.rerank import (
     RuleEvidence,
     WordEvidence,
 )
-from mmkg.rerank.evidence import columns_of
+from mmkg.rerank.evidence import inputs_of
 from mmkg.rerank.mixer import fold_of
 from mmkg.rerank.mixer_fit import Examples, fit_mixer
 from mmkg.rerank.stages import Stages
@@ -146,7 +146,9 @@ def _evidence(stages: Stages, judged: Tensor, hidden: Tensor) -> Tensor:
             judged.split(FACTS_PER_PASS), hidden.split(FACTS_PER_PASS), strict=True
         ):
             unseen = torch.stack([own, mirror[own], torch.full_like(own, -1)], 1)
-            columns = columns_of(evidence, Queries(some[:, 0], 2 * some[:, 1], unseen), some[:, 2:])
-            parts.append(torch.cat([*columns.values()], 1))
+            queries = Queries(some[:, 0], 2 * some[:, 1], unseen)
+            parts.append(
+                torch.cat([inputs_of(kind, queries, some[:, 2:]) for kind in evidence])[..., 0].T
+            )
             bar.update(len(some))
     return torch.cat(parts)

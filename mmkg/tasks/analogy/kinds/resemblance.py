@@ -46,7 +46,7 @@ class ResemblanceEvidence(AnalogyEvidence):
         self.crowds = {space: self._crowd(likeness.of_entities[space]) for space in spaces}
         self.crossed = [("name", "text"), ("text", "name")] * ("name" in spaces)
         names = [
-            *(map(neighbours.input_name, neighbours.columns) if neighbours else ()),
+            *(neighbours.input_names if neighbours else ()),
             *(f"{space}/{measure}" for space in spaces for measure in MEASURES),
             *(f"{one} of c like {other}" for one, other in self.crossed),
             "others/answers",
@@ -54,7 +54,7 @@ class ResemblanceEvidence(AnalogyEvidence):
             *["others/is in any"] * (not self.is_drawn),
             "others/answers the like of c",
             *["place"] * bool(spaces),
-            *(map(words.input_name, words.columns) if words else ()),
+            *(words.input_names if words else ()),
         ]
         self.mixer = Mixer([*names, "is c"], len(FORMS), folds=0, refit=True)
 
