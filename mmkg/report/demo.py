@@ -31,7 +31,8 @@ class Demo:
 def demo(out: str | os.PathLike[str] | None = None, *, overwrite: bool = False) -> Demo:
     """Train on the emoji graph with and without its texts and pictures.
 
-    Without `out` the run goes into the cache, where it replaces the last demo's.
+    Without `out` the run goes into the cache, where it replaces the last demo's. A run in `out` is
+    replaced only with `overwrite`.
     """
     data = load_dataset(fetch("emoji"))
     folder = RunFolder(cache_home() / "demo-run" if out is None else Path(out))

@@ -24,7 +24,7 @@ COLUMNS = {"mrr": "MRR", "hits@1": "Hits@1", "hits@3": "Hits@3", "hits@10": "Hit
 def write_report(
     run: Run, out: str | os.PathLike[str] | None = None, *, overwrite: bool = False
 ) -> Path:
-    """Write a run's figures and suggestions as one page, and give its path.
+    """Write a `run`'s figures and suggestions as one page, and give its path.
 
     Args:
         out: By default `report.html` in the run's folder, in place of mmkg's last report.

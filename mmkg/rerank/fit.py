@@ -19,7 +19,7 @@ from mmkg.rerank.settings import RerankSettings
 from mmkg.rerank.stages import Stages
 from mmkg.runtime import processes
 from mmkg.runtime.budget import Budget
-from mmkg.runtime.console import progress
+from mmkg.runtime.console import name_of, progress
 from mmkg.training.settings import TrainingSettings
 from mmkg.training.validation import Validation
 
@@ -39,8 +39,7 @@ def fit_second_stage(
     if settings.hops:
         context.hops = min(settings.hops, context.index.longest_body)
     _fit_evidence(stages, evidence, training, budget)
-    classes = {kind: f"{type(kind).__module__}.{type(kind).__qualname__}" for kind in own}
-    described = {kind.name: OwnEvidence(classes[kind], [*kind.columns]) for kind in own}
+    described = {kind.name: OwnEvidence(str(name_of(kind)), [*kind.columns]) for kind in own}
     record = SecondStageRecord(context.hops, own_evidence=described)
     stage = stages.second_stage = SecondStage(settings, record, context.rules, evidence)
     if not processes.rank():

@@ -33,6 +33,7 @@ class RunRecord(BaseModel, defer_build=True):
 
     Attributes:
         model: A recipe's name, or "custom" for a user's module, whose class is `model_class`.
+        loss_function: The name of a user's loss, which replaced the setting.
         history: An entry for each validation of the first stage, or of the former.
         calibration: By what a query asks for: "entities" and "relations", or "analogies".
         metrics: What `Run.evaluate` gave for "valid" and "test" at the end of the training.
@@ -47,6 +48,7 @@ class RunRecord(BaseModel, defer_build=True):
     task: Literal["links", "analogies"] = "links"
     model: str
     model_class: str | None = None
+    loss_function: str | None = None
     modalities: list[str]
     settings: RunSettings
     history: list[HistoryEntry]

@@ -42,3 +42,9 @@ def a_few(items: Sequence[object], limit: int = 5) -> str:
     """The first items of a list, for a message."""
     rest = f" and {len(items) - limit:,} more" if len(items) > limit else ""
     return ", ".join(map(str, items[:limit])) + rest
+
+
+def name_of(own: object) -> str | None:
+    """The full name of a user's function, or of an object's class, for a run to record."""
+    named: Any = own if hasattr(own, "__qualname__") else type(own)
+    return None if own is None else f"{named.__module__}.{named.__qualname__}"

@@ -54,10 +54,7 @@ def encoded(
 
 
 def _settled(
-    graph: KnowledgeGraph,
-    plan: Plan,
-    changes: Mapping[str, Any],
-    resumed: Mapping[str, Any],
+    graph: KnowledgeGraph, plan: Plan, changes: Mapping[str, Any], resumed: Mapping[str, Any]
 ) -> dict[str, Any]:
     records = resumed, getattr(graph, "encoded_with", {})
     settled = {key: resumed[key] for key in IF_UNRECORDED if key in resumed and key not in changes}

@@ -8,13 +8,14 @@ from torch import Tensor, nn
 
 from mmkg.errors import InputError, did_you_mean
 from mmkg.graph.dataset import Dataset
-from mmkg.graph.knowledge_graph import MODALITIES, KnowledgeGraph, available_modalities, facts_of
+from mmkg.graph.knowledge_graph import MODALITIES, KnowledgeGraph, available_modalities
 from mmkg.models.recipes import CUSTOM, FORMER, Recipe, find_recipe, sized_settings
 from mmkg.rerank import Evidence
 from mmkg.runs.checkpoints import Checkpoints
 from mmkg.runs.fingerprint import Fingerprint
 from mmkg.runs.folder import RunFolder
 from mmkg.runs.settings import GROUPS, RunSettings
+from mmkg.runtime.console import name_of
 from mmkg.settings import unknown_setting
 from mmkg.training.link_predictor import LinkPredictor, as_link_predictor
 from mmkg.training.objective import Loss
@@ -70,15 +71,9 @@ class Plan:
         usual = {**recipe.settings, **defaults, **({"rerank": True} if evidence else {})}
         own = _grouped(parts, usual | changes)
         reads_edges = module.reads_edges if module else own.model and own.model.graph_layers
-        sizes, reads_all = (
-            (len(graph.entities), len(facts_of(graph))),
-            bool(reads_edges) and not own.training.neighbours,
-        )
-        usual = (
-            getattr(graph, "encoded_with", {})
-            | sized_settings(*sizes, reads_all, used != ["structure"])
-            | usual
-        )
+        reads_all = bool(reads_edges) and not own.training.neighbours
+        sized = sized_settings(graph.num_nodes, len(graph.facts), reads_all, used != ["structure"])
+        usual = getattr(graph, "encoded_with", {}) | sized | usual
         unread = {} if module else recipe.unread(own.model, used)
         plan = cls._checked(name, used, _grouped(parts, usual), changes, unread)
         if evidence and not plan.settings.rerank.rerank:
@@ -116,10 +111,8 @@ class Plan:
         unread: Mapping[str, str],
     ) -> "Plan":
         """`unread` are settings that this model does not read, each with what it would need."""
-        known, settings = (
-            [key for kind in GROUPS.values() for key in kind.model_fields],
-            usual.updated(changes),
-        )
+        known = [key for kind in GROUPS.values() for key in kind.model_fields]
+        settings = usual.updated(changes)
         unread = {k: need for _, g in settings if g for k, need in g.unread().items()} | {**unread}
         before, after = usual.flat(), settings.flat()
         for key in changes:
@@ -154,12 +147,12 @@ class Plan:
         questions: Mapping[str, Tensor] = {},
     ) -> Checkpoints | None:
         """They hold the first stage only, so the second may change between resumptions."""
+        if folder is None:
+            return None
         free = self.unread | dict(self.settings.rerank).keys()
         fixed = {key: value for key, value in self.settings.flat().items() if key not in free}
         fixed |= {"task": "analogies"} if self.settings.analogy else {"model": self.name}
-        fixed["modalities"] = self.modalities
-        if folder is None:
-            return None
+        fixed |= {"modalities": self.modalities, "loss": name_of(self.loss) or fixed["loss"]}
         return Checkpoints(
             folder, Fingerprint(data, self.modalities, questions), fixed, resume, stage
         )

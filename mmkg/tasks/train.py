@@ -1,10 +1,9 @@
 """From data to a run."""
 
 import math
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from torch import nn
@@ -63,6 +62,7 @@ def train(
         earlier = start_from if isinstance(start_from, Run) else load(start_from, device="cpu")
         inherited = inherited_settings(earlier, model, changes)
         model, modalities = earlier.record.model, modalities or earlier.record.modalities
+    given = "default" if model is None else model
 
     with processes.joined(place), _claimed(out, resume, overwrite, ["final"] * final) as folder:
         is_writer = folder is not None and not processes.rank()
@@ -70,14 +70,7 @@ def train(
         if earlier:
             require_same_numbers(dataset, earlier)
             dataset = without_leaks(dataset, earlier)
-        planned: Callable[..., Plan] = partial(
-            Plan.make,
-            model="default" if model is None else model,
-            modalities=modalities,
-            changes=changes,
-            defaults=inherited,
-        )
-        plan = planned(dataset.graph)
+        plan = Plan.make(dataset.graph, given, modalities, changes, inherited)
         require_room(dataset.graph, plan, place, is_writer)
         for line in short_form(dataset) if speaks() else ():
             note(line)
@@ -85,7 +78,7 @@ def train(
             require_same_encoders(earlier, dataset.graph, plan, changes, place)
         dataset, settled = encoded(dataset, plan, {**inherited, **changes}, folder, resume, place)
         # Planned again, as a modality is gone if none of its pictures could be read.
-        whole = planned(dataset.graph).updated(settled)
+        whole = Plan.make(dataset.graph, given, modalities, changes, inherited).updated(settled)
         if folder and is_writer and resume and folder.is_finished():
             _refuse_a_worse_run(folder, whole, final)
         stored = folder, resume
@@ -131,10 +124,7 @@ def train_analogies(
             raise InputError(f"{out} holds the default model, of which {model} is a part only.")
         dataset, settled = encoded(analogies.data, plan, changes, folder, resume, place)
         plan = Plan.for_analogies(dataset.graph, model, modalities, changes).updated(settled)
-        analogies, stored = (
-            replace(analogies, data=dataset),
-            (folder, resume),
-        )
+        analogies, stored = replace(analogies, data=dataset), (folder, resume)
         with seeded(plan.training.seed, place):
             run = fit_solver(analogies, plan, link_plan(dataset, plan, changes), place, stored)
         for split in ("valid", "test"):

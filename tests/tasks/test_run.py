@@ -67,3 +67,11 @@ def test_training_in_a_new_process_gives_the_same_scores(grouped_file, tmp_path)
     assert torch.equal(
         all_scores(mmkg.load(tmp_path)), all_scores(mmkg.train(grouped_file, epochs=3))
     )
+
+
+def test_a_loss_of_ones_own_is_recorded_and_a_resumed_run_must_keep_it(grouped, tmp_path):
+    options = {"model": "complex", "epochs": 1}
+    run = mmkg.train(grouped, tmp_path, loss=torch.nn.MultiMarginLoss(), **options)
+    assert run.record.loss_function.endswith(".MultiMarginLoss")
+    with pytest.raises(mmkg.InputError, match=r"MultiMarginLoss \(now softmax\)"):
+        mmkg.train(grouped, tmp_path, resume=True, **options)

@@ -20,7 +20,7 @@ from mmkg.runs.record import RunRecord
 from mmkg.runtime import processes
 from mmkg.runtime.budget import Budget
 from mmkg.runtime.compiled import working_time
-from mmkg.runtime.console import note
+from mmkg.runtime.console import name_of, note
 from mmkg.runtime.device import reseed
 from mmkg.runtime.tensors import sampled
 from mmkg.tasks.links.analysis import analysis
@@ -74,10 +74,10 @@ def fit(
         batches = {asked: _scored_validation(stages, asked, most) for asked in QUESTIONS}
         return {a: Calibration.fit(own, budget.part(0.5).in_time) for a, own in batches.items()}
 
-    own = type(model.module)
     record = RunRecord(
         model=plan.name,
-        model_class=f"{own.__module__}.{own.__qualname__}" if plan.module else None,
+        model_class=name_of(plan.module and model.module),
+        loss_function=name_of(plan.loss),
         modalities=plan.modalities,
         settings=plan.settings,
         blueprint=model.blueprint,
