@@ -83,7 +83,7 @@ class Evidence(nn.Module):
         Override it if fitting is slow and the state is enough.
         """
         self.fit(graph)
-        self.load_state_dict(state)
+        self.load_state_dict(self.state_dict() | dict(state))
 
     def explain_all(self, queries: Queries, candidates: Tensor) -> list[list[Reason]]:
         """`explain` for each of the `queries` and its one of the `candidates` [Q, 1]."""

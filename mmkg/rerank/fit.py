@@ -1,7 +1,7 @@
 """Training the second stage. Only the mixers learn from validation facts."""
 
-import copy
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 
 import torch
@@ -12,14 +12,16 @@ from mmkg.graph.answers import KnownAnswers
 from mmkg.graph.facts import QUESTIONS
 from mmkg.graph.knowledge_graph import query_relations_in
 from mmkg.rerank.evidence import Evidence
-from mmkg.rerank.mixer import fold_of
+from mmkg.rerank.mixer import Mixer, fold_of
 from mmkg.rerank.mixer_fit import Examples, choose_mixer
-from mmkg.rerank.second_stage import OwnEvidence, SecondStage, SecondStageRecord, evidence_for
+from mmkg.rerank.own_evidence import OwnEvidence, copied, extra_state, load_extra_state
+from mmkg.rerank.second_stage import SecondStage, SecondStageRecord, evidence_for
 from mmkg.rerank.settings import RerankSettings
 from mmkg.rerank.stages import Stages
 from mmkg.runtime import processes
 from mmkg.runtime.budget import Budget
-from mmkg.runtime.console import name_of, progress
+from mmkg.runtime.console import name_of, note, progress
+from mmkg.runtime.device import seeded
 from mmkg.training.settings import TrainingSettings
 from mmkg.training.validation import Validation
 
@@ -35,10 +37,11 @@ def fit_second_stage(
     own: Sequence[Evidence] = (),
 ) -> None:
     """Gives `stages` its second stage, with a user's `own` evidence."""
-    context, evidence = stages.context, evidence_for(settings, stages.modalities, own)
+    context, evidence = stages.context, evidence_for(stages.context, settings, own)
     if settings.hops:
         context.hops = min(settings.hops, context.index.longest_body)
-    _fit_evidence(stages, evidence, training, budget)
+    own = [evidence[kind.name] for kind in own]
+    _fit_evidence(stages, evidence, [kind.name for kind in own], training, budget)
     described = {kind.name: OwnEvidence(str(name_of(kind)), [*kind.columns]) for kind in own}
     record = SecondStageRecord(context.hops, own_evidence=described)
     stage = stages.second_stage = SecondStage(settings, record, context.rules, evidence)
@@ -46,7 +49,13 @@ def fit_second_stage(
         most = settings.mixer_facts
         _fit_mixer(stages, stage, "entities", 2 * most, budget.part(0.85))
         _fit_mixer(stages, stage, "relations", min(most, MOST_RELATION_QUERIES), budget)
-    _adopt_the_first_process(stages, stage, own)
+        for kind in own:
+            if not _has_effect(kind, stage.mixers.get("entities")):
+                note(
+                    f"Warning: the evidence {kind.name} has no effect. It did not help on the "
+                    "validation facts, or there are too few of those and it has no prior."
+                )
+    _adopt_the_first_process(stages, stage)
 
 
 def refit_second_stage(
@@ -56,38 +65,61 @@ def refit_second_stage(
     old, context = earlier.second_stage, stages.context
     assert old
     context.hops = old.record.hops
-    evidence = copy.deepcopy(old.evidence, {id(earlier.context): context})
-    _fit_evidence(stages, evidence, training, budget)
+    evidence = {name: copied(kind, context) for name, kind in old.evidence.items()}
+    _fit_evidence(stages, evidence, old.record.own_evidence, training, budget)
     stage = replace(old, rules=context.rules, evidence=evidence, mixers=dict(old.mixers))
     if "entities" in old.mixers:
         sources = query_relations_in(earlier.data.graph, stages.data.graph)
         known = sources[: context.flat.num_query_relations]
         stage.mixers["entities"] = old.mixers["entities"].renumbered(known)
     stages.second_stage = stage
-    _adopt_the_first_process(stages, stage, [evidence[name] for name in old.record.own_evidence])
+    _adopt_the_first_process(stages, stage)
+
+
+def prepare_for_fitting(stages: Stages, training: TrainingSettings) -> None:
+    """Gives the context what `Evidence.fit` may read."""
+    most = min(VALIDATION_FACTS, training.validation_facts)
+    stages.context.settings = training
+    stages.context.validation = Validation(stages.data, most, stages.device)
 
 
 def _fit_evidence(
-    stages: Stages, evidence: dict[str, Evidence], training: TrainingSettings, budget: Budget
+    stages: Stages,
+    evidence: dict[str, Evidence],
+    own: Collection[str],
+    training: TrainingSettings,
+    budget: Budget,
 ) -> None:
-    context, most = stages.context, min(VALIDATION_FACTS, training.validation_facts)
-    context.settings, context.budget = training, budget
-    context.validation = Validation(stages.data, most, stages.device)
+    prepare_for_fitting(stages, training)
+    context, stages.context.budget = stages.context, budget
     # Counted first, since they take their share of the whole budget.
     _ = context.rules
-    for kind in evidence.values():
+    for name, kind in evidence.items():
         kind.attach(context)
-        kind.train().fit(context.graph)
+        # A user's kind is seeded as it is when a stored run fits it again.
+        with seeded(training.seed, stages.device) if name in own else nullcontext():
+            kind.train().fit(context.graph)
         kind.eval()
         if isinstance(kind.columns, str) or len({*kind.columns}) < len(kind.columns):
-            raise InputError(f"The columns of {kind.name} must be a tuple of different names.")
+            raise InputError(f"The columns of {name} must be a tuple of different names.")
+        if name in own:
+            # What would keep the run from opening shows now.
+            load_extra_state(kind, extra_state(kind))
     context.validation = None
 
 
-def _adopt_the_first_process(stages: Stages, stage: SecondStage, own: Sequence[Evidence]) -> None:
+def _has_effect(kind: Evidence, mixer: Mixer | None) -> bool:
+    if mixer is None:
+        return False
+    own = [mixer.names.index(name) for name in kind.input_names]
+    return bool(mixer.prior[own].any() or (mixer.shared[..., own] * mixer.scale[own]).any())
+
+
+def _adopt_the_first_process(stages: Stages, stage: SecondStage) -> None:
     if processes.count() > 1:
         stored = processes.from_first(lambda: (stage.record, stage.tensors()))
-        stages.second_stage = SecondStage.restored(stages.context, stage.settings, *stored, own)
+        parts = stages.context, stage.settings, *stored, stage.evidence
+        stages.second_stage = SecondStage.restored(*parts, is_fitted=True)
 
 
 def _fit_mixer(stages: Stages, stage: SecondStage, asked: str, most: int, budget: Budget) -> None:

@@ -1,7 +1,7 @@
 """What the second stage learns, and the form in which a run keeps it."""
 
 import copy
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import torch
@@ -13,18 +13,12 @@ from mmkg.paths import Rules
 from mmkg.rerank import Context, Evidence, Mixer
 from mmkg.rerank.kinds.scorer import FirstStage
 from mmkg.rerank.mixer_fit import MixerChoice
+from mmkg.rerank.own_evidence import OwnEvidence, copied, extra_state, load_extra_state
 from mmkg.rerank.settings import RerankSettings
+from mmkg.runtime.device import seeded
 from mmkg.runtime.tensors import prefixed, under
 
 RULE_ARRAYS = ("keys", "support", "predicted")
-
-
-@dataclass(frozen=True)
-class OwnEvidence:
-    """What a run knows of a user's class."""
-
-    class_name: str
-    columns: list[str]
 
 
 @dataclass(frozen=True)
@@ -60,7 +54,10 @@ class SecondStage:
         for part, modules in (("evidence", self.evidence), ("mixers", self.mixers)):
             for name, module in modules.items():
                 tensors |= prefixed(f"{part}/{name}", module.state_dict())
-        return tensors
+        for name in self.record.own_evidence:
+            tensors |= prefixed(f"own/{name}", extra_state(self.evidence[name]))
+        # A sparse tensor cannot be stored, and is left to the evidence's `fit`.
+        return {name: x for name, x in tensors.items() if x.layout == torch.strided}
 
     @classmethod
     def restored(
@@ -69,22 +66,31 @@ class SecondStage:
         settings: RerankSettings,
         record: SecondStageRecord,
         tensors: Mapping[str, Tensor],
-        own: Sequence[Evidence] = (),
+        evidence: Mapping[str, Evidence],
+        is_fitted: bool = False,
     ) -> "SecondStage":
-        """The inverse of `tensors`. `own` are a user's modules, to be filled in."""
+        """The inverse of `tensors`. The `evidence` is filled in, and need not have been fitted."""
         relations = context.flat.num_query_relations
         arrays = {name: tensors[f"rules/{name}"].numpy() for name in RULE_ARRAYS}
         context.hops, context.rules = record.hops, Rules(**arrays, num_relations=relations)
-        stage = cls(
-            settings, record, context.rules, evidence_for(settings, context.modalities, own)
-        )
-        for name, kind in stage.evidence.items():
+        for name, kind in evidence.items():
             kind.attach(context)
-            kind.restore(context.graph, under(f"evidence/{name}", tensors))
+            state, own = under(f"evidence/{name}", tensors), record.own_evidence.get(name)
+            try:
+                if is_fitted:
+                    kind.load_state_dict(state, strict=False)
+                else:
+                    with seeded(context.settings.seed, context.device):
+                        kind.restore(context.graph, state)
+            except RuntimeError as error:
+                detail = " ".join(str(error).split())[:300]
+                raise InputError(f"The run does not fit the evidence {name}. {detail}") from error
             kind.eval()
-            if name in record.own_evidence and [*kind.columns] != record.own_evidence[name].columns:
-                wanted = record.own_evidence[name].columns
-                raise InputError(f"The run's evidence {name} had other columns: {wanted}.")
+            if own and [*kind.columns] != own.columns:
+                raise InputError(f"The run's evidence {name} had other columns: {own.columns}.")
+            if own:
+                load_extra_state(kind, under(f"own/{name}", tensors))
+        stage = cls(settings, record, context.rules, dict(evidence))
         for asked, names in record.inputs.items():
             network = record.choices[asked].mixer == "network"
             stage.mixers[asked] = Mixer(names, relations if asked == "entities" else 1, {}, network)
@@ -93,9 +99,10 @@ class SecondStage:
 
 
 def evidence_for(
-    settings: RerankSettings, modalities: Collection[str], own: Sequence[Evidence]
+    context: Context, settings: RerankSettings, own: Sequence[Evidence]
 ) -> dict[str, Evidence]:
-    """The kinds that the settings name, by name, and a user's `own`, which may replace them."""
+    """The kinds that the settings name, and copies of a user's `own`, which may replace them."""
+    own, modalities = [copied(kind, context) for kind in own], context.modalities
     kinds, direct = settings.kinds, "direct" in settings.kinds
     kinds -= {"features"} if {*modalities} == {"structure"} else set()
     kinds -= set() if "text" in modalities else {"words"}

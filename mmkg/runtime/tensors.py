@@ -23,9 +23,9 @@ def digest_of(tensors: Mapping[str, Tensor], text: str = "") -> str:
     for name, tensor in sorted(tensors.items()):
         digest.update(f"{name} {tensor.dtype} {list(tensor.shape)}".encode())
         if tensor.numel():
-            digest.update(
-                tensor.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy().data
-            )
+            # A tensor of one element is contiguous with any stride, which a view as bytes refuses.
+            flat = tensor.detach().cpu().contiguous().as_strided([tensor.numel()], [1])
+            digest.update(flat.view(torch.uint8).numpy().data)
     return digest.hexdigest()
 
 

@@ -7,7 +7,13 @@ from typing import Any
 
 import torch
 
-from mmkg.encoders.attach import Encoders, EncoderSettings, attach_features, still_to_encode
+from mmkg.encoders.attach import (
+    DEPENDS_ON,
+    Encoders,
+    EncoderSettings,
+    attach_features,
+    still_to_encode,
+)
 from mmkg.encoders.choice import choose_text_encoder, revisions
 from mmkg.encoders.languages import MULTILINGUAL, why_multilingual
 from mmkg.encoders.of_run import RunEncoders
@@ -18,6 +24,7 @@ from mmkg.runs.folder import RunFolder
 from mmkg.runs.migrations import IF_UNRECORDED
 from mmkg.runs.resuming import checkpoint_settings, restore_rounding
 from mmkg.runtime import processes
+from mmkg.runtime.console import a_few
 from mmkg.runtime.device import choose_device
 from mmkg.tasks.plan import Plan, choose_modalities
 from mmkg.tasks.run import Run
@@ -74,6 +81,14 @@ def _with_an_encoder(graph: KnowledgeGraph, plan: Plan) -> list[str]:
         return list(dict.fromkeys(["text", *used]))
     ours = getattr(graph, "encoded_with", {})
     return [m for m in used if f"{m}_encoder" in ours or m not in encoded_modalities(graph)]
+
+
+def unused_encoders(plan: Plan, changes: Collection[str]) -> list[str]:
+    """A warning, and no refusal: one set of encoders serves a comparison of several models."""
+    used = {*plan.modalities, *["text"] * bool(plan.settings.former)}
+    read = {key for modality in used for key in DEPENDS_ON.get(modality, ())}
+    unused = a_few(sorted({*changes} & EncoderSettings.model_fields.keys() - read))
+    return [f"Warning: this run encodes nothing to which {unused} would apply."] * bool(unused)
 
 
 def require_same_encoders(

@@ -11,12 +11,13 @@ from mmkg.graph.dataset import Dataset
 from mmkg.graph.knowledge_graph import MODALITIES, KnowledgeGraph, available_modalities
 from mmkg.models.recipes import CUSTOM, FORMER, Recipe, find_recipe, sized_settings
 from mmkg.rerank import Evidence
+from mmkg.rerank.own_evidence import require_evidence
 from mmkg.runs.checkpoints import Checkpoints
 from mmkg.runs.fingerprint import Fingerprint
 from mmkg.runs.folder import RunFolder
 from mmkg.runs.settings import GROUPS, RunSettings
 from mmkg.runtime.console import name_of
-from mmkg.settings import unknown_setting
+from mmkg.settings import unknown_setting, unmet
 from mmkg.training.link_predictor import LinkPredictor, as_link_predictor
 from mmkg.training.objective import Loss
 from mmkg.training.settings import TrainingSettings
@@ -74,7 +75,8 @@ class Plan:
         reads_all = bool(reads_edges) and not own.training.neighbours
         sized = sized_settings(graph.num_nodes, len(graph.facts), reads_all, used != ["structure"])
         usual = getattr(graph, "encoded_with", {}) | sized | usual
-        unread = {} if module else recipe.unread(own.model, used)
+        unread = _without_a_hook(module) if module else recipe.unread(own.model, used)
+        usual |= dict.fromkeys(unread, 0) if module else {}
         plan = cls._checked(name, used, _grouped(parts, usual), changes, unread)
         if evidence and not plan.settings.rerank.rerank:
             raise InputError("Evidence needs a second stage. Leave out rerank=False.")
@@ -172,6 +174,8 @@ def split_modules(
     """The settings proper; a function that is given as `loss`; modules given as `evidence`."""
     rest, listed = dict(changes), changes.get("evidence", "")
     loss = rest.pop("loss") if callable(rest.get("loss")) else None
+    if isinstance(loss, nn.Module) and any(w.requires_grad for w in loss.parameters()):
+        raise InputError("Nothing would train the weights of this loss. Put them in the model.")
     if isinstance(listed, str):
         return rest, loss, ()
     del rest["evidence"]
@@ -179,14 +183,19 @@ def split_modules(
     own = tuple(kind for kind in listed if not isinstance(kind, str))
     if len(own) < len(listed) or not own:
         rest["evidence"] = ",".join(kind for kind in listed if isinstance(kind, str))
-    if odd := [kind for kind in own if not isinstance(kind, Evidence)]:
-        raise InputError(f"Evidence is a kind's name or an instance of Evidence, not {odd[0]!r}.")
-    names = ["embedding", "direct", *(kind.name for kind in own)]
-    if odd := [name for name in names if names.count(name) > 1 or not name.isidentifier()]:
-        raise InputError(
-            f"The name {odd[0]!r} is taken or no identifier. Give that evidence another."
-        )
+    require_evidence(own)
     return rest, loss, own
+
+
+def _without_a_hook(module: LinkPredictor) -> dict[str, str]:
+    def has(hook: str) -> bool:
+        return getattr(getattr(module, hook), "__func__", None) is not getattr(LinkPredictor, hook)
+
+    return unmet(
+        ("n3", has("penalty"), "a method penalty"),
+        ("relation_weight", has("score_relations"), "a method score_relations"),
+        ("neighbours", module.hops, "an attribute hops"),
+    )
 
 
 def _grouped(parts: Collection[str], values: Mapping[str, Any]) -> RunSettings:

@@ -293,13 +293,15 @@ def load(
     Args:
         path: The folder.
         model: For a run of your own module, one built the same way. It is filled in.
-        evidence: The same for your own `Evidence`.
+        evidence: Your own `Evidence`, built the same way. Copies of it are filled in.
         device: "cpu" or "cuda"; by default a GPU if there is one.
     """
     folder, place = RunFolder(Path(path)), choose_device(device)
     with torch.random.fork_rng(devices=[]):
         record, data, weights = read_run(folder)
         if record.task == "analogies":
+            if model is not None or evidence:
+                raise InputError(f"{folder.path} is an analogy run, and needs no module of yours.")
             with folder.reading(MANIFEST):
                 return Run(Solver.restored(data, record, weights, place), record, folder.path)
         return Run(

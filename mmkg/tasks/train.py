@@ -16,7 +16,7 @@ from mmkg.runtime.console import note, speaks
 from mmkg.runtime.device import choose_device, seeded
 from mmkg.tasks.analogy.fit import fit_solver, link_plan, read_analogies
 from mmkg.tasks.data import Loadable, as_dataset, split_options
-from mmkg.tasks.encoding import encoded, require_same_encoders
+from mmkg.tasks.encoding import encoded, require_same_encoders, unused_encoders
 from mmkg.tasks.inspection import short_form
 from mmkg.tasks.links.fit import FINAL_SHARE, fit, fit_finally
 from mmkg.tasks.links.warm_start import inherited_settings, require_same_numbers, without_leaks
@@ -72,7 +72,7 @@ def train(
             dataset = without_leaks(dataset, earlier)
         plan = Plan.make(dataset.graph, given, modalities, changes, inherited)
         require_room(dataset.graph, plan, place, is_writer)
-        for line in short_form(dataset) if speaks() else ():
+        for line in [*short_form(dataset), *unused_encoders(plan, changes)] if speaks() else ():
             note(line)
         if earlier:
             require_same_encoders(earlier, dataset.graph, plan, changes, place)
@@ -152,6 +152,12 @@ def _refuse_a_worse_run(folder: RunFolder, plan: Plan, final: bool) -> None:
     record, limit = read_record(folder), plan.training.time_limit
     if record.final and not final:
         raise InputError(f"{folder.path} was trained with --final. Resume it with --final too.")
+    own = record.second_stage.own_evidence if record.second_stage else {}
+    if lost := own.keys() - {kind.name for kind in plan.evidence}:
+        raise InputError(
+            f"{folder.path} has your own evidence {min(lost)}. Resume it in Python with "
+            "evidence=[...], or start again with --overwrite."
+        )
     before = record.settings.training.time_limit, record.settings.rerank.rerank
     if limit is None or (limit, plan.settings.rerank.rerank) == before:
         return

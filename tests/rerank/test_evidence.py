@@ -1,6 +1,8 @@
 import json
 import sys
 
+import numpy as np
+import pandas as pd
 import pytest
 import torch
 from torch import nn
@@ -8,7 +10,7 @@ from torch import nn
 import mmkg
 from mmkg.cli import render
 from mmkg.graph import as_queries
-from mmkg.rerank import Evidence, Queries, Reason, ScorerEvidence
+from mmkg.rerank import Evidence, FeatureEvidence, Queries, Reason, RuleEvidence, ScorerEvidence
 from tests.graphs import all_scores, citizen_facts, dataset_of, grouped_facts, named
 
 QUICK = {"epochs": 2, "rank": 4, "shortlist": 32, "mixer": "linear"}
@@ -128,6 +130,8 @@ def test_a_final_fit_shows_it_all_facts_and_keeps_the_first_fits_figures(run):
         ([Gives(torch.zeros)], {}, r"Gives must give .* here \[\d+, 32, 1\]"),
         ([Gives(lambda *shape: torch.full((*shape, 1), torch.nan))], {}, "Gives gave NaN"),
         ([Gives(lambda *shape: torch.full((*shape, 1), 1e6))], {}, "beyond 60,000"),
+        ([Gives(lambda *shape: torch.rand(*shape, 1))], {}, "draw nothing at random"),
+        ([FeatureEvidence()], {}, "needs a modality"),
         ([SameGroup], {}, "an instance of Evidence"),
         ([nn.Identity()], {}, "an instance of Evidence"),
         ([SameGroup(), SameGroup()], {}, "'SameGroup' is taken"),
@@ -175,3 +179,51 @@ def test_queries_about_one_pair_get_the_paths_that_each_would_get_alone(citizens
         assert torch.equal(
             together[at::4], rules(Queries(head[at::4], relation[at::4]), tail[at::4, None])
         )
+
+
+class Learned(Evidence):
+    """Keeps what it learns in a parameter, a tensor with a history, and a sparse buffer."""
+
+    columns = ("x",)
+
+    def __init__(self, offset=0):
+        super().__init__()
+        self.offset, self.weight = offset, nn.Parameter(torch.zeros(()))
+
+    def fit(self, graph):
+        self.weight.data += 1
+        self.table = self.weight * torch.from_numpy(np.random.default_rng().random(graph.num_nodes))
+        self.register_buffer("sparse", torch.eye(2).to_sparse())
+
+    def forward(self, queries, candidates):
+        return (self.table[candidates] + self.offset * self.sparse.sum()).unsqueeze(2)
+
+
+@pytest.mark.parametrize("final", [False, True])
+def test_what_fit_drew_at_random_is_the_same_after_loading(run, tmp_path, final):
+    own = mmkg.train(run.data, tmp_path, evidence=["counts", Learned()], final=final, **QUICK)
+    assert torch.equal(all_scores(mmkg.load(tmp_path, evidence=[Learned()])), all_scores(own))
+    with pytest.raises(mmkg.InputError, match="Learned gives other numbers"):
+        mmkg.load(tmp_path, evidence=[Learned(offset=1)])
+
+
+def test_one_instance_serves_two_splits_without_a_leak():
+    frame, own = (
+        pd.DataFrame(citizen_facts(100), columns=["head", "relation", "tail"]),
+        RuleEvidence(),
+    )
+    first = mmkg.train(mmkg.load_dataset(frame), evidence=["counts", own], **QUICK)
+    before = first.evaluate()
+    mmkg.train(mmkg.load_dataset(frame, seed=1), evidence=["counts", own], **QUICK)
+    assert first.evaluate() == before
+
+
+def test_resuming_without_it_is_refused(run):
+    with pytest.raises(mmkg.InputError, match="has your own evidence SameGroup"):
+        mmkg.train(run.data, run.path, resume=True, **QUICK)
+
+
+@pytest.mark.parametrize(("mixer", "warned"), [("prior", True), ("linear", False)])
+def test_evidence_without_effect_is_reported(run, capsys, mixer, warned):
+    mmkg.train(run.data, evidence=["counts", SameGroup()], **QUICK | {"mixer": mixer})
+    assert ("SameGroup has no effect" in capsys.readouterr().err) == warned

@@ -75,3 +75,9 @@ def test_a_loss_of_ones_own_is_recorded_and_a_resumed_run_must_keep_it(grouped, 
     assert run.record.loss_function.endswith(".MultiMarginLoss")
     with pytest.raises(mmkg.InputError, match=r"MultiMarginLoss \(now softmax\)"):
         mmkg.train(grouped, tmp_path, resume=True, **options)
+
+
+def test_a_module_without_a_hook_refuses_the_setting_that_weighs_it(grouped):
+    mmkg.train(grouped, model=Translation(), epochs=1, n3=0)
+    with pytest.raises(mmkg.InputError, match="It needs a method penalty"):
+        mmkg.train(grouped, model=Translation(), n3=0.1)

@@ -75,3 +75,13 @@ def test_settings_are_the_same_as_keywords_as_text_and_stored(rank, n3, rerank, 
     assert (own.model.rank, own.training.n3, own.rerank.hops) == (rank, n3, hops)
     assert usual.updated({key: f" {value} ".lower() for key, value in values.items()}) == own
     assert RunSettings.model_validate_json(own.model_dump_json()) == own
+
+
+def test_an_encoder_that_nothing_uses_is_reported(grouped, capsys):
+    mmkg.train(grouped, model="complex", epochs=1, text_encoder="unused")
+    assert "encodes nothing to which text_encoder would apply" in capsys.readouterr().err
+
+
+def test_going_on_with_another_second_stage_fits_that_one(shop):
+    later = mmkg.train(shop.data, start_from=shop, epochs=1, without="lstm")
+    assert "lstm" not in later.stages.second_stage.evidence

@@ -6,7 +6,8 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor
 
-from mmkg.graph.knowledge_graph import KnowledgeGraph
+from mmkg.errors import InputError
+from mmkg.graph.knowledge_graph import KnowledgeGraph, features_of
 from mmkg.models.feature_scorer import feature_scorer
 from mmkg.rerank.context import Context
 from mmkg.rerank.kinds.scorer import ScorerEvidence
@@ -75,6 +76,8 @@ class FeatureEvidence(ScorerEvidence):
 
     def _build(self) -> None:
         context = self.context
+        if not features_of(context.graph, context.modalities):
+            raise InputError("The evidence features needs a modality beside the structure.")
         sizes = self.channels, context.flat.num_query_relations
         self.model = feature_scorer(context.graph, context.modalities, *sizes).to(context.device)
         self.attach(context)

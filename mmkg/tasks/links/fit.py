@@ -59,8 +59,9 @@ def fit(
     rerank, lender = plan.settings.rerank, None
     # After --final, for one, only a share of the new facts can be held out.
     is_short = len(data.held_out("valid")) < LEAST_VALIDATION_FACTS and not plan.evidence
-    if earlier and is_short and bool(earlier.stages.second_stage) == rerank.rerank:
-        lender, plan = earlier, plan.updated(dict(earlier.record.settings.rerank))
+    before = earlier and earlier.record.settings.rerank.updated({"mixer_facts": rerank.mixer_facts})
+    if is_short and before == rerank:
+        lender = earlier
         note("Too few facts are held out, so the earlier run's mixer and calibration stay.")
     # Seeded afresh, so that it makes no difference whether the first stage was resumed.
     reseed(plan.training.seed, device)

@@ -11,7 +11,8 @@ from mmkg.graph.dataset import Dataset
 from mmkg.graph.facts import distinct
 from mmkg.models.recipes import CUSTOM, find_recipe
 from mmkg.rerank import Evidence
-from mmkg.rerank.second_stage import SecondStage
+from mmkg.rerank.fit import prepare_for_fitting
+from mmkg.rerank.second_stage import SecondStage, evidence_for
 from mmkg.rerank.stages import Stages
 from mmkg.runs.record import RunRecord
 from mmkg.runtime.tensors import under
@@ -48,13 +49,18 @@ def restored_stages(
     stages = Stages(data, model.to(device), record.modalities, device, learned_relations)
     if stage:
         stored = settings.rerank, stage, under("second_stage", weights)
-        stages.second_stage = SecondStage.restored(stages.context, *stored, own)
+        if own:
+            prepare_for_fitting(stages, settings.training)
+        kinds = evidence_for(stages.context, settings.rerank, own)
+        stages.second_stage = SecondStage.restored(stages.context, *stored, kinds)
     return stages
 
 
 def require_recipe(record: RunRecord, purpose: str) -> None:
     if record.model == CUSTOM or (record.second_stage and record.second_stage.own_evidence):
-        raise InputError(f"{purpose} needs one of mmkg's models, with no module of your own.")
+        raise InputError(
+            f"{purpose} needs one of mmkg's models, with no module or evidence of your own."
+        )
 
 
 def _require_classes(record: RunRecord, model: nn.Module | None, own: Sequence[Evidence]) -> None:

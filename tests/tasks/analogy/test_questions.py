@@ -81,7 +81,9 @@ def test_a_faulty_question_is_named(tmp_path, old, new, cause):
 
 
 def test_mars_trains_with_the_pictures_that_it_has(tmp_path, tiny):
-    run = mmkg.train_analogies(write_mars(tmp_path) / "MARS", epochs=1, link_rank=4, **tiny)
+    run = mmkg.train_analogies(
+        write_mars(tmp_path) / "MARS", tmp_path / "run", epochs=1, link_rank=4, **tiny
+    )
     assert run.record.modalities == ["structure", "text", "image"]
     assert run.evaluate()["queries"] == 3
     assert len(run.solve("Q0", "Q1", tmp_path / "MARS/images/Q2/Q2_0.jpg", k=None)) == 12
