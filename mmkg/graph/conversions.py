@@ -12,7 +12,10 @@ from mmkg.graph.knowledge_graph import ENTITY
 
 
 def to_networkx(data: Dataset) -> Any:
-    """A `MultiDiGraph` of the true facts, each with its `split`. `load_dataset` reads it back."""
+    """A `MultiDiGraph` of the true facts of `data`, each with its `split`.
+
+    `load_dataset` reads it back.
+    """
     import networkx as nx
 
     graph, nodes, found = data.graph, data.graph[ENTITY], nx.MultiDiGraph()
@@ -43,7 +46,7 @@ def to_networkx(data: Dataset) -> Any:
 
 
 def to_pykeen(data: Dataset, **options: Any) -> dict[str, Any]:
-    """A `TriplesFactory` for each split, with our numbering. `options` go to its constructor."""
+    """A `TriplesFactory` for each split of `data`, numbered alike. Each is given `options`."""
     try:
         from pykeen.triples import TriplesFactory
     except ImportError:

@@ -30,7 +30,7 @@ SPLITS = ("train", "valid", "test")
 
 @dataclass(eq=False)
 class Dataset:
-    """A graph of training facts, with its held-out facts kept apart.
+    """A `graph` of training facts, with its held-out facts kept apart.
 
     `train`, `valid` and `test` are the true facts: [n, 3] rows of (head, relation, tail), as
     positions in the graph's vocabularies. `facts` gives a split's weights and false facts as well.
@@ -44,6 +44,7 @@ class Dataset:
     valid_from_train: bool = False
     """Whether the validation facts were taken out of those supplied for training."""
     test_was_drawn: bool = False
+    """Whether the test facts were too."""
     _: KW_ONLY
     weighted: dict[str, Facts] = field(default_factory=dict)
     """True facts with weights, by the split that gave them. A weight is looked up by its fact, so
@@ -183,7 +184,7 @@ class Dataset:
         return Facts.cat([true, self.false.get(split, true[:0])])
 
     def with_splits(self, splits: Mapping[str, Facts]) -> "Dataset":
-        """The same entities and relations with these facts by split, each given once."""
+        """The same entities and relations with the facts of `splits`, each given once."""
         given = {name: splits.get(name, Facts(no_facts())) for name in SPLITS}
         true = {name: own.true for name, own in given.items()}
         return replace(
@@ -224,9 +225,9 @@ class Dataset:
         return replace(joined, valid_from_train=False, test_was_drawn=False)
 
     def held_out(self, split: str) -> Tensor:
-        """The [n, 3] facts of "valid" or "test" that can fairly be asked for: not learned from too.
+        """The [n, 3] facts of a `split` that can fairly be asked for: not learned from too.
 
-        Validation facts steer the training, so they are no test.
+        It is "valid" or "test". Validation facts steer the training, so they are no test.
         """
         if split not in ("valid", "test"):
             raise InputError(f"There is no held-out split {split!r}. Choose 'valid' or 'test'.")
@@ -235,9 +236,9 @@ class Dataset:
         return self.test[~among(self.test, torch.cat([self.train, self.valid]))]
 
     def left_out(self, split: str) -> tuple[int, int]:
-        """How many facts `held_out` lacks as training facts, and how many more as validation ones.
+        """How many facts of `split` are not `held_out`: as training facts, and as validation ones.
 
-        Validation facts that were supplied for training count as training facts.
+        Each counts once. Validation facts that were supplied for training count as training facts.
         """
         facts = self.splits[split]
         total = len(facts) - len(self.held_out(split))
@@ -251,7 +252,7 @@ class Dataset:
         ]
 
     def why_no_figure(self, split: str) -> str | None:
-        """Why accuracy cannot be measured on a split; None if it can."""
+        """Why accuracy cannot be measured on a `split`; None if it can."""
         if len(self.held_out(split)):
             return None
         if len(self.splits[split]):

@@ -142,7 +142,10 @@ class KnowledgeGraph(HeteroData):
         return HeteroData.edge_subgraph(with_edge_index(self), subset_dict)
 
     def to_homogeneous(self, *args: Any, **kwargs: Any) -> Data:
-        """PyG's, with `entities` and the lists by row, and `relations` by value of `edge_type`."""
+        """PyG's, with `entities` and the lists by row, and `relations` by value of `edge_type`.
+
+        `args` and `kwargs` are those of `HeteroData.to_homogeneous`.
+        """
         plain = HeteroData.to_homogeneous(with_edge_index(self), *args, **kwargs)
         data = EntityData(**plain.to_dict() | {"num_nodes": self.num_nodes})
         data._node_type_names = plain._node_type_names
@@ -172,14 +175,14 @@ class KnowledgeGraph(HeteroData):
         return graph
 
     def get_node_store(self, key: str) -> NodeStorage:
-        """The store of a node type, which is made if it is missing."""
+        """The store of the node type `key`, which is made if it is missing."""
         if key == ENTITY and key not in self._node_store_dict:
             self._node_store_dict[key] = nodes = EntityStorage(_parent=self, _key=key)
             nodes.reset(Vocabulary([]))
         return super().get_node_store(key)
 
     def get_edge_store(self, src: str, rel: str, dst: str) -> EdgeStorage:
-        """The store of an edge type. A new one between entities is appended to `relations`."""
+        """The store of `(src, rel, dst)`. A new type between entities is appended to `relations`."""
         key, stores = (src, rel, dst), self._edge_store_dict
         if key not in stores and src == dst == ENTITY and not reversed_type(key, stores):
             old = self._global_store.get("relations", Vocabulary([]))

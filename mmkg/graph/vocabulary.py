@@ -55,11 +55,11 @@ class Vocabulary:
         self._positions = dict(zip(_canonical_all(self.ids), itertools.count()))
 
     def position(self, id_: str) -> int | None:
-        """The position of an id; None if it is not here."""
+        """The position of `id_`; None if it is not here."""
         return self._positions.get(canonical(id_))
 
     def positions(self, ids: Iterable[str]) -> Tensor:
-        """[len(ids)] the position of each id; -1 for one that is not here."""
+        """[len(ids)] the position of each of `ids`; -1 for one that is not here."""
         found = map(self._positions.get, _canonical_all(list(ids)), itertools.repeat(-1))
         return torch.from_numpy(np.fromiter(found, np.int64))
 

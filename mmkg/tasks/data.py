@@ -79,5 +79,5 @@ def split_options(keywords: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str
 
 
 def inspect(data: Loadable, **options: Any) -> dict[str, Any]:
-    """Counts, coverage and an audit of the splits. `options` are those of `load_dataset`."""
+    """Counts, coverage and an audit of `data`'s splits. `options` are those of `load_dataset`."""
     return describe(as_dataset(data, **options))
