@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from mmkg.graph.dataset import Dataset
-from mmkg.graph.facts import among, mirrored, with_unseen_entity
+from mmkg.graph.facts import among, degrees, mirrored
 from mmkg.graph.knowledge_graph import spelled
 from mmkg.runtime.console import a_few, counted
 
@@ -35,7 +35,7 @@ def audit(data: Dataset) -> dict[str, Any]:
 
 def _split_counts(data: Dataset, split: str, reverses: list[tuple[int, int]]) -> dict[str, int]:
     fair, train = data.held_out(split), data.train
-    implied = [mirrored(train)]
+    implied, is_unseen = [mirrored(train)], degrees(train, len(data.graph.entities)) == 0
     for relation, reverse in reverses:
         turned = mirrored(train[train[:, 1] == relation])
         turned[:, 1] = reverse
@@ -43,7 +43,7 @@ def _split_counts(data: Dataset, split: str, reverses: list[tuple[int, int]]) ->
     return {
         "in_train": data.left_out(split)[0],
         "reverse_in_train": int(among(fair, torch.cat(implied)).sum()),
-        "with_unseen_entity": int(with_unseen_entity(fair, train).sum()),
+        "with_unseen_entity": int(is_unseen[fair[:, [0, 2]]].any(1).sum()),
         "with_unseen_relation": int((~torch.isin(fair[:, 1], train[:, 1].unique())).sum()),
     }
 

@@ -1,4 +1,4 @@
-"""A data set as another library's graph, and a user's PyG graph in the tensors that we read."""
+"""A data set as another library's graph."""
 
 import math
 from typing import Any
@@ -7,7 +7,6 @@ import torch
 
 from mmkg.errors import InputError
 from mmkg.graph.dataset import SPLITS, Dataset
-from mmkg.graph.edges import AnyData, with_edge_index
 from mmkg.graph.knowledge_graph import ENTITY
 
 
@@ -59,14 +58,3 @@ def to_pykeen(data: Dataset, **options: Any) -> dict[str, Any]:
         split: TriplesFactory(torch.clone(facts), entities, relations, **options)
         for split, facts in data.splits.items()
     }
-
-
-def in_plain_tensors(graph: AnyData) -> AnyData:
-    """A copy on the CPU, with an `edge_index` for each `adj_t` and dense float32 features."""
-    graph = with_edge_index(graph)
-    for store in graph.node_stores:
-        for name in [name for name in store if name.partition("_")[0] == "x"]:
-            store[name] = torch.as_tensor(store[name]).detach().to_dense().float()
-    for store in graph.stores:
-        store.update({name: x.cpu() for name, x in store.items() if torch.is_tensor(x)})
-    return graph

@@ -1,4 +1,4 @@
-"""Reading PyG's edge stores, whatever transforms and users have done to them."""
+"""Reading PyG's stores, whatever transforms and users have done to them."""
 
 import copy
 import re
@@ -30,6 +30,17 @@ def with_edge_index(graph: AnyData) -> AnyData:
     if any((values != 1).any() for _, values in weights):
         for store, values in weights:
             store.edge_weight = values
+    return graph
+
+
+def in_plain_tensors(graph: AnyData) -> AnyData:
+    """A copy on the CPU, with an `edge_index` for each `adj_t` and dense float32 features."""
+    graph = with_edge_index(graph)
+    for store in graph.node_stores:
+        for name in [name for name in store if name.partition("_")[0] == "x"]:
+            store[name] = torch.as_tensor(store[name]).detach().to_dense().float()
+    for store in graph.stores:
+        store.update({name: x.cpu() for name, x in store.items() if torch.is_tensor(x)})
     return graph
 
 

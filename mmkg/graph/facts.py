@@ -151,12 +151,6 @@ def cell_counts(rows: Tensor, columns: Tensor, *shape: int) -> Tensor:
     return torch.sparse_coo_tensor(cells, ones, shape, check_invariants=False).coalesce()
 
 
-def with_unseen_entity(facts: Tensor, train: Tensor) -> Tensor:
-    """[n] mask of the [n, 3] `facts` with an entity that is in no fact of the [m, 3] `train`."""
-    size = int(facts.max()) + 1 if len(facts) else 0
-    return (degrees(train, size)[facts[:, [0, 2]]] == 0).any(1)
-
-
 def query_relation(relation: Tensor, ask_for_head: bool) -> Tensor:
     """Models know relation r by two numbers: 2r asks for its tails, 2r + 1 for its heads."""
     return 2 * relation + ask_for_head

@@ -29,18 +29,15 @@ def grown(data: Dataset, newcomers: KnowledgeGraph, facts: Mapping[str, Facts]) 
         newcomers: The new entities. A feature that they lack is masked for them.
         facts: By split, with the newcomers numbered after the old entities.
     """
-    old, both = data.graph, (data.graph, newcomers)
-    entities = Vocabulary(
-        [id_ for graph in both for id_ in graph.entities.ids],
-        [name for graph in both for name in graph.entities.names],
-    )
+    old, before, after = data.graph, data.graph.entities, newcomers.entities
+    entities = Vocabulary(before.ids + after.ids, before.names + after.names)
     graph = build_graph(entities, old.relations, weighted_facts(old))
     # What holds for the whole graph stays, such as its numeric columns and how it was encoded.
     graph.stores[0].update(old.stores[0])
     nodes, given = graph[ENTITY], features_of(newcomers)
     for name in BLANKS:
-        nodes[name] = [item for part in both for item in part[ENTITY][name]]
-    nodes.numbers = torch.cat([part[ENTITY].numbers for part in both])
+        nodes[name] = [*old[ENTITY][name], *newcomers[ENTITY][name]]
+    nodes.numbers = torch.cat([old[ENTITY].numbers, newcomers[ENTITY].numbers])
     for name, x in features_of(old).items():
         shape = len(newcomers.entities), *x.shape[1:]
         if name in given and given[name].shape != shape:

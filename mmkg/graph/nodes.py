@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data
 
-from mmkg.graph.knowledge_graph import attributes_of
+from mmkg.graph.knowledge_graph import FEATURES, attributes_of
 
 
 def node_tensors(graph: Data) -> dict[str, Tensor]:
@@ -39,12 +39,8 @@ def keeping(nodes: Data, identity: Tensor, text: Tensor, picture: Tensor) -> Dat
         picture: [n] mask of those that keep their picture.
     """
     kept = {"n_id": identity, "has_structure": identity}
-    for modality, mask in {
-        "text": text,
-        "image": picture,
-        "number": identity,
-        "vector": identity,
-    }.items():
+    for modality in FEATURES:
+        mask = {"text": text, "image": picture}.get(modality, identity)
         kept |= dict.fromkeys(attributes_of(modality), mask)
     for name, mask in kept.items():
         if name in nodes:

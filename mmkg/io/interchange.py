@@ -13,9 +13,8 @@ from torch_geometric.data import Data, HeteroData
 from torch_geometric.typing import EdgeType
 
 from mmkg.errors import InputError
-from mmkg.graph.conversions import in_plain_tensors
 from mmkg.graph.dataset import SPLITS, Dataset, require_splittable
-from mmkg.graph.edges import is_integral, is_within, require_edges, reversed_type
+from mmkg.graph.edges import in_plain_tensors, is_integral, is_within, require_edges, reversed_type
 from mmkg.graph.facts import Facts, no_facts
 from mmkg.graph.knowledge_graph import ENTITY, FEATURES, KnowledgeGraph, attributes_of, build_graph
 from mmkg.graph.rows import BLANKS

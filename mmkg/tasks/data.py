@@ -11,8 +11,8 @@ from torch_geometric.data import Data
 
 from mmkg.datasets import named
 from mmkg.errors import InputError, did_you_mean
-from mmkg.graph.conversions import in_plain_tensors
 from mmkg.graph.dataset import Dataset
+from mmkg.graph.edges import in_plain_tensors
 from mmkg.graph.knowledge_graph import KnowledgeGraph
 from mmkg.io.interchange import dataset_of_data
 from mmkg.io.options import ReadOptions
