@@ -8,13 +8,12 @@ import torch
 from pydantic import Field, NonNegativeInt, PositiveInt
 from torch import Tensor
 
-from mmkg.encoders.batches import encode_pictures, encode_texts
+from mmkg.encoders.batches import encode_pictures, encode_texts, thumbnails
 from mmkg.encoders.cache import Features
 from mmkg.encoders.image import ImageEncoder
 from mmkg.encoders.languages import ENGLISH, MULTILINGUAL, is_notable
 from mmkg.encoders.numbers import encode_numbers
 from mmkg.encoders.text import TextEncoder
-from mmkg.encoders.thumbnails import thumbnails
 from mmkg.errors import InputError
 from mmkg.graph.facts import degrees
 from mmkg.graph.knowledge_graph import (

@@ -1,7 +1,5 @@
 """Loading pretrained networks through `transformers` and `open_clip`, which import slowly."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -13,9 +11,17 @@ _TOKENIZER_FILES = ("tokenizer.json", "vocab.*", "*.model")
 
 def load_pretrained(kind: Any, source: ModelSource, **options: Any) -> Any:
     """`kind.from_pretrained`, from files that are here and without the library's own chatter."""
-    with _quiet_transformers():
+    from transformers.utils import logging
+
+    verbosity = logging.get_verbosity()
+    logging.set_verbosity_error()
+    hook = logging.set_tqdm_hook(lambda bar, args, kwargs: bar(*args, **kwargs | {"disable": True}))
+    try:
         # Left unsaid, the library would offer to run code that came with the model.
         return kind.from_pretrained(source.folder, trust_remote_code=False, **options)
+    finally:
+        logging.set_verbosity(verbosity)
+        logging.set_tqdm_hook(hook)
 
 
 def load_tokenizer(source: ModelSource) -> Any:
@@ -85,17 +91,3 @@ def load_clip_tokenizer(source: ModelSource) -> Any:
 
 def _text_config(source: ModelSource) -> dict[str, Any]:
     return source.read(OPEN_CLIP_CONFIG)["model_cfg"].get("text_cfg", {})
-
-
-@contextmanager
-def _quiet_transformers() -> Iterator[None]:
-    from transformers.utils import logging
-
-    verbosity = logging.get_verbosity()
-    logging.set_verbosity_error()
-    hook = logging.set_tqdm_hook(lambda bar, args, kwargs: bar(*args, **kwargs | {"disable": True}))
-    try:
-        yield
-    finally:
-        logging.set_verbosity(verbosity)
-        logging.set_tqdm_hook(hook)

@@ -1,11 +1,12 @@
-"""Encoding many texts or picture files: each distinct content once, through the cache."""
+"""Features and thumbnails of many texts or files: each distinct content once, through the cache."""
 
 import hashlib
+import io
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, TypeVar
 
+import numpy as np
 import torch
 from PIL.Image import Image
 
@@ -18,9 +19,10 @@ from mmkg.runtime import processes
 from mmkg.runtime.atomic import file_digest
 from mmkg.runtime.console import progress
 
-Result = TypeVar("Result")
 TEXT_BATCH = 64
 PICTURE_BATCH = 16
+THUMBNAIL_BATCH = 256
+THUMBNAIL_SIDE = 96
 
 
 def encode_texts(encoder: TextEncoder, texts: Iterable[str]) -> dict[str, Features]:
@@ -62,7 +64,7 @@ def encode_pictures(
     # interruption as without one, and so is the rounding of every feature.
     pictures, damaged = {}, []
     fresh: dict[str, Features] = {}
-    decoded = _ahead(_first_readable, missing.values())
+    decoded = _read_ahead(missing.values())
     for number, (key,) in enumerate(_batches(list(missing), 1, "picture"), 1):
         picture, errors = next(decoded)
         damaged += errors
@@ -75,6 +77,39 @@ def encode_pictures(
         found |= share
         problems += errors
     return {path: found[key] for path, key in key_of.items() if key in found}, sorted(problems)
+
+
+def thumbnails(pictures: Sequence[Sequence[str]]) -> list[bytes]:
+    """Each entity's first picture as a JPEG file; empty if it has none that can be read."""
+    cache, found = FeatureCache(f"thumbnail 1 {THUMBNAIL_SIDE}"), [b""] * len(pictures)
+    owners = [entity for entity, own in enumerate(pictures) if own]
+    for start in range(0, len(owners), THUMBNAIL_BATCH):
+        paths = {entity: pictures[entity][0] for entity in owners[start : start + THUMBNAIL_BATCH]}
+        keys = {entity: _digest_or_empty(path) for entity, path in paths.items()}
+        known = cache.get(keys.values())
+        fresh = {keys[e]: {"file": _shrunk(paths[e])} for e in paths if keys[e] not in known}
+        cache.put(fresh)
+        for entity, key in keys.items():
+            found[entity] = (known.get(key) or fresh[key])["file"].numpy().tobytes()
+    return found
+
+
+def _digest_or_empty(path: str) -> str:
+    try:
+        return file_digest(path)
+    except OSError:
+        return ""
+
+
+def _shrunk(path: str) -> torch.Tensor:
+    file = io.BytesIO()
+    try:
+        picture = read_picture(path)
+    except InputError:
+        return torch.zeros(0, dtype=torch.uint8)
+    picture.thumbnail((THUMBNAIL_SIDE, THUMBNAIL_SIDE))
+    picture.save(file, "JPEG", quality=80, optimize=True)
+    return torch.from_numpy(np.frombuffer(file.getvalue(), np.uint8).copy())
 
 
 def _lacked_by_any(keys: set[str]) -> list[str]:
@@ -92,12 +127,12 @@ def _first_readable(paths: list[str]) -> tuple[Image | None, list[str]]:
     return None, errors
 
 
-def _ahead(work: Callable[[Any], Result], items: Iterable[Any]) -> Iterator[Result]:
-    """Results in order, made on other threads while the caller's forward pass runs."""
+def _read_ahead(copies: Iterable[list[str]]) -> Iterator[tuple[Image | None, list[str]]]:
+    """Each picture in order, decoded on other threads while the caller's forward pass runs."""
     with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-        waiting: deque[Future[Result]] = deque()
-        for item in items:
-            waiting.append(pool.submit(work, item))
+        waiting: deque[Future] = deque()
+        for paths in copies:
+            waiting.append(pool.submit(_first_readable, paths))
             if len(waiting) > 2 * PICTURE_BATCH:
                 yield waiting.popleft().result()
         yield from (future.result() for future in waiting)

@@ -3,8 +3,8 @@
 import io
 from collections.abc import Sequence
 
-import torch.nn.functional as F
 from PIL import Image
+from torch import Tensor, cosine_similarity
 
 from mmkg.encoders.attach import Encoders, EncoderSettings
 from mmkg.encoders.languages import ENGLISH, MULTILINGUAL, share_of_words
@@ -28,44 +28,38 @@ class RunEncoders(Encoders):
 
     def check(self, modality: str) -> None:
         """Refuses an encoder that does not give the stored features of "text" or "image"."""
+        if modality not in self._checked and not self._gives_stored(modality):
+            name = getattr(self.settings, f"{modality}_encoder")
+            things = "texts" if modality == "text" else "pictures"
+            raise InputError(
+                f"The run's features of {things} are not those that the encoder {name!r} gives, so "
+                "new ones cannot be encoded like them. Restore its encoder, or train again from "
+                "the start (--from keeps the encoder)."
+            )
+        self._checked.add(modality)
+
+    def _gives_stored(self, modality: str) -> bool | Tensor:
         nodes, is_text = self.nodes, modality == "text"
         items = nodes.texts if is_text else nodes.thumbnails
         has = nodes[f"has_{modality}"].tolist() if f"has_{modality}" in nodes else []
         rows = [row for row, encoded in enumerate(has) if encoded and items[row]]
         if not (rows := rows[:: len(rows) // SAMPLES + 1]):
-            return
+            return True
+        stored = nodes[f"x_{modality}"][rows].cpu()
         if is_text:
             found = self.text([items[row] for row in rows])["pooled"]
-        else:
-            found = self.image([Image.open(io.BytesIO(items[row])) for row in rows])["pooled"]
-        stored = nodes[f"x_{modality}"][rows].cpu()
-        if found.shape == stored.shape and (
-            (found - stored).norm(dim=1).max() < SAME_TEXT
-            if is_text
-            # Thumbnails show up another model, but not a slightly changed one.
-            else F.cosine_similarity(found, stored).max() > LIKE_PICTURE
-        ):
-            return
-        name, things = (
-            getattr(self.settings, f"{modality}_encoder"),
-            "texts" if is_text else "pictures",
-        )
-        raise InputError(
-            f"The run's features of {things} are not those that the encoder {name!r} gives, so new "
-            "ones cannot be encoded like them. Restore its encoder, or train again from the start "
-            "(--from keeps the encoder)."
-        )
+            return found.shape == stored.shape and (found - stored).norm(dim=1).max() < SAME_TEXT
+        found = self.image([Image.open(io.BytesIO(items[row])) for row in rows])["pooled"]
+        # Thumbnails show up another model, but not a slightly changed one.
+        return found.shape == stored.shape and cosine_similarity(found, stored).max() > LIKE_PICTURE
 
     def admit_pictures(self) -> None:
-        if not (self.settings.image_revision or "image" in self._checked):
+        if not self.settings.image_revision:
             self.check("image")
-        self._checked.add("image")
 
     def admit_texts(self, texts: Sequence[str]) -> None:
         """Refuses texts of which most are mostly lost, as answers about them would be arbitrary."""
-        if "text" not in self._checked:
-            self.check("text")
-        self._checked.add("text")
+        self.check("text")
         # An emoji beside words costs little.
         words = {t: " ".join(w for w in t.split() if any(map(str.isalnum, w))) or t for t in texts}
         lost = [t for t in texts if share_of_words(words[t], self.text.unread) > MOST_UNREAD]
