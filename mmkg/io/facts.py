@@ -13,7 +13,7 @@ from mmkg.io.roles import Roles
 from mmkg.io.source import UNNAMED_RELATION, FactList, Source
 
 
-def read_facts(roles: Roles, source: Source, held_out: bool = False) -> FactList:
+def read_facts(roles: Roles, source: Source, held_out: bool) -> FactList:
     """Texts among the facts go into `source` as details, unless the file is `held_out`."""
     if not len(table := roles.table):
         return FactList.of()

@@ -75,9 +75,8 @@ def from_hetero_data(graph: HeteroData, source: Source) -> None:
             if kind in widths:
                 vector = source.entities[id_].vector = np.zeros(sum(widths.values()), np.float32)
                 vector[starts[kind] :][: widths[kind]] = store.x[at].flatten()
-    for (head_kind, name, tail_kind), relation in _relation_ids(
-        graph.edge_types, source.warnings
-    ).items():
+    relations = _relation_ids(graph.edge_types, source.warnings)
+    for (head_kind, name, tail_kind), relation in relations.items():
         store = graph[head_kind, name, tail_kind]
         heads, tails = store.edge_index.tolist()
         weights = store.get("edge_weight", torch.full((len(heads),), math.nan)).float().tolist()
@@ -166,9 +165,8 @@ def _relations_of(data: Data, kinds: Tensor, warnings: list[str]) -> tuple[Vocab
     if not (edge_types := getattr(data, "_edge_type_names", None)):
         count = int(kinds.max().clamp(min=0)) + 1 if len(kinds) else 0
         is_typed = "edge_type" in data or "train_edge_type" in data
-        return Vocabulary(map(str, range(count)) if is_typed else [UNNAMED_RELATION]), torch.arange(
-            count
-        )
+        relations = Vocabulary(map(str, range(count)) if is_typed else [UNNAMED_RELATION])
+        return relations, torch.arange(count)
     # It came from `to_homogeneous`, and has `relations` if that was a KnowledgeGraph's.
     used, own = _relation_ids(edge_types, warnings), data.get("relations")
     if not isinstance(own, Vocabulary):

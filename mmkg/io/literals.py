@@ -17,10 +17,6 @@ _TEXTS = {
 }
 
 
-def last_part(iri: str) -> str:
-    return re.split("[/#:]", iri)[-1]
-
-
 class Literals:
     """Those of one file. A held-out file's may not reach a model, so they are only counted."""
 
@@ -30,12 +26,13 @@ class Literals:
         self.numbers: dict[tuple[str, str], set[float]] = defaultdict(set)
 
     def add(self, id_: str, predicate: str, value: str | float, language: str = "") -> None:
-        roles = [role for role, names in _TEXTS.items() if last_part(predicate) in names]
+        last_part = re.split("[/#:]", predicate)[-1]
+        roles = [role for role, names in _TEXTS.items() if last_part in names]
         if self.held_out or not (roles if isinstance(value, str) else math.isfinite(value)):
             self.unused += 1
         elif isinstance(value, str):
             is_foreign = language.split("-")[0] not in ("", "en")
-            place = _TEXTS[roles[0]].index(last_part(predicate))
+            place = _TEXTS[roles[0]].index(last_part)
             self.texts[id_, roles[0]].append((is_foreign, place, " ".join(value.split())))
         else:
             self.numbers[id_, predicate].add(value)

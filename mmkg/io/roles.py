@@ -74,9 +74,9 @@ def assign_roles(
     kind: str,
     options: ReadOptions,
     warnings: list[str],
-    known: Collection[str] = (),
-    new: Collection[str] | None = None,
-    numbers: Collection[str] = (),
+    known: Collection[str],
+    new: Collection[str] | None,
+    numbers: Collection[str],
 ) -> Roles:
     """Give each column a role and a reason, or refuse and name the readings.
 
