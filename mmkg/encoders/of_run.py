@@ -3,8 +3,8 @@
 import io
 from collections.abc import Sequence
 
+import torch.nn.functional as F
 from PIL import Image
-from torch import Tensor, cosine_similarity
 
 from mmkg.encoders.attach import Encoders, EncoderSettings
 from mmkg.encoders.languages import ENGLISH, MULTILINGUAL, share_of_words
@@ -38,20 +38,24 @@ class RunEncoders(Encoders):
             )
         self._checked.add(modality)
 
-    def _gives_stored(self, modality: str) -> bool | Tensor:
+    def _gives_stored(self, modality: str) -> bool:
         nodes, is_text = self.nodes, modality == "text"
         items = nodes.texts if is_text else nodes.thumbnails
         has = nodes[f"has_{modality}"].tolist() if f"has_{modality}" in nodes else []
         rows = [row for row, encoded in enumerate(has) if encoded and items[row]]
         if not (rows := rows[:: len(rows) // SAMPLES + 1]):
             return True
-        stored = nodes[f"x_{modality}"][rows].cpu()
         if is_text:
             found = self.text([items[row] for row in rows])["pooled"]
-            return found.shape == stored.shape and (found - stored).norm(dim=1).max() < SAME_TEXT
-        found = self.image([Image.open(io.BytesIO(items[row])) for row in rows])["pooled"]
+        else:
+            found = self.image([Image.open(io.BytesIO(items[row])) for row in rows])["pooled"]
+        stored = nodes[f"x_{modality}"][rows].cpu()
+        if found.shape != stored.shape:
+            return False
+        if is_text:
+            return bool((found - stored).norm(dim=1).max() < SAME_TEXT)
         # Thumbnails show up another model, but not a slightly changed one.
-        return found.shape == stored.shape and cosine_similarity(found, stored).max() > LIKE_PICTURE
+        return bool(F.cosine_similarity(found, stored).max() > LIKE_PICTURE)
 
     def admit_pictures(self) -> None:
         if not self.settings.image_revision:

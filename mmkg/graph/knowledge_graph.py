@@ -182,7 +182,7 @@ class KnowledgeGraph(HeteroData):
         return super().get_node_store(key)
 
     def get_edge_store(self, src: str, rel: str, dst: str) -> EdgeStorage:
-        """The store of `(src, rel, dst)`. A new type between entities is appended to `relations`."""
+        """The store of `(src, rel, dst)`. A new one between entities is appended to `relations`."""
         key, stores = (src, rel, dst), self._edge_store_dict
         if key not in stores and src == dst == ENTITY and not reversed_type(key, stores):
             old = self._global_store.get("relations", Vocabulary([]))
