@@ -13,9 +13,8 @@ from torch_geometric.data import Data, HeteroData
 from torch_geometric.typing import EdgeType
 
 from mmkg.errors import InputError
-from mmkg.graph.conversions import in_plain_tensors
 from mmkg.graph.dataset import SPLITS, Dataset, require_splittable
-from mmkg.graph.edges import is_integral, is_within, require_edges, reversed_type
+from mmkg.graph.edges import in_plain_tensors, is_integral, is_within, require_edges, reversed_type
 from mmkg.graph.facts import Facts, no_facts
 from mmkg.graph.knowledge_graph import ENTITY, FEATURES, KnowledgeGraph, attributes_of, build_graph
 from mmkg.graph.rows import BLANKS
@@ -76,9 +75,8 @@ def from_hetero_data(graph: HeteroData, source: Source) -> None:
             if kind in widths:
                 vector = source.entities[id_].vector = np.zeros(sum(widths.values()), np.float32)
                 vector[starts[kind] :][: widths[kind]] = store.x[at].flatten()
-    for (head_kind, name, tail_kind), relation in _relation_ids(
-        graph.edge_types, source.warnings
-    ).items():
+    relations = _relation_ids(graph.edge_types, source.warnings)
+    for (head_kind, name, tail_kind), relation in relations.items():
         store = graph[head_kind, name, tail_kind]
         heads, tails = store.edge_index.tolist()
         weights = store.get("edge_weight", torch.full((len(heads),), math.nan)).float().tolist()
@@ -167,9 +165,8 @@ def _relations_of(data: Data, kinds: Tensor, warnings: list[str]) -> tuple[Vocab
     if not (edge_types := getattr(data, "_edge_type_names", None)):
         count = int(kinds.max().clamp(min=0)) + 1 if len(kinds) else 0
         is_typed = "edge_type" in data or "train_edge_type" in data
-        return Vocabulary(map(str, range(count)) if is_typed else [UNNAMED_RELATION]), torch.arange(
-            count
-        )
+        relations = Vocabulary(map(str, range(count)) if is_typed else [UNNAMED_RELATION])
+        return relations, torch.arange(count)
     # It came from `to_homogeneous`, and has `relations` if that was a KnowledgeGraph's.
     used, own = _relation_ids(edge_types, warnings), data.get("relations")
     if not isinstance(own, Vocabulary):
