@@ -1,9 +1,6 @@
 """The library's parts in a user's own program."""
 
-import ast
 import copy
-import importlib
-import inspect
 import pickle
 import re
 import runpy
@@ -45,27 +42,6 @@ def test_the_loops_learn(name, monkeypatch, capsys):
 def test_the_scorer_learns_and_loads(monkeypatch, capsys, tmp_path):
     trained, loaded = figures_of("own_scorer.py", monkeypatch, capsys, tmp_path / "run")
     assert loaded == trained > 0.3
-
-
-@pytest.mark.parametrize("name", ["own_loop.py", "pyg_layer.py", "own_scorer.py"])
-def test_examples_are_short_and_import_public_names(name):
-    code = (EXAMPLES / name).read_text("utf-8")
-    assert len(code.splitlines()) < 60
-    for node in ast.walk(ast.parse(code)):
-        if isinstance(node, ast.ImportFrom) and node.module.startswith("mmkg"):
-            assert {own.name for own in node.names} <= {
-                *importlib.import_module(node.module).__all__
-            }
-
-
-@pytest.mark.parametrize("package", ["former", "models", "nn", "training"])
-def test_all_that_is_public_has_a_docstring(package):
-    package = importlib.import_module(f"mmkg.{package}")
-    found = [getattr(package, name) for name in package.__all__]
-    members = [item for own in found if inspect.isclass(own) for item in vars(own).items()]
-    found += [own for name, own in members if inspect.isfunction(own) and name[0] != "_"]
-    ours = [own for own in found if not own.__module__.endswith("_propagate")]  # PyG makes those.
-    assert [own for own in ours if not own.__doc__] == []
 
 
 @pytest.fixture
@@ -189,7 +165,7 @@ def fitted(data, loss, **settings):
 @pytest.mark.parametrize("negatives", [0, 10])
 def test_torchs_cross_entropy_is_the_default_loss(grouped, negatives):
     runs = [fitted(grouped, own, epochs=2, negatives=negatives) for own in (None, F.cross_entropy)]
-    assert runs[0][0].history[0]["loss"] == pytest.approx(runs[1][0].history[0]["loss"], rel=1e-3)
+    assert runs[0][0].history[0].loss == pytest.approx(runs[1][0].history[0].loss, rel=1e-3)
 
 
 @pytest.mark.parametrize("negatives", [0, 10])

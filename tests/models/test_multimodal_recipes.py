@@ -3,8 +3,9 @@ import torch
 from torch_geometric.loader import RandomNodeLoader
 
 import mmkg
-from mmkg.models.architectures import ModelSettings
+from mmkg.former import FormerSettings
 from mmkg.models.recipes import RECIPES
+from mmkg.models.settings import ModelSettings
 from mmkg.training import Ranker
 from tests.graphs import all_scores
 
@@ -59,8 +60,10 @@ def test_a_modality_that_a_model_cannot_read_is_refused(pictured):
 def test_a_fresh_model_takes_a_loaders_batch_and_then_the_whole_graph(gallery, tiny, name):
     graph = mmkg.load_dataset(gallery).graph
     mmkg.encode(graph, picture_tokens=True, **tiny)
-    settings = ModelSettings().updated(RECIPES[name].settings | {"rank": 8})
-    model, flat = RECIPES[name].build(graph, RECIPES[name].modalities, settings), graph.to_flat()
+    recipe = RECIPES[name]
+    defaults = FormerSettings() if recipe.is_former else ModelSettings()
+    settings = defaults.updated(recipe.settings | {"rank": 8})
+    model, flat = recipe.build(graph, recipe.modalities, settings), graph.to_flat()
     entity, relation = torch.tensor([[0, 1], [2, 3]])
     model(next(iter(RandomNodeLoader(flat, 2, shuffle=True))), entity, relation).sum().backward()
     wanted = Ranker(model, flat)(entity, relation)
