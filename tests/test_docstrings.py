@@ -11,8 +11,10 @@ from types import FunctionType
 
 import pytest
 import torch
+from torch_geometric.nn import MessagePassing
 
 import mmkg
+from mmkg.runs.settings import GROUPS
 
 PACKAGES = ["mmkg", *(f"mmkg.{n}" for n in mmkg.__all__ if inspect.ismodule(getattr(mmkg, n)))]
 
@@ -55,21 +57,24 @@ def tree_of(kind):
     return ast.parse(textwrap.dedent(inspect.getsource(kind))).body[0]
 
 
-def faults_of(name, thing):
+def faults_of(name, thing, shared=""):
+    """A method's arguments may be named once for all, in its class's `shared` text."""
     if not (inspect.isclass(thing) or inspect.isroutine(thing)) or not is_ours(thing):
         return
     text = ast.get_docstring(tree_of(thing)) if inspect.isclass(thing) else inspect.getdoc(thing)
     if not text or text == inspect.getdoc(torch.nn.Module.forward):
         yield f"{name} has no docstring"
     elif not inspect.isclass(thing):
-        yield from (f"{name} does not name {own}" for own in unnamed(thing, text))
-    elif has_own_constructor(thing):
+        yield from (f"{name} does not name {own}" for own in unnamed(thing, f"{text}\n{shared}"))
+    # test_examples.py holds that docs/settings.md explains each field of the GROUPS.
+    elif has_own_constructor(thing) and thing not in GROUPS.values():
         yield from (f"{name} does not name {own}" for own in unnamed(thing, class_text(thing)))
     for key, member in vars(thing).items() if inspect.isclass(thing) else ():
-        if key.startswith("_"):
+        is_generated = issubclass(thing, MessagePassing) and key in ("propagate", "collect")
+        if key.startswith("_") or is_generated:
             continue
         if isinstance(member, FunctionType | classmethod | staticmethod):
-            yield from faults_of(f"{name}.{key}", getattr(thing, key))
+            yield from faults_of(f"{name}.{key}", getattr(thing, key), class_text(thing))
         elif isinstance(member, property | cached_property) and not inspect.getdoc(member):
             yield f"{name}.{key} has no docstring"
 
@@ -94,7 +99,7 @@ class Careless(torch.nn.Module):
 
     def forward(self): ...
 
-    def score(self, x, y):
+    def score(self, x, y, rate):
         """Scores.
 
         Args:

@@ -19,9 +19,12 @@ Scored = tuple[Tensor, tuple[Tensor, Tensor], tuple[Tensor, Tensor]]
 
 @dataclass(frozen=True)
 class Calibration:
-    """p = sigmoid(f(log-odds) + per_answer log(1 + training answers) + intercept), from a
-    candidate's softmax odds among the entities that are not training answers. f has `slope` below
-    `KNEE`, and `steepening` times that above it. The defaults are the softmax itself.
+    """Turns a candidate's score into the probability that it is a held-out fact:
+
+        p = sigmoid(f(log-odds) + per_answer log(1 + training answers) + intercept)
+
+    The odds are its softmax's, among the entities that are not training answers. f has `slope`
+    below log-odds of -2, and `steepening` times that above. The defaults are the softmax itself.
 
     `per_answer` is there since a query with many known answers tends to lack several.
     """
@@ -34,8 +37,8 @@ class Calibration:
     def probabilities(
         self, scores: Tensor, trained: tuple[Tensor, Tensor], columns: Tensor | None = None
     ) -> Tensor:
-        """[Q, C] from `scores` [Q, C], or only those in `columns` [Q, K]. The `trained` answers,
-        as `KnownAnswers.of` lists them, get 0."""
+        """Probabilities for `scores` `[Q, C]`, or only for their `columns` `[Q, K]`. The `trained`
+        answers, as `KnownAnswers.of` lists them, get 0."""
         shares = _without(scores, trained).log_softmax(1)
         shares = shares if columns is None else shares.gather(1, columns)
         answers = torch.bincount(trained[0], minlength=len(scores)).unsqueeze(1)
@@ -46,7 +49,8 @@ class Calibration:
     def fit(
         cls, batches: Iterable[Scored], in_time: Callable[[], bool] = lambda: True
     ) -> "Calibration":
-        """Fit on the top candidates of these `batches` of validation queries, while `in_time`."""
+        """Fit on the top candidates of validation queries, while `in_time`. Each of the `batches`
+        has scores `[Q, C]`, then the training and the held-out answers as (rows, columns)."""
         parts = []
         for scores, trained, answers in batches:
             scores = _without(checked(scores), trained)

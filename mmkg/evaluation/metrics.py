@@ -15,6 +15,7 @@ from mmkg.runtime.tensors import sampled
 
 
 def summarise(ranks: Tensor, at: tuple[int, ...] = (1, 3, 10)) -> dict[str, float]:
+    """The "mrr", "mr" and number of "queries" of `ranks` `[Q]`, and "hits@k" for each k in `at`."""
     hits = {f"hits@{k}": (ranks <= k).double().mean().item() for k in at}
     mrr = ranks.reciprocal().mean().item()
     return {"mrr": mrr, "mr": ranks.mean().item(), **hits, "queries": len(ranks)}
@@ -56,10 +57,19 @@ def evaluate(
     most: int | None = None,
     first_added: int | None = None,
 ) -> dict[str, Any]:
-    """Overall, and apart for entities without a training fact and those from `first_added` on.
+    """Rank each held-out fact's head and tail among all entities, filtered, and `summarise` that.
 
+    Queries with an entity that has no training fact are also reported apart.
     "facts_also_in_train" counts all facts that were left out as learned from, and
     "facts_also_in_valid" those of them that only the validation split has too.
+
+    Args:
+        score_all: Maps entities `[Q]` and query relations `[Q]` to `[Q, N]`, as a `Ranker` does.
+        data: The data set. The facts of all its splits are the filter.
+        split: "test" or "valid".
+        device: Where `score_all` takes its queries.
+        most: Rank a fixed sample of so many facts; by default all.
+        first_added: Report apart the queries with an entity from this number on.
     """
     facts, train, size = asked_facts(data, split, most), data.train, len(data.graph.entities)
     ranks, ends = rank_facts(score_all, data, facts, device), as_queries(facts)[:, [0, 2]]

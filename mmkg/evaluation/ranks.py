@@ -31,9 +31,10 @@ def checked(scores: Tensor) -> Tensor:
 def filtered_ranks(
     score_all: ScoreAll, queries: Tensor, known: KnownAnswers, num_entities: int
 ) -> Tensor:
-    """The rank of each query's answer once its other known answers are set aside.
+    """The rank `[Q]` of each query's answer once its other `known` answers are set aside.
 
-    `queries` holds rows of (entity, query relation, answer). A tie gets its mean rank.
+    `queries` `[Q, 3]` holds rows of (entity, query relation, answer). `score_all` maps entities and
+    query relations to scores `[Q, num_entities]`, as a `Ranker` does. A tie gets its mean rank.
     """
     order = query_keys(queries[:, 0], queries[:, 1]).argsort(stable=True)
     entity, relation, answer = queries[order].T.contiguous()

@@ -29,7 +29,7 @@ class CueLayer(nn.Module):
         nn.init.constant_(self.norm.weight, INITIAL_GAIN)
 
     def forward(self, tokens: Tensor, mask: Tensor) -> Tensor:
-        """Tokens `[B, L, in_channels]` and their mask `[B, L]` to `[B, cues, out_channels]`."""
+        """`tokens` `[B, L, in_channels]` and `mask` `[B, L]` to `[B, cues, out_channels]`."""
         mean = tokens.where(mask.unsqueeze(2), 0).sum(1) / mask.sum(1, keepdim=True).clamp(min=1)
         cues = self.project(F.elu(self.encoder(mean)))
         return self.norm(cues.unflatten(1, (-1, len(self.norm.weight))))

@@ -45,7 +45,7 @@ class Towers(nn.Module):
                 self.vision_to_joint = nn.Linear(self.vision_shape.width, joint.width)
 
     def special(self, name: str) -> Tensor:
-        """The embedding of the token "cls", "sep" or "mask"."""
+        """The embedding `[width]` of the token with this `name`: "cls", "sep" or "mask"."""
         return self.words.weight[self.blueprint["special"][name]]
 
     def tokenize(self, texts: Sequence[str], most: int) -> Tensor:

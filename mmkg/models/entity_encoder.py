@@ -60,11 +60,11 @@ class EntityEncoder(nn.Module):
         self.fusion = GatedFusion(channels, len(self.features) + (self.embedding is not None))
 
     def prepare(self, flat: Data) -> Data:
-        """The flat graph with its features whitened. A `Pipeline` calls this for you."""
+        """The graph `flat` with its features whitened. A `Pipeline` calls this for you."""
         return self.features(flat)
 
     def forward(self, flat: Data) -> Tensor:
-        """`[N, channels]`, for the N nodes of a prepared graph."""
+        """`[N, channels]`, for the N nodes of the prepared graph `flat`."""
         inputs = [FEATURE_SCALE * project(flat[name]) for name, project in self.projections.items()]
         masks = self._masks(flat)
         if self.embedding is None:

@@ -58,7 +58,7 @@ class Pipeline(LinkPredictor):
     def softmax_loss(
         self, x: Tensor, entity: Tensor, relation: Tensor, answer: Tensor, correction: Tensor
     ) -> Tensor | None:
-        """The scorer's, unless a subclass scores in another way."""
+        """The scorer's cross-entropy under `correction`; None if a subclass has its own `score`."""
         if type(self).score is not Pipeline.score:
             return None
         return self.scorer.softmax_loss(x, entity, relation, answer, correction)
@@ -87,7 +87,7 @@ class Residual(nn.Module):
         switch_off_caches(layer)
 
     def forward(self, x: Tensor, edge_index: Tensor, edge_type: Tensor) -> Tensor:
-        """`[N, channels]`, `[2, E]` and `[E]` to `[N, channels]`."""
+        """`x` `[N, channels]`, `edge_index` `[2, E]` and `edge_type` `[E]` to `[N, channels]`."""
         return x + self.dropout(apply_layer(self.layer, x, edge_index, edge_type).tanh())
 
 

@@ -27,7 +27,8 @@ class IrrelevanceFilter(nn.Module):
             self.agreement = nn.Linear(channels, 1, bias=False)
 
     def forward(self, text: Tensor, picture: Tensor, has_picture: Tensor) -> Tensor:
-        """`T` `[B, L, d]`, `V` `[B, P, d]` and `[B]` to `M` `[B, L, d]`; `T` without a picture."""
+        """`M` `[B, L, d]` from the tokens `T` of `text` `[B, L, d]` and `V` of `picture`
+        `[B, P, d]`. It is `T` where `has_picture` `[B]` is false."""
         has_picture = has_picture.view(-1, 1, 1)
         picture = picture.where(has_picture, 0)
         attended = (text @ picture.mT / text.size(2) ** 0.5).softmax(2) @ picture
@@ -63,7 +64,7 @@ class MultimodalEncoder(nn.Module):
         self.norm = nn.LayerNorm(channels)
 
     def forward(self, tokens: Tensor) -> Tensor:
-        """Tokens `[B, L, channels]` to the first one's state `[B, channels]`."""
+        """`tokens` `[B, L, channels]` to the first one's state `[B, channels]`."""
         tokens = self.dropout(tokens)
         for layer in self.layers:
             tokens = layer(tokens)

@@ -20,7 +20,7 @@ class RGCNConv(torch_geometric.nn.RGCNConv):
     """
 
     def forward(self, x: Any, edge_index: Any, edge_type: Tensor | None = None) -> Tensor:
-        """`[N, in_channels]`, `[2, E]` and `[E]` to `[N, out_channels]`."""
+        """`[N, out_channels]` from `x` `[N, in_channels]`, `edge_index` and `edge_type` `[E]`."""
         source_x, target_x = x if isinstance(x, tuple) else (x, x)
         if source_x is None:
             source_x = torch.arange(self.in_channels_l, device=self.weight.device)

@@ -38,11 +38,11 @@ class Scorer(nn.Module):
         self.self_score = small_embedding(num_relations, 1, 0.0)
 
     def query(self, x: Tensor, relation: Tensor) -> Tensor:
-        """Entity vectors and relation vectors, both `[Q, channels]`, to query vectors."""
+        """Query vectors from entity vectors `x` and `relation` vectors, `[Q, channels]` each."""
         raise NotImplementedError
 
     def match(self, queries: Tensor, targets: Tensor) -> Tensor:
-        """Logits `[Q, C]` of query vectors and candidates' vectors: their dot products."""
+        """Logits `[Q, C]`: the dot products of Q `queries` and C candidates' vectors `targets`."""
         is_plain = queries.is_cpu and queries.dtype == targets.dtype == torch.float32
         is_large = targets.numel() >= LEAST_FOR_NUMPY and not torch.is_grad_enabled()
         # On AMD processors numpy's BLAS is quicker than torch's, unless their threads compete.
@@ -81,7 +81,7 @@ class Scorer(nn.Module):
         return queries, self.self_score(relation) * self.SELF_SCORE_GAIN
 
     def penalty(self, x: Tensor, entity: Tensor, relation: Tensor, answer: Tensor) -> Tensor:
-        """The mean `norm_penalty` of the queries' three vectors. The ids are `[Q]` each."""
+        """The mean `norm_penalty` of `relation`, and of `entity` and `answer` in `x`; ids `[Q]`."""
         of_entities = self._penalty_of(x, torch.cat([entity, answer]))
         return (of_entities + self._penalty_of(self.relations.weight, relation)) / len(entity)
 
@@ -93,7 +93,8 @@ class Scorer(nn.Module):
     def softmax_loss(
         self, x: Tensor, entity: Tensor, relation: Tensor, answer: Tensor, correction: Tensor
     ) -> Tensor | None:
-        """The cross-entropy of `forward` among all rows of `x`, if that is one matrix product."""
+        """The mean cross-entropy of `forward(x, entity, relation)` for the rows `answer` `[Q]`,
+        with `correction` `[N]` added to wrong ones. None unless that is one matrix product."""
         kind = type(self)
         is_product = (kind.match, kind.forward) == (Scorer.match, Scorer.forward)
         if not (is_product and self.SELF_SCORE_REPLACES):
@@ -102,11 +103,11 @@ class Scorer(nn.Module):
         return product_cross_entropy(queries, x, self_logit, entity, answer, correction)
 
     def score_relations(self, entity_x: Tensor, answer_x: Tensor) -> Tensor | None:
-        """Logits `[Q, num_relations]` of the link between two `[Q, channels]`; or None."""
+        """Logits `[Q, num_relations]` of the link from `entity_x` to `answer_x`; or None."""
         return None
 
     def norm_penalty(self, x: Tensor) -> Tensor:
-        """The N3 norms `[N]` of rows `[N, channels]`: the sums of their cubed magnitudes."""
+        """The N3 norms `[N]` of `x` `[N, channels]`: the sums of their cubed magnitudes."""
         return x.abs().pow(3).sum(1)
 
 
@@ -114,11 +115,11 @@ class DistMult(Scorer):
     """`s = sum(h * r * t)` (Yang et al., 2015), as a `Scorer`."""
 
     def query(self, x: Tensor, relation: Tensor) -> Tensor:
-        """`h * r`."""
+        """`h * r`, for `h` in `x` and `r` in `relation`, `[Q, channels]` each."""
         return x * relation
 
     def score_relations(self, entity_x: Tensor, answer_x: Tensor) -> Tensor:
-        """`s` for every relation, `[Q, num_relations]`."""
+        """`s` `[Q, num_relations]` under every relation, from `entity_x` to `answer_x`."""
         return (entity_x * answer_x) @ self.relations.weight.T
 
 
@@ -134,16 +135,16 @@ class ComplEx(Scorer):
         super().__init__(channels, num_relations)
 
     def query(self, x: Tensor, relation: Tensor) -> Tensor:
-        """`h * r`, as complex numbers."""
+        """The complex `h * r`, for `h` in `x` and `r` in `relation`, `[Q, channels]` each."""
         return _as_real(_as_complex(x) * _as_complex(relation))
 
     def score_relations(self, entity_x: Tensor, answer_x: Tensor) -> Tensor:
-        """`s` for every relation, `[Q, num_relations]`."""
+        """`s` `[Q, num_relations]` under every relation, from `entity_x` to `answer_x`."""
         pairs = _as_real(_as_complex(entity_x).conj() * _as_complex(answer_x))
         return pairs @ self.relations.weight.T
 
     def norm_penalty(self, x: Tensor) -> Tensor:
-        """Each row's sum of cubed moduli."""
+        """The sum `[N]` of the cubed moduli in each row of `x` `[N, channels]`."""
         return _CubedModuli.apply(x)
 
 
@@ -167,7 +168,7 @@ class TransE(DistanceScorer):
     """`s = -||h + r - t||_1` (Bordes et al., 2013), as a `Scorer`."""
 
     def query(self, x: Tensor, relation: Tensor) -> Tensor:
-        """`h + r`."""
+        """`h + r`, for `h` in `x` and `r` in `relation`, `[Q, channels]` each."""
         return x + relation
 
 
@@ -190,7 +191,7 @@ class RotatE(DistanceScorer):
         super().__init__(channels // 2, num_relations, scale=0.05)
 
     def query(self, x: Tensor, relation: Tensor) -> Tensor:
-        """`h`, turned by the relation's phases `[Q, channels / 2]`."""
+        """`x` `[Q, channels]`, turned by the phases in `relation` `[Q, channels / 2]`."""
         phase = self.PHASE_GAIN * relation
         (real, imaginary), cos, sin = x.chunk(2, 1), phase.cos(), phase.sin()
         real = real + self.START
@@ -237,11 +238,12 @@ class ConvTransE(Scorer):
         )
 
     def query(self, x: Tensor, relation: Tensor) -> Tensor:
-        """The network's output for `[h; r]`."""
+        """The network's output for `h` in `x` and `r` in `relation`, `[Q, channels]` each."""
         return self.network(torch.stack([x, relation], 1))
 
     def score_relations(self, entity_x: Tensor, answer_x: Tensor) -> Tensor:
-        """Logits `[Q, num_relations]` from a small network, as a pass per relation is too dear."""
+        """Logits `[Q, num_relations]` from a small network over `entity_x` and `answer_x`, as a
+        pass per relation is too dear."""
         return self.relation_head(torch.cat([entity_x, answer_x], 1))
 
 

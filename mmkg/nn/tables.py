@@ -58,7 +58,7 @@ class EntityStore(nn.Embedding):
             self.learning = None
 
     def update_by_rows(self, enabled: bool = True) -> None:
-        """Give sparse gradients, if large enough to gain by it. `torch.optim.Adam` takes none."""
+        """If `enabled` and large enough to gain by it, give sparse gradients. Adam takes none."""
         self.sparse = enabled and self.num_embeddings >= LEAST_SPARSE_ROWS
 
 

@@ -46,7 +46,7 @@ class WeightedGCNConv(MessagePassing):
         nn.init.ones_(self.self_weight)
 
     def forward(self, x: Tensor, edge_index: Tensor, edge_type: Tensor) -> Tensor:
-        """`[N, in_channels]`, `[2, E]` and `[E]` to `[N, out_channels]`."""
+        """`[N, out_channels]` from `x` `[N, in_channels]`, `edge_index` and `edge_type` `[E]`."""
         if self.symmetric:
             edge_index = torch.cat([edge_index, edge_index.flip(0)], 1)
             edge_type = edge_type.repeat(2)
@@ -62,9 +62,9 @@ class WeightedGCNConv(MessagePassing):
         return self.linear(neighbours + self.self_weight * x)
 
     def message(self, x_j: Tensor, weight: Tensor) -> Tensor:
-        """Each edge's source `[E, in_channels]` times its `weight` `[E]`."""
+        """Each edge's source `x_j` `[E, in_channels]` times its `weight` `[E]`."""
         return weight.unsqueeze(1) * x_j
 
     def message_and_aggregate(self, edge_index: Tensor, x: Tensor, weight: Tensor) -> Tensor:
-        """The sum `[N, in_channels]` of the messages into each node, in one pass."""
+        """Each node's sum `[N, in_channels]` of `weight` times `x` over `edge_index`, at once."""
         return weighted_sums(x, edge_index[0], weight, edge_index[1], len(x))

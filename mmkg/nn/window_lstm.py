@@ -30,9 +30,9 @@ class WindowLSTM(nn.Module):
         self.key = nn.Linear(channels, channels)
 
     def forward(self, sequences: Tensor) -> Tensor:
-        """Relations `[B, L]`, padded with -1, to log theta `[B, relations + 1]`, "none" last.
+        """Log theta `[B, num_relations + 1]`, "none" last, for `sequences` `[B, L]` of relations.
 
-        Each row is encoded on its own, so pass each distinct sequence once.
+        Pad them with -1. Each row is encoded on its own, so pass each distinct sequence once.
         """
         lengths = (sequences >= 0).sum(1)
         out = self.relations.new_zeros(len(sequences), len(self.relations) + 1)

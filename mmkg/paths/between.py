@@ -17,9 +17,9 @@ class Paths:
     """The paths that `paths_between` found, sorted by pair and then by length."""
 
     pair: np.ndarray
-    """[paths] the place of each path's end in the flattened `ends`."""
+    """`[paths]` the place of each path's end in the flattened `ends`."""
     edges: np.ndarray
-    """[paths, 3] edges of the index from start to end, padded with -1."""
+    """`[paths, 3]` edges of the index from start to end, padded with -1."""
 
 
 def paths_between(
@@ -35,10 +35,10 @@ def paths_between(
 
     Args:
         index: The graph to walk.
-        starts: [Q] entities.
-        ends: [Q] or [Q, K] entities.
+        starts: `[Q]` entities.
+        ends: `[Q]` or `[Q, K]` entities.
         hops: The most edges of a path, up to 3.
-        hidden: [Q] or [Q, up to 3] rows of facts that a start's paths may walk in neither
+        hidden: `[Q]` or `[Q, up to 3]` rows of facts that a start's paths may walk in neither
             direction, or -1. Give a training fact its own row.
         most_paths: How many are kept for a pair, by length.
         most_edges: How many are followed from either side. Past these limits the paths are a

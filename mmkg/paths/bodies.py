@@ -7,20 +7,20 @@ from mmkg.runtime.compiled import compiled
 
 
 def bodies_of(index: PathIndex, edges: np.ndarray) -> np.ndarray:
-    """[paths] rule bodies: the query relations along each path, packed into one integer.
+    """`[paths]` rule bodies: the query relations along each path, packed into one integer.
 
     Args:
         index: The graph that the paths are in.
-        edges: [paths, 3] edges of the index, padded with -1.
+        edges: `[paths, 3]` edges of the index, padded with -1.
     """
     return _pack(index.relation, np.ascontiguousarray(edges), index.num_relations + 1)
 
 
 def sequences_of(bodies: np.ndarray, num_relations: int) -> np.ndarray:
-    """Unpack rule bodies into [bodies, 3] query relations, padded with -1.
+    """Unpack rule bodies into `[bodies, 3]` query relations, padded with -1.
 
     Args:
-        bodies: [bodies] integers from `bodies_of`.
+        bodies: `[bodies]` integers from `bodies_of`.
         num_relations: The index's `num_relations`.
     """
     base = num_relations + 1

@@ -23,35 +23,35 @@ class PathIndex(NamedTuple):
     start: np.ndarray
     """Entity e has the edges start[e] to start[e + 1], in both orders."""
     source: np.ndarray
-    """[edges] the entity that each edge leaves."""
+    """`[edges]` the entity that each edge leaves."""
     relation: np.ndarray
-    """[edges] query relations: 2r along a fact, 2r + 1 against it."""
+    """`[edges]` query relations: 2r along a fact, 2r + 1 against it."""
     target: np.ndarray
-    """[edges] the entity that each edge reaches."""
+    """`[edges]` the entity that each edge reaches."""
     fact: np.ndarray
-    """[edges] the row of the edge's fact."""
+    """`[edges]` the row of the edge's fact."""
     inverse: np.ndarray
-    """[edges] the same fact's edge in the other direction."""
+    """`[edges]` the same fact's edge in the other direction."""
     group: np.ndarray
-    """[edges] the group of each edge."""
+    """`[edges]` the group of each edge."""
     group_start: np.ndarray
     """Group g has the edges group_start[g] to group_start[g + 1]."""
     group_relation: np.ndarray
-    """[groups] the query relation of each group."""
+    """`[groups]` the query relation of each group."""
     first_group: np.ndarray
     """Entity e has the groups first_group[e] to first_group[e + 1]."""
     rank: np.ndarray
-    """[entities] each entity's place in the random order."""
+    """`[entities]` each entity's place in the random order."""
     near_edge: np.ndarray
-    """[edges] the edges, sorted by source and by their target's rank."""
+    """`[edges]` the edges, sorted by source and by their target's rank."""
     near_rank: np.ndarray
-    """[edges] the rank of the target of each `near_edge`."""
+    """`[edges]` the rank of the target of each `near_edge`."""
     num_relations: int
     """Query relations, so twice the graph's."""
 
     @property
     def degree(self) -> np.ndarray:
-        """[entities] the number of edges that leave each entity."""
+        """`[entities]` the number of edges that leave each entity."""
         return np.diff(self.start)
 
     @property
@@ -63,7 +63,7 @@ class PathIndex(NamedTuple):
         """The (head, relation, tail) facts of one path, whichever way they were walked.
 
         Args:
-            edges: [3] edges, padded with -1.
+            edges: `[3]` edges, padded with -1.
         """
         forward = [self.inverse[e] if self.relation[e] % 2 else e for e in edges if e >= 0]
         return [
@@ -75,7 +75,7 @@ def build_index(facts: Tensor, num_entities: int, seed: int = 0) -> PathIndex:
     """Lay out facts for path search and rule counting.
 
     Args:
-        facts: [F, 3] distinct rows of (head, relation, tail), on the CPU.
+        facts: `[F, 3]` distinct rows of (head, relation, tail), on the CPU.
         num_entities: How many entities the graph has.
         seed: Decides which edges a search sees where it cannot follow all.
     """

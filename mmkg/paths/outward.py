@@ -7,7 +7,7 @@ from mmkg.runtime.compiled import compiled
 
 
 def random_walks(index: PathIndex, count: int, hops: int = MOST_HOPS, seed: int = 0) -> np.ndarray:
-    """Draw walks as [count, 3] edges, padded with -1. A walk ends before it repeats an entity.
+    """Draw walks as `[count, 3]` edges, padded with -1. A walk ends before it repeats an entity.
 
     It starts at the source of a random edge. Each step draws one of the entity's relations and then
     one of its edges, so that a relation with many edges does not crowd out the others.
@@ -40,7 +40,7 @@ def ends_of(index: PathIndex, edges: np.ndarray) -> tuple[np.ndarray, np.ndarray
 
 @compiled
 def paths_from(index: PathIndex, starts: np.ndarray, hops: int, most_paths: int) -> np.ndarray:
-    """[paths, 3] edges: for each start, up to `most_paths` of each length that repeat no entity.
+    """`[paths, 3]` edges: for each start, up to `most_paths` of each length that repeat no entity.
 
     Where there are more, each path passes on an even share of the room, and spreads that evenly
     over its last entity's relations.

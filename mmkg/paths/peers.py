@@ -40,7 +40,7 @@ def peers_of_asker(
 ) -> tuple[np.ndarray, np.ndarray]:
     """For each trait of the query entity: what share of the answered peers has the candidate?
 
-    Gives the tallies [Q, K, 6], and the edges [Q, K, 3] of a path that bears the best rule out.
+    Gives the tallies `[Q, K, 6]`, and the edges `[Q, K, 3]` of a path that bears the best rule out.
     """
     target, fact, group_start = index.target, index.fact, index.group_start
     first_group, group_relation = index.first_group, index.group_relation

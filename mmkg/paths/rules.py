@@ -31,35 +31,35 @@ class Rules:
     """
 
     keys: np.ndarray
-    """[rules] body * num_relations + the suggested query relation, ascending."""
+    """`[rules]` body * num_relations + the suggested query relation, ascending."""
     support: np.ndarray
-    """[rules] how many of the predicted pairs are facts."""
+    """`[rules]` how many of the predicted pairs are facts."""
     predicted: np.ndarray
-    """[rules] how many pairs the rule predicts."""
+    """`[rules]` how many pairs the rule predicts."""
     num_relations: int
     """Query relations, so twice the graph's."""
 
     @cached_property
     def confidence(self) -> np.ndarray:
-        """[rules] `support / (predicted + 5)`, so that two out of two is not certainty."""
+        """`[rules]` `support / (predicted + 5)`, so that two out of two is not certainty."""
         return (self.support / (self.predicted + DOUBT)).astype(np.float32)
 
     @cached_property
     def sequences(self) -> np.ndarray:
-        """[rules, 3] the query relations of each body, padded with -1."""
+        """`[rules, 3]` the query relations of each body, padded with -1."""
         return sequences_of(self.keys // self.num_relations, self.num_relations)
 
     @property
     def suggested(self) -> np.ndarray:
-        """[rules] the query relation that each rule suggests."""
+        """`[rules]` the query relation that each rule suggests."""
         return self.keys % self.num_relations
 
     def confidence_of(self, bodies: np.ndarray, relations: np.ndarray) -> np.ndarray:
-        """[N] the confidence that each body suggests its relation; 0 where there is no such rule.
+        """`[N]` the confidence that each body suggests its relation; 0 where there is no such rule.
 
         Args:
-            bodies: [N] integers from `bodies_of`.
-            relations: [N] query relations.
+            bodies: `[N]` integers from `bodies_of`.
+            relations: `[N]` query relations.
         """
         at = self._positions.get_indexer(bodies * self.num_relations + relations)
         return self._confidence_or_zero[at]
@@ -71,9 +71,9 @@ class Rules:
 
         Args:
             index: The graph to walk.
-            entity: [Q] query entities.
-            relation: [Q] query relations.
-            priority: [Q, entities], raised in place to the log-confidence of the best such rule.
+            entity: `[Q]` query entities.
+            relation: `[Q]` query relations.
+            priority: `[Q, entities]`, raised in place to the log-confidence of the best such rule.
         """
         in_parts(
             lambda rows: _follow(index, *self._best, entity[rows], relation[rows], priority[rows]),

@@ -29,6 +29,7 @@ class LinkPredictor(nn.Module):
     | `entity`, `answer` | `[Q]` | rows of `x`: each query's known entity, and its true answer |
     | `relation` | `[Q]` | `2r` asks for the tails of relation `r`, and `2r + 1` for its heads |
     | `candidates` | `[C]` | rows of `x`; None for all |
+    | `settings` | | the `TrainingSettings` |
     """
 
     reads_edges: bool = True
@@ -117,7 +118,7 @@ class LinkPredictor(nn.Module):
         return x.flatten(1)
 
     def load_state_dict(self, *args: Any, **kwargs: Any) -> Any:
-        """As in torch. `forward` then prepares its graph afresh, with the loaded weights."""
+        """With torch's `args` and `kwargs`. `forward` then prepares its graph afresh."""
         _LAST_PREPARED.pop(self, None)
         load = super().load_state_dict if self.module is self else self.module.load_state_dict
         return load(*args, **kwargs)
@@ -164,7 +165,7 @@ def as_link_predictor(model: object) -> LinkPredictor:
 
 
 def prepared(model: nn.Module, flat: Data) -> Data:
-    """A copy of `flat` after the model's `prepare`, ready for `embed`; or `flat`, if it is one."""
+    """A copy of `flat` after `model.prepare`, ready for `embed`; or `flat`, if it is one."""
     if "is_prepared" not in flat:
         # Tensors made in inference mode could not be trained on later.
         with torch.inference_mode(False), torch.no_grad():

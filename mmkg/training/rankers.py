@@ -45,7 +45,7 @@ class Ranker:
 
     @torch.no_grad()
     def for_new_entities(self, nodes: Data, relation: Tensor) -> Tensor:
-        """Logits `[Q, N]` for one query of each of Q `nodes`, which need not be in the graph."""
+        """Logits `[Q, N]` for Q `nodes`, in the graph or not, each with its `relation` `[Q]`."""
         x = torch.cat([self.x, self.model.embed(prepared(self.model, nodes))])
         entities = torch.arange(len(self.x), len(x), device=self.device)
         return self.model.score(x, entities, relation)[:, : len(self.x)]

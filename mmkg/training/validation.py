@@ -32,6 +32,6 @@ class Validation:
         return len(self.facts)
 
     def mrr(self, score_all: ScoreAll, most_facts: int | None = None) -> float:
-        """The filtered MRR of a `Ranker`, on the sample or on its first `most_facts`."""
+        """The filtered MRR of `score_all`, a `Ranker`, on the sample or its first `most_facts`."""
         queries = as_queries(self.facts[:most_facts])
         return summarise(filtered_ranks(score_all, queries, self.known, self.num_entities))["mrr"]
