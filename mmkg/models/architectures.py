@@ -4,14 +4,12 @@ from collections.abc import Callable, Collection
 
 from torch import nn
 
-from mmkg.graph.knowledge_graph import ENTITY, KnowledgeGraph
+from mmkg.graph.knowledge_graph import KnowledgeGraph
 from mmkg.models.entity_encoder import EntityEncoder
-from mmkg.models.mlsff import MLSFFEncoder, TokenEncoder
-from mmkg.models.picture_baselines import IKRL, RSME, TransAE
+from mmkg.models.mlsff import MLSFFEncoder
 from mmkg.models.pipeline import Normalised, Pipeline, Residual
 from mmkg.models.settings import ModelSettings
 from mmkg.nn import ComplEx, ConvTransE, DistMult, RGCNConv, RotatE, Scorer, TransE, WeightedGCNConv
-from mmkg.training import LinkPredictor
 
 SCORERS: dict[str, Callable[[int, int, ModelSettings], Scorer]] = {
     "complex": lambda width, relations, _: ComplEx(width, relations),
@@ -33,10 +31,8 @@ GRAPH_LAYERS: dict[str, Callable[[int, int, ModelSettings], nn.Module]] = {
 }
 
 
-def fused(
-    graph: KnowledgeGraph, modalities: Collection[str], settings: ModelSettings
-) -> LinkPredictor:
-    """Gated fusion, graph layers, a scorer. The others fall back on it for lack of features."""
+def fused(graph: KnowledgeGraph, modalities: Collection[str], settings: ModelSettings) -> Pipeline:
+    """Gated fusion, graph layers, a scorer."""
     encoder = EntityEncoder(
         graph,
         settings.channels,
@@ -48,48 +44,9 @@ def fused(
     return _on_top_of(encoder, graph, settings)
 
 
-def mlsff(
-    graph: KnowledgeGraph, modalities: Collection[str], settings: ModelSettings
-) -> LinkPredictor:
-    if not {"text", "image"} & {*modalities}:
-        return fused(graph, modalities, settings)
-    channels = settings.channels
-    tokens = TokenEncoder(
-        graph, channels, modalities, settings.multimodal_layers, settings.fusion, settings.dropout
-    )
-    encoder = MLSFFEncoder(
-        graph[ENTITY].num_nodes,
-        channels,
-        tokens,
-        own_embedding="structure" in modalities,
-        cached=settings.multimodal_steps > 0,
-        structure_dropout=settings.structure_dropout,
-    )
-    return _on_top_of(encoder, graph, settings)
-
-
-def ikrl(
-    graph: KnowledgeGraph, modalities: Collection[str], settings: ModelSettings
-) -> LinkPredictor:
-    if "image" not in modalities:
-        return fused(graph, modalities, settings)
-    return IKRL(graph, settings.rank, graph.num_query_relations, settings.picture_weight)
-
-
-def transae(
-    graph: KnowledgeGraph, modalities: Collection[str], settings: ModelSettings
-) -> LinkPredictor:
-    if {*modalities} == {"structure"}:
-        return fused(graph, modalities, settings)
-    return TransAE(graph, settings.rank, graph.num_query_relations, modalities)
-
-
-def rsme(
-    graph: KnowledgeGraph, modalities: Collection[str], settings: ModelSettings
-) -> LinkPredictor:
-    if "image" not in modalities:
-        return fused(graph, modalities, settings)
-    return RSME(graph, 2 * settings.rank, graph.num_query_relations)
+def mlsff(graph: KnowledgeGraph, modalities: Collection[str], settings: ModelSettings) -> Pipeline:
+    """MLSFF's encoder, graph layers, a scorer."""
+    return _on_top_of(MLSFFEncoder(graph, modalities, settings), graph, settings)
 
 
 def _on_top_of(encoder: nn.Module, graph: KnowledgeGraph, settings: ModelSettings) -> Pipeline:

@@ -10,6 +10,7 @@ from mmkg.graph.knowledge_graph import ENTITY, FEATURES, KnowledgeGraph
 from mmkg.models.entity_encoder import FEATURE_SCALE
 from mmkg.models.frozen_features import FrozenFeatures
 from mmkg.models.pipeline import Pipeline
+from mmkg.models.settings import ModelSettings
 from mmkg.nn import DistMult, EntityStore, IrrelevanceFilter, MultimodalEncoder
 from mmkg.training import TrainingSettings, fit_link_predictor
 
@@ -26,15 +27,10 @@ class TokenEncoder(nn.Module):
     reads_edges = False
 
     def __init__(
-        self,
-        graph: KnowledgeGraph,
-        channels: int,
-        modalities: Collection[str],
-        layers: int = 3,
-        fusion: str = "gate",
-        dropout: float = 0.1,
+        self, graph: KnowledgeGraph, modalities: Collection[str], settings: ModelSettings
     ) -> None:
         super().__init__()
+        channels = settings.channels
         self.features = FrozenFeatures(graph, {"text", "image"} & {*modalities}, channels, True)
         widths, nodes = self.features.widths, graph[ENTITY]
         self.projections = self.features.linear_maps(channels)
@@ -44,8 +40,8 @@ class TokenEncoder(nn.Module):
         }
         self.text_places = nn.Parameter(0.3 * torch.randn(max(1, tokens["text"]), channels))
         self.picture_places = nn.Parameter(0.3 * torch.randn(tokens["image"], channels))
-        self.filter = IrrelevanceFilter(channels, fusion) if tokens["image"] else None
-        self.encoder = MultimodalEncoder(channels, layers, dropout)
+        self.filter = IrrelevanceFilter(channels, settings.fusion) if tokens["image"] else None
+        self.encoder = MultimodalEncoder(channels, settings.multimodal_layers, settings.dropout)
 
     def prepare(self, flat: Data) -> Data:
         return self.features(flat)
@@ -67,26 +63,21 @@ class TokenEncoder(nn.Module):
 class MLSFFEncoder(nn.Module):
     """An entity's own embedding, if `structure` is among the modalities, plus a map of its code.
 
-    With `cached`, `tokens` is trained beforehand and run once, by `prepare`: it is too dear to run
-    for every entity that a graph layer reads at every step.
+    With `multimodal_steps`, `tokens` is trained beforehand and run once, by `prepare`: it is too
+    dear to run for every entity that a graph layer reads at every step.
     """
 
     reads_edges = False
 
     def __init__(
-        self,
-        num_entities: int,
-        channels: int,
-        tokens: TokenEncoder,
-        own_embedding: bool,
-        cached: bool,
-        structure_dropout: float = 0.9,
+        self, graph: KnowledgeGraph, modalities: Collection[str], settings: ModelSettings
     ) -> None:
         super().__init__()
-        self.tokens = tokens
-        self.cached = cached
-        self.structure_dropout = structure_dropout
-        self.embedding = EntityStore(num_entities, channels) if own_embedding else None
+        count, channels = graph[ENTITY].num_nodes, settings.channels
+        self.tokens = TokenEncoder(graph, modalities, settings)
+        self.cached = settings.multimodal_steps > 0
+        self.structure_dropout = settings.structure_dropout
+        self.embedding = EntityStore(count, channels) if "structure" in modalities else None
         self.project = nn.Linear(channels, channels)
 
     def prepare(self, flat: Data) -> Data:

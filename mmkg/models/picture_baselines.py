@@ -10,7 +10,8 @@ from torch_geometric.data import Data
 from mmkg.graph.knowledge_graph import ENTITY, KnowledgeGraph
 from mmkg.models.entity_encoder import FEATURE_SCALE
 from mmkg.models.frozen_features import FrozenFeatures
-from mmkg.nn import ComplEx, EntityStore, Scorer, TransE
+from mmkg.models.settings import ModelSettings
+from mmkg.nn import ComplEx, EntityStore, TransE
 from mmkg.training import LinkPredictor
 
 FEATURE_RANK = 256
@@ -19,15 +20,9 @@ FEATURE_RANK = 256
 class _Baseline(LinkPredictor):
     reads_edges = False
     features: FrozenFeatures
-    scorer: Scorer
 
     def prepare(self, flat: Data) -> Data:
         return self.features(flat)
-
-    def score(
-        self, x: Tensor, entity: Tensor, relation: Tensor, candidates: Tensor | None = None
-    ) -> Tensor:
-        return self.scorer(x, entity, relation, candidates)
 
 
 class IKRL(_Baseline):
@@ -40,14 +35,14 @@ class IKRL(_Baseline):
     """
 
     def __init__(
-        self, graph: KnowledgeGraph, channels: int, num_relations: int, picture_weight: float = 0.5
+        self, graph: KnowledgeGraph, modalities: Collection[str], settings: ModelSettings
     ) -> None:
         super().__init__()
-        self.picture_weight = picture_weight
+        channels, self.picture_weight = settings.rank, settings.picture_weight
         self.features = FrozenFeatures(graph, ["image"], FEATURE_RANK, as_tokens=True)
         self.projections = self.features.linear_maps(channels)
         self.embedding = EntityStore(graph[ENTITY].num_nodes, channels)
-        self.scorer = TransE(channels, num_relations)
+        self.scorer = TransE(channels, graph.num_query_relations)
 
     def embed(self, flat: Data) -> Tensor:
         """[entities, 2, channels]: e and v."""
@@ -81,9 +76,10 @@ class TransAE(_Baseline):
     """
 
     def __init__(
-        self, graph: KnowledgeGraph, channels: int, num_relations: int, modalities: Collection[str]
+        self, graph: KnowledgeGraph, modalities: Collection[str], settings: ModelSettings
     ) -> None:
         super().__init__()
+        channels = settings.rank
         self.features = FrozenFeatures(graph, modalities, FEATURE_RANK)
         widths, hidden = self.features.widths, 2 * channels
         self.encoders = self.features.linear_maps(hidden)
@@ -91,13 +87,18 @@ class TransAE(_Baseline):
         self.split = nn.Linear(channels, len(widths) * hidden)
         self.decoders = nn.ModuleDict({n: nn.Linear(hidden, w) for n, w in widths.items()})
         self.embedding = EntityStore(graph[ENTITY].num_nodes, channels)
-        self.scorer = TransE(channels, num_relations)
+        self.scorer = TransE(channels, graph.num_query_relations)
 
     def embed(self, flat: Data) -> Tensor:
         masks = self._masks(flat)
         hidden = [encode(flat[n]).relu() * masks[n] for n, encode in self.encoders.items()]
         has_any = torch.stack(list(masks.values())).any(0)
         return self.merge(torch.cat(hidden, 1)).where(has_any, self.embedding(flat.n_id))
+
+    def score(
+        self, x: Tensor, entity: Tensor, relation: Tensor, candidates: Tensor | None = None
+    ) -> Tensor:
+        return self.scorer(x, entity, relation, candidates)
 
     def extra_loss(self, flat: Data, x: Tensor) -> Tensor:
         masks, parts = self._masks(flat), self.split(x).relu().chunk(len(self.decoders), 1)
@@ -126,14 +127,16 @@ class RSME(_Baseline):
     gate: Tensor
     gate_is_set: Tensor
 
-    def __init__(self, graph: KnowledgeGraph, channels: int, num_relations: int) -> None:
+    def __init__(
+        self, graph: KnowledgeGraph, modalities: Collection[str], settings: ModelSettings
+    ) -> None:
         super().__init__()
-        self.channels = channels
+        self.channels = channels = 2 * settings.rank
         self.features = FrozenFeatures(graph, ["image"], FEATURE_RANK, as_tokens=True)
         self.project = nn.Linear(self.features.widths["x_image"], channels, bias=False)
         self.embedding = EntityStore(graph[ENTITY].num_nodes, channels)
-        self.scorer = ComplEx(channels, num_relations)
-        self.register_buffer("gate", torch.zeros(num_relations))
+        self.scorer = ComplEx(channels, graph.num_query_relations)
+        self.register_buffer("gate", torch.zeros(graph.num_query_relations))
         self.register_buffer("gate_is_set", torch.tensor(False))
 
     def prepare(self, flat: Data) -> Data:

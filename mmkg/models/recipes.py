@@ -1,14 +1,15 @@
 """Named models: each is a choice of parts and settings, under the same trainer."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import Any
 
 from mmkg.errors import InputError, did_you_mean
-from mmkg.graph.knowledge_graph import MODALITIES
-from mmkg.models import architectures
+from mmkg.graph.knowledge_graph import MODALITIES, KnowledgeGraph
+from mmkg.models.architectures import fused, mlsff
 from mmkg.models.former_links import FormerLinks
+from mmkg.models.picture_baselines import IKRL, RSME, TransAE
 from mmkg.models.settings import ModelSettings
 from mmkg.settings import unmet
 from mmkg.training import LinkPredictor
@@ -43,24 +44,32 @@ class Recipe:
     modalities: tuple[str, ...] = MODALITIES
     """Used, where the data has them, unless the user chooses."""
     settings: dict[str, Any] = field(default_factory=dict)
-    build: Callable[..., LinkPredictor] = architectures.fused
+    architecture: Callable[..., LinkPredictor] = fused
     reads: tuple[str, ...] = MODALITIES
     """The modalities that the model can use at all."""
 
     @property
     def is_former(self) -> bool:
-        return self.build is FormerLinks
+        return self.architecture is FormerLinks
+
+    def build(self, graph: KnowledgeGraph, used: Collection[str], *shape: Any) -> LinkPredictor:
+        """The model for the `used` modalities. `shape` is its settings, and any stored blueprint.
+
+        Without a feature that it reads, any but a former is its structural scorer alone.
+        """
+        features = ({*self.reads} & {*used}) - {"structure"}
+        return (self.architecture if features or self.is_former else fused)(graph, used, *shape)
 
     def unread(self, settings: ModelSettings | None, modalities: list[str]) -> dict[str, str]:
         """The settings that this model does not read, each with what it would need, if anything."""
         has_features = {*self.modalities, *modalities} != {"structure"}
-        has_dropout = self.build is architectures.mlsff or (
+        has_dropout = self.architecture is mlsff or (
             settings and (settings.graph_layers or settings.scorer == "conv")
         )
         return unmet(
             ("feature_rank feature_dropout structure_dropout", has_features, "other --modalities"),
             ("dropout", has_dropout, "graph layers or scorer=conv"),
-            (_UNREAD[self.build], False, ""),
+            (_UNREAD[self.architecture], False, ""),
         )
 
 
@@ -70,11 +79,11 @@ _FIXED_SHAPE = (
     "feature_dropout structure_dropout neighbours relation_weight"
 )
 _UNREAD: dict[object, str] = {
-    architectures.fused: f"{_MLSFF_ONLY} picture_weight",
-    architectures.mlsff: "feature_rank feature_dropout picture_weight",
-    architectures.ikrl: f"{_FIXED_SHAPE} n3",
-    architectures.transae: f"{_FIXED_SHAPE} n3 picture_weight",
-    architectures.rsme: f"{_FIXED_SHAPE} picture_weight",
+    fused: f"{_MLSFF_ONLY} picture_weight",
+    mlsff: "feature_rank feature_dropout picture_weight",
+    IKRL: f"{_FIXED_SHAPE} n3",
+    TransAE: f"{_FIXED_SHAPE} n3 picture_weight",
+    RSME: f"{_FIXED_SHAPE} picture_weight",
     FormerLinks: "n3 neighbours table_optimizer",
 }
 
@@ -126,11 +135,9 @@ FORMER = {
 
 RECIPES = {
     "default": Recipe(settings={"rerank": True}),
-    "mlsff": Recipe(
-        _TEXT_AND_PICTURES, _MLSFF | _MLSFF_ON_A_CPU, architectures.mlsff, _TEXT_AND_PICTURES
-    ),
+    "mlsff": Recipe(_TEXT_AND_PICTURES, _MLSFF | _MLSFF_ON_A_CPU, mlsff, _TEXT_AND_PICTURES),
     "mlsff-paper": Recipe(
-        ("text", "image"), _MLSFF | _MLSFF_AS_PUBLISHED, architectures.mlsff, _TEXT_AND_PICTURES
+        ("text", "image"), _MLSFF | _MLSFF_AS_PUBLISHED, mlsff, _TEXT_AND_PICTURES
     ),
     "mkgformer": Recipe(MODALITIES, FORMER | {"cues": 0, "max_steps": 3000}, FormerLinks),
     "complex": Recipe(_STRUCTURE),
@@ -138,9 +145,9 @@ RECIPES = {
     "transe": Recipe(_STRUCTURE, _TRANSE),
     "rotate": Recipe(_STRUCTURE, {**_DISTANCE, "scorer": "rotate"}),
     "rgcn": Recipe(_STRUCTURE, _RGCN),
-    "ikrl": Recipe(_PICTURES, _TRANSE, architectures.ikrl, _PICTURES),
-    "transae": Recipe(_TEXT_AND_PICTURES, _TRANSE, architectures.transae),
-    "rsme": Recipe(_PICTURES, {"n3": 0.01}, architectures.rsme, _PICTURES),
+    "ikrl": Recipe(_PICTURES, _TRANSE, IKRL, _PICTURES),
+    "transae": Recipe(_TEXT_AND_PICTURES, _TRANSE, TransAE),
+    "rsme": Recipe(_PICTURES, {"n3": 0.01}, RSME, _PICTURES),
 }
 
 

@@ -6,6 +6,7 @@ import torch.nn.functional as F
 
 from mmkg.models.entity_encoder import FEATURE_SCALE
 from mmkg.models.picture_baselines import IKRL, RSME, TransAE
+from mmkg.models.settings import ModelSettings
 from mmkg.nn import RotatE, TransE
 
 ENTITY, RELATION, ANSWERS = torch.tensor([7, 20]), torch.tensor([1, 4]), torch.arange(30, 70)
@@ -50,7 +51,7 @@ def test_an_entity_without_a_vector_is_not_near_every_query(kind):
 
 
 def test_ikrl(pictured):
-    model = randomised(IKRL(pictured.graph, 6, 8, picture_weight=0.3))
+    model = randomised(IKRL(pictured.graph, ["image"], ModelSettings(rank=6, picture_weight=0.3)))
     graph = model.prepare(pictured.graph.to_flat())
     own, visual = model.embedding.weight, []
     for entity, e in enumerate(own):
@@ -66,7 +67,7 @@ def test_ikrl(pictured):
 
 def test_transae(pictured):
     del pictured.graph["entity"].x_image_regions, pictured.graph["entity"].x_text_spans
-    model = randomised(TransAE(pictured.graph, 6, 8, ["text", "image"]))
+    model = randomised(TransAE(pictured.graph, ["text", "image"], ModelSettings(rank=6)))
     graph = model.prepare(pictured.graph.to_flat())
     features = {"x_text": graph.has_text[:, None], "x_image": graph.has_image[:, None]}
     hidden = [model.encoders[name](graph[name]).relu() * has for name, has in features.items()]
@@ -85,7 +86,7 @@ def test_rsme_and_its_forget_gate(pictured):
     nodes = pictured.graph["entity"]
     ids = pictured.graph.entities.ids
     nodes.x_image[[name.startswith(("maker", "shelf", "size")) for name in ids]] = torch.randn(8)
-    model = randomised(RSME(pictured.graph, 6, 8))
+    model = randomised(RSME(pictured.graph, ["image"], ModelSettings(rank=3)))
     graph = model.prepare(pictured.graph.to_flat())
     assert model.gate[:2].tolist() == [1, 1], "an item looks like its colour"
     assert model.gate[2::2].tolist() == [0, 0, 0]

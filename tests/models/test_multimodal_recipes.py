@@ -51,6 +51,12 @@ def test_a_resumed_mlsff_equals_an_unbroken_one(pictured, tmp_path):
     assert torch.equal(all_scores(longer), all_scores(unbroken))
 
 
+@pytest.mark.parametrize("name", ["mlsff", "ikrl", "transae", "rsme"])
+def test_without_features_each_is_its_structural_scorer(grouped, name):
+    model = RECIPES[name].build(grouped.graph, ["structure"], ModelSettings())
+    assert type(model.encoder) is mmkg.models.EntityEncoder
+
+
 def test_a_modality_that_a_model_cannot_read_is_refused(pictured):
     with pytest.raises(mmkg.InputError, match="does not read the modality 'text'"):
         mmkg.train(pictured, model="rsme", modalities="structure,text")
