@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from mmkg.nn.distances import summed_distances
-from mmkg.nn.product_loss import product_cross_entropy
+from mmkg.nn.losses import ProductCrossEntropy
 from mmkg.nn.tables import INITIAL_SCALE, small_embedding
 
 LEAST_FOR_NUMPY = 1_000_000
@@ -100,7 +100,7 @@ class Scorer(nn.Module):
         if not (is_product and self.SELF_SCORE_REPLACES):
             return None
         queries, self_logit = self._queries(x, entity, relation)
-        return product_cross_entropy(queries, x, self_logit, entity, answer, correction)
+        return ProductCrossEntropy.apply(queries, x, self_logit, entity, answer, correction)
 
     def score_relations(self, entity_x: Tensor, answer_x: Tensor) -> Tensor | None:
         """Logits `[Q, num_relations]` of the link from `entity_x` to `answer_x`; or None."""

@@ -1,12 +1,12 @@
 """The training loss."""
 
 from collections.abc import Callable
-from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from mmkg.nn.losses import sampled_cross_entropy
 from mmkg.training.batches import Batch
 from mmkg.training.link_predictor import LinkPredictor, as_link_predictor
 from mmkg.training.settings import TrainingSettings
@@ -57,31 +57,3 @@ def _loss_of(logits: Tensor, batch: Batch, loss: Loss | None) -> Tensor:
         return sampled_cross_entropy(logits, target, batch.correction)
     smoothed = (1 - LABEL_SMOOTHING) * batch.labels + LABEL_SMOOTHING / logits.size(1)
     return F.binary_cross_entropy_with_logits(logits, smoothed, reduction="sum") / len(logits)
-
-
-def sampled_cross_entropy(logits: Tensor, answer: Tensor, correction: Tensor) -> Tensor:
-    """Softmax cross-entropy in which a wrong candidate stands for exp(correction) like it.
-
-    With correction = -log(chance to be drawn), the sum over the sample estimates the sum over all
-    entities without bias. The answer is always present, so it stands for itself alone.
-    """
-    return _CorrectedCrossEntropy.apply(logits, answer.unsqueeze(1), correction)
-
-
-class _CorrectedCrossEntropy(torch.autograd.Function):
-    """Works in place, as the score matrix is by far the largest tensor of a step."""
-
-    @staticmethod
-    def forward(ctx: Any, logits: Tensor, answer: Tensor, correction: Tensor) -> Tensor:
-        target = logits.gather(1, answer)
-        weights = (logits + correction).scatter_(1, answer, target)
-        peak = weights.amax(1, keepdim=True)
-        # Far below the peak, exp gives denormal numbers, on which CPUs are a hundred times slower.
-        total = weights.sub_(peak).clamp_(min=-40).exp_().sum(1, keepdim=True)
-        ctx.save_for_backward(weights.scatter_add_(1, answer, -total), total)
-        return (total.log() + peak - target).mean()
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
-        residuals, total = ctx.saved_tensors
-        return residuals * (grad / len(total) / total), None, None

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import mmkg
 from mmkg.models.recipes import RECIPES
-from mmkg.nn import ComplEx, product_loss
+from mmkg.nn import ComplEx, losses
 from mmkg.runtime import mapped
 from mmkg.tasks.plan import Plan
 from mmkg.training import optimizers
@@ -23,8 +23,8 @@ from tests.graphs import all_scores
 
 @given(st.integers(1, 9), st.integers(2, 7), st.integers(0, 99))
 def test_the_blocked_loss_and_its_gradients_are_the_plain_ones(monkeypatch, queries, size, seed):
-    monkeypatch.setattr(product_loss, "SCORES_PER_BLOCK", 1)
-    monkeypatch.setattr(product_loss, "LEAST_ROWS", 4)
+    monkeypatch.setattr(losses, "SCORES_PER_BLOCK", 1)
+    monkeypatch.setattr(losses, "LEAST_ROWS", 4)
     torch.manual_seed(seed)
     scorer, x = ComplEx(4, 3).double(), torch.randn(size, 4).double().requires_grad_()
     for weights in scorer.parameters():

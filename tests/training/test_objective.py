@@ -5,8 +5,9 @@ import torch.nn.functional as F
 from mmkg.graph.facts import as_queries
 from mmkg.models import EntityEncoder, LinkPredictor, Pipeline, Residual
 from mmkg.nn import DistMult, RGCNConv
+from mmkg.nn.losses import sampled_cross_entropy
 from mmkg.training.batches import BatchMaker
-from mmkg.training.objective import batch_loss, sampled_cross_entropy
+from mmkg.training.objective import batch_loss
 from mmkg.training.settings import TrainingSettings
 
 
