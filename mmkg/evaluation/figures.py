@@ -13,8 +13,7 @@ class Figures(dict[str, Any]):
 
     def table(self) -> pd.DataFrame:
         """A row for the whole, and one for each part that is reported apart."""
-        rows = dict(_rows("all", self))
-        table = pd.DataFrame.from_dict(rows, orient="index")
+        table = pd.DataFrame.from_dict(_rows("all", self), orient="index")
         return table[[column for column in COLUMNS if column in table]]
 
     @classmethod
@@ -25,10 +24,10 @@ class Figures(dict[str, Any]):
         return str(self.table().to_html(float_format="{:.3f}".format, na_rep=""))
 
 
-def _rows(name: str, figures: dict[str, Any]) -> list[tuple[str, dict[str, Any]]]:
-    rows = [(name, figures)] if figures.get("queries") else []
+def _rows(name: str, figures: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    rows = {name: figures} if figures.get("queries") else {}
     for key, part in figures.items():
         if isinstance(part, dict):
             label = key.replace("_", " ")
-            rows += _rows(label if name == "all" else f"{name}, {label}", part)
+            rows |= _rows(label if name == "all" else f"{name}, {label}", part)
     return rows

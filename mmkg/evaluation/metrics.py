@@ -36,9 +36,7 @@ def asked_facts(data: Dataset, split: str, most: int | None = None) -> Tensor:
     if most is not None and most < 1:
         raise InputError(f"A sample has at least 1 fact, not {most}.")
     facts = data.held_out(split)
-    if most is None or most >= len(facts):
-        return facts
-    return sampled(facts, most)
+    return facts if most is None or most >= len(facts) else sampled(facts, most)
 
 
 def rank_facts(

@@ -1,7 +1,6 @@
 """Layers and scorers: tensors in, tensors out."""
 
-from mmkg.nn.fusion import GatedFusion
-from mmkg.nn.multimodal import IrrelevanceFilter, MultimodalEncoder
+from mmkg.nn.multimodal import GatedFusion, IrrelevanceFilter, MultimodalEncoder
 from mmkg.nn.rgcn import RGCNConv
 from mmkg.nn.scorers import ComplEx, ConvTransE, DistMult, RotatE, Scorer, TransE
 from mmkg.nn.tables import EntityStore

@@ -68,9 +68,3 @@ EntityTable = EntityStore
 def entity_stores(model: nn.Module) -> dict[str, EntityStore]:
     """The stores in a model, by their names in it."""
     return {name: part for name, part in model.named_modules() if isinstance(part, EntityStore)}
-
-
-def sparse_tables(model: nn.Module) -> list[Tensor]:
-    """The weights whose gradients are sparse."""
-    tables = (part for part in model.modules() if isinstance(part, nn.Embedding | nn.EmbeddingBag))
-    return [table.weight for table in tables if table.sparse]

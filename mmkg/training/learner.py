@@ -7,7 +7,7 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor, nn
 
-from mmkg.nn.tables import entity_stores, sparse_tables
+from mmkg.nn.tables import entity_stores
 from mmkg.runtime import processes
 from mmkg.runtime.tensors import prefixed, under
 from mmkg.training.link_predictor import LinkPredictor, as_link_predictor
@@ -30,7 +30,8 @@ class Learner:
         self.best: dict[str, Tensor] = {}
         self.optimizers = model.optimizers(settings)
         self.trainable: list[Tensor] = [p for p in model.parameters() if p.requires_grad]
-        self.by_rows = {id(table) for table in sparse_tables(model)}
+        tables = (own for own in model.modules() if isinstance(own, nn.Embedding | nn.EmbeddingBag))
+        self.by_rows = {id(table.weight) for table in tables if table.sparse}
         size = sum(parameter.numel() for parameter in self.trainable)
         self.average_every = max(AVERAGE_EVERY, size // AVERAGED_PER_STEP)
 

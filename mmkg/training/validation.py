@@ -7,6 +7,7 @@ from mmkg.evaluation.ranks import ScoreAll, filtered_ranks
 from mmkg.graph.answers import KnownAnswers
 from mmkg.graph.dataset import Dataset
 from mmkg.graph.facts import as_queries
+from mmkg.runtime.tensors import sampled
 
 
 class Validation:
@@ -23,8 +24,7 @@ class Validation:
 
     def __init__(self, data: Dataset, most_facts: int, device: torch.device | str) -> None:
         facts = data.held_out("valid")
-        order = torch.randperm(len(facts), generator=torch.Generator().manual_seed(0))
-        self.facts = facts[order[:most_facts]].to(device)
+        self.facts = sampled(facts, most_facts).to(device)
         self.known = KnownAnswers(torch.cat([data.train, facts]), device)
         self.num_entities = len(data.graph.entities)
 
