@@ -26,7 +26,8 @@ class Calibration:
     The odds are its softmax's, among the entities that are not training answers. f has `slope`
     below log-odds of -2, and `steepening` times that above. The defaults are the softmax itself.
 
-    `per_answer` is there since a query with many known answers tends to lack several.
+    `intercept` shifts all alike. `per_answer` is there since a query with many known answers tends
+    to lack several.
     """
 
     slope: float = 1.0
@@ -39,11 +40,11 @@ class Calibration:
     ) -> Tensor:
         """Probabilities for `scores` `[Q, C]`, or only for their `columns` `[Q, K]`. The `trained`
         answers, as `KnownAnswers.of` lists them, get 0."""
-        shares = _without(scores, trained).log_softmax(1)
-        shares = shares if columns is None else shares.gather(1, columns)
+        log_p = _without(scores, trained).log_softmax(1)
+        log_p = log_p if columns is None else log_p.gather(1, columns)
         answers = torch.bincount(trained[0], minlength=len(scores)).unsqueeze(1)
-        logits = _logits(_log_odds(shares.double().exp()), answers, *astuple(self))
-        return logits.sigmoid().where(shares > -torch.inf, 0)
+        logits = _logits(_log_odds(log_p.double().exp()), answers, *astuple(self))
+        return logits.sigmoid().where(log_p > -torch.inf, 0)
 
     @classmethod
     def fit(
