@@ -14,6 +14,7 @@ nav: # The hook adds a page for each package to the last section.
   - settings.md
   - model.md
   - papers.md
+  - graph.md
   - composing.md
   - scale.md
   - run-folder.md
