@@ -31,7 +31,7 @@ def _tally(tallies: np.ndarray, query: int, column: int, confidence: float, rari
 
 
 @compiled
-def peers_of_asker(
+def peers_of_query(
     index: PathIndex,
     entities: np.ndarray,
     relations: np.ndarray,
@@ -102,7 +102,7 @@ def peers_of_candidate(
 ) -> tuple[np.ndarray, np.ndarray]:
     """For each trait of the candidate: what share of those peers are known answers already?
 
-    Gives the same as `peers_of_asker`.
+    Gives the same as `peers_of_query`.
     """
     target, fact, group_start, begin = index.target, index.fact, index.group_start, index.start
     near_edge, inverse, group_of = index.near_edge, index.inverse, index.group

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from mmkg.graph.facts import as_queries
 from mmkg.paths import build_index, count_rules
 from mmkg.paths.index import nothing_hidden
-from mmkg.paths.peers import peers_of_asker
+from mmkg.paths.peers import peers_of_query
 
 sparse_graphs = st.lists(
     st.tuples(st.integers(0, 7), st.integers(0, 1), st.integers(0, 7)), min_size=1, max_size=18
@@ -54,9 +54,9 @@ def test_a_rule_with_a_constant_counts_the_peers_that_have_an_answer():
     facts += [(1, 1, city), (2, 1, city), (3, 1, city), (4, 1, other_city)]
     index = build_index(torch.tensor(facts), 9)
     asked = np.array([0]), np.array([2]), np.array([[city, other_city, 5]]), nothing_hidden(1)
-    tallies, witness = peers_of_asker(index, *asked)
+    tallies, best_path = peers_of_query(index, *asked)
     assert tallies[0, :, 0] == pytest.approx([3 / (4 + 5), 1 / (4 + 5), 0])
-    assert index.facts_along(witness[0, 1]) == [(0, 0, club), (4, 0, club), (4, 1, other_city)]
+    assert index.facts_along(best_path[0, 1]) == [(0, 0, club), (4, 0, club), (4, 1, other_city)]
 
 
 def test_a_run_lists_the_rule_that_made_its_graph(citizens):
