@@ -31,7 +31,7 @@ def _tally(tallies: np.ndarray, query: int, column: int, confidence: float, rari
 
 
 @compiled
-def peers_of_asker(
+def peers_of_query(
     index: PathIndex,
     entities: np.ndarray,
     relations: np.ndarray,
@@ -40,7 +40,7 @@ def peers_of_asker(
 ) -> tuple[np.ndarray, np.ndarray]:
     """For each trait of the query entity: what share of the answered peers has the candidate?
 
-    Gives the tallies [Q, K, 6], and the edges [Q, K, 3] of a path that bears the best rule out.
+    Gives the tallies `[Q, K, 6]`, and the edges `[Q, K, 3]` of a path that bears the best rule out.
     """
     target, fact, group_start = index.target, index.fact, index.group_start
     first_group, group_relation = index.first_group, index.group_relation
@@ -102,7 +102,7 @@ def peers_of_candidate(
 ) -> tuple[np.ndarray, np.ndarray]:
     """For each trait of the candidate: what share of those peers are known answers already?
 
-    Gives the same as `peers_of_asker`.
+    Gives the same as `peers_of_query`.
     """
     target, fact, group_start, begin = index.target, index.fact, index.group_start, index.start
     near_edge, inverse, group_of = index.near_edge, index.inverse, index.group
