@@ -398,14 +398,12 @@ def features_of(
     graph: KnowledgeGraph, modalities: Collection[str] = MODALITIES
 ) -> dict[str, Tensor]:
     """The [entities, ...] features of these modalities and their masks, by attribute name."""
-    nodes = graph[ENTITY]
-    return {
-        name: nodes[name]
-        for modality in encoded_modalities(graph)
-        if modality in modalities
-        for name in attributes_of(modality)
-        if name in nodes
-    }
+    nodes, found = graph[ENTITY], {}
+    for modality in filter(modalities.__contains__, encoded_modalities(graph)):
+        found |= {name: nodes[name] for name in attributes_of(modality) if name in nodes}
+        if f"has_{modality}" not in found:
+            found[f"has_{modality}"] = torch.ones_like(nodes.n_id, dtype=torch.bool)
+    return found
 
 
 def attributes_of(modality: str) -> tuple[str, ...]:

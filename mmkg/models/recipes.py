@@ -53,12 +53,13 @@ class Recipe:
         return self.architecture is FormerLinks
 
     def build(self, graph: KnowledgeGraph, used: Collection[str], *shape: Any) -> LinkPredictor:
-        """The model for the `used` modalities. `shape` is its settings, and any stored blueprint.
+        """The model for the `used` modalities. `shape` is its settings, and any blueprint."""
+        return self._architecture_for(used)(graph, used, *shape)
 
-        Without a feature that it reads, any but a former is its structural scorer alone.
-        """
+    def _architecture_for(self, used: Collection[str]) -> Callable[..., LinkPredictor]:
+        """Without a feature that it reads, any but a former is its structural scorer alone."""
         features = ({*self.reads} & {*used}) - {"structure"}
-        return (self.architecture if features or self.is_former else fused)(graph, used, *shape)
+        return self.architecture if features or self.is_former else fused
 
     def unread(self, settings: ModelSettings | None, modalities: list[str]) -> dict[str, str]:
         """The settings that this model does not read, each with what it would need, if anything."""
@@ -66,11 +67,13 @@ class Recipe:
         has_dropout = self.architecture is mlsff or (
             settings and (settings.graph_layers or settings.scorer == "conv")
         )
-        return unmet(
+        never = {*_UNREAD[self.architecture].split()}
+        never &= {*_UNREAD[self._architecture_for(modalities)].split()}
+        conditional = unmet(
             ("feature_rank feature_dropout structure_dropout", has_features, "other --modalities"),
             ("dropout", has_dropout, "graph layers or scorer=conv"),
-            (_UNREAD[self.architecture], False, ""),
         )
+        return conditional | dict.fromkeys(never, "")
 
 
 _MLSFF_ONLY = "multimodal_layers multimodal_steps fusion"

@@ -58,10 +58,8 @@ class Content:
 
 
 def learning_curves(history: Sequence[HistoryEntry]) -> list[Chart]:
-    epochs, titles = (
-        [entry.epoch for entry in history],
-        {"valid_mrr": "Validation MRR, before mixing", "loss": "Training loss"},
-    )
+    epochs = [entry.epoch for entry in history]
+    titles = {"valid_mrr": "Validation MRR, before mixing", "loss": "Training loss"}
     curves = {title: [getattr(entry, key) for entry in history] for key, title in titles.items()}
     return [chart(title, "epoch", epochs, own) for title, own in curves.items() if None not in own]
 

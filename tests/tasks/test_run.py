@@ -81,3 +81,9 @@ def test_a_module_without_a_hook_refuses_the_setting_that_weighs_it(grouped):
     mmkg.train(grouped, model=Translation(), epochs=1, n3=0)
     with pytest.raises(mmkg.InputError, match="It needs a method penalty"):
         mmkg.train(grouped, model=Translation(), n3=0.1)
+
+
+def test_features_without_a_mask_count_for_every_entity(grouped, tmp_path):
+    grouped.graph["entity"].x_vector = torch.randn(114, 3)
+    mmkg.train(grouped, tmp_path, epochs=1, rerank=False)
+    assert mmkg.load(tmp_path).data.graph["entity"].has_vector.all()

@@ -85,3 +85,8 @@ def test_an_encoder_that_nothing_uses_is_reported(grouped, capsys):
 def test_going_on_with_another_second_stage_fits_that_one(shop):
     later = mmkg.train(shop.data, start_from=shop, epochs=1, without="lstm")
     assert "lstm" not in later.stages.second_stage.evidence
+
+
+def test_a_baseline_without_pictures_takes_the_settings_of_its_structural_scorer(grouped):
+    runs = [mmkg.train(grouped, model="ikrl", epochs=1, rank=4, n3=n3) for n3 in (0, 0.5)]
+    assert not torch.equal(*map(all_scores, runs))

@@ -3,13 +3,13 @@
 import numpy as np
 from torch import Tensor
 
-from mmkg.paths.peers import TALLY, peers_of_asker, peers_of_candidate
+from mmkg.paths.peers import TALLY, peers_of_candidate, peers_of_query
 from mmkg.rerank.evidence import Evidence, Reason, stacked
 from mmkg.rerank.kinds.paths import on_log_scale, path_reason
 from mmkg.rerank.queries import Queries
 from mmkg.runtime.compiled import in_parts
 
-SIDES = {"query": peers_of_asker, "candidate": peers_of_candidate}
+SIDES = {"query": peers_of_query, "candidate": peers_of_candidate}
 
 
 class PeerEvidence(Evidence):

@@ -140,10 +140,8 @@ def _scored_validation(solver: Solver) -> Iterator[Scored]:
     analogies = solver.analogies
     trained, held_out = analogies.other_answers("train"), analogies.other_answers("valid")
     for some in sampled(analogies.questions["valid"], CALIBRATION_QUESTIONS).passes():
-        query, own = (
-            (some.given[:, 2], some.relation),
-            (torch.arange(len(some)), analogies.place(some)),
-        )
+        query = some.given[:, 2], some.relation
+        own = torch.arange(len(some)), analogies.place(some)
         answers = held_out.of(*query) if analogies.is_drawn else own
         yield solver.score(some, cross_validated=True), trained.of(*query), answers
 

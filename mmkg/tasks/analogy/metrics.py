@@ -72,9 +72,9 @@ def figures(score: Score, asked: Questions, analogies: Analogies) -> dict[str, A
 
 def look_up(analogies: Analogies) -> Score:
     """Ranks by how often training shows a candidate as C's partner, C being known by its id."""
-    first, _, second = analogies.pairs.T
+    entity, _, answer = analogies.pairs.T
     size = len(analogies.data.graph.entities)
-    counts = cell_counts(first, second, size, size)
+    counts = cell_counts(entity, answer, size, size)
     return lambda asked: counts.index_select(0, asked.given[:, 2]).to_dense()[
         :, analogies.candidates
     ]

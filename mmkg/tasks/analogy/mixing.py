@@ -83,7 +83,7 @@ def _in_group(
     """Those that fall in this group once their C is given in its form."""
     form, c = ENTITY if group == UNPAIRED else group, asked.given[:, 2]
     if form == ENTITY:
-        fits = unpaired_too | ((solver.pairs.as_first[c] > 0) == (group == ENTITY))
+        fits = unpaired_too | ((solver.pairs.as_entity[c] > 0) == (group == ENTITY))
     else:
         mask = "has_text" if form == TEXT else "has_image"
         fits = solver.flat[mask].cpu()[c] if mask in solver.flat else c < 0

@@ -79,7 +79,7 @@ class Solver:
         if not self.mixers:
             return self.former.logits(queries), None
         c = queries.c
-        group = c.form.cpu().where((c.entity < 0) | (self.pairs.as_first[c.entity] > 0), UNPAIRED)
+        group = c.form.cpu().where((c.entity < 0) | (self.pairs.as_entity[c.entity] > 0), UNPAIRED)
         return self.mixers["mixer"](self.inputs(queries), group, fold), queries.relations
 
     def score(self, asked: Questions, cross_validated: bool = False) -> Tensor:

@@ -53,11 +53,7 @@ def complete(stages: Stages, calibration: Calibration, scope: Scope) -> pd.DataF
 class _Search:
     def __init__(self, stages: Stages, calibration: Calibration, scope: Scope) -> None:
         data, num_relations = stages.data, stages.first_stage.num_relations
-        size, train, named = (
-            stages.context.flat.num_nodes,
-            data.train,
-            ~data.graph.entities.is_blank,
-        )
+        size, train, named = data.graph.num_nodes, data.train, ~data.graph.entities.is_blank
         self.stages, self.calibration = stages, calibration
         self.scope = replace(scope, entities=scope.entities & named, answers=scope.answers & named)
         features = "features" in stages.context.models and stages.context.ranker("features")

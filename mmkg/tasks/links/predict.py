@@ -109,10 +109,8 @@ class Predictor:
     def _explanations(
         self, asked: str, query: tuple[Tensor, Tensor], answers: list[int], from_tail: bool
     ) -> dict[str, list[Any]]:
-        explanation, index = (
-            Explanation(self.stages, asked, query, answers),
-            self.stages.context.index,
-        )
+        explanation = Explanation(self.stages, asked, query, answers)
+        index = self.stages.context.index
         paths, texts = explanation.reasons(from_tail)
         return {
             "paths": [[path_facts(self.graph, index, r.path) for _, r in own] for own in paths],

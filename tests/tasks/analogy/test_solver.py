@@ -90,7 +90,7 @@ def test_no_form_of_c_brings_its_own_pairs_into_the_resemblances(solver):
     for form in range(3):
         one_form = dataclasses.replace(asked, forms=asked.forms * 0 + form)
         x = evidence.inputs(AnalogyQueries.of(solver.solver.flat, one_form))
-        assert x[0, answer, column].expm1().round() < evidence.pairs.as_second[answer]
+        assert x[0, answer, column].expm1().round() < evidence.pairs.as_answer[answer]
 
 
 def test_only_questions_with_three_pictures_count_as_pictures(solver):

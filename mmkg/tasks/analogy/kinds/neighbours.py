@@ -17,10 +17,8 @@ class NeighbourEvidence(AnalogyEvidence):
 
     def __init__(self, analogies: Analogies) -> None:
         super().__init__()
-        size, (source, _, target) = (
-            len(analogies.data.graph.entities),
-            as_queries(analogies.background).T,
-        )
+        size = len(analogies.data.graph.entities)
+        source, _, target = as_queries(analogies.background).T
         self.neighbours = cell_counts(source, target, size, size).bool().float()
         self.degree = degrees(analogies.background, size).float()
 

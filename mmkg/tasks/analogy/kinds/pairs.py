@@ -25,19 +25,19 @@ class PairEvidence(AnalogyEvidence):
         self.size = size = len(analogies.data.graph.entities)
         self.pairs = pairs = analogies.pairs.unique(dim=0)
         # The row of a pair stands in the place of an answer.
-        first, _, second = pairs.T
-        rows, nothing = torch.arange(len(pairs)), torch.zeros_like(first)
+        entity, _, answer = pairs.T
+        rows, nothing = torch.arange(len(pairs)), torch.zeros_like(entity)
         self.leaving, self.reaching = (
             KnownAnswers(torch.stack([end, nothing, rows], 1), ask=lambda facts: facts)
-            for end in (first, second)
+            for end in (entity, answer)
         )
-        self.partners = cell_counts(first, second, size, size).bool().float()
+        self.partners = cell_counts(entity, answer, size, size).bool().float()
         self.answered = self.partners.T.coalesce()
-        self.as_first, self.as_second = (
+        self.as_entity, self.as_answer = (
             torch.bincount(end, minlength=size) for end in self.partners.indices()
         )
         relations = 2 * len(analogies.data.graph.relations)
-        self.answers_by_relation = cell_counts(second, pairs[:, 1], size, relations)
+        self.answers_by_relation = cell_counts(answer, pairs[:, 1], size, relations)
 
     def about(self, queries: AnalogyQueries) -> list[Tensor]:
         c, chances = queries.c.entity, queries.relations
@@ -48,7 +48,7 @@ class PairEvidence(AnalogyEvidence):
         row, pair = self.reaching.of(c, torch.zeros_like(c))
         reverse[row, self.pairs[pair, 0]] = 1
         padded = F.pad(chances, (0, self.answers_by_relation.size(1) - chances.size(1)))
-        is_in_any = (self.as_first + self.as_second > 0).unsqueeze(0)
+        is_in_any = (self.as_entity + self.as_answer > 0).unsqueeze(0)
         answers = (self.answers_by_relation @ padded.T).T.log1p()
         return [rows_of(self.partners, c), fitting, reverse, is_in_any, answers]
 

@@ -82,10 +82,10 @@ class ResemblanceEvidence(AnalogyEvidence):
         like_c = mean_cosine(vectors, cosines) * ~is_c if self.spaces else torch.zeros(is_c.shape)
 
         # From the pairs that do not start at C.
-        answers = pairs.as_second - (pairs.answered @ is_own.T.float()).T
+        answers = pairs.as_answer - (pairs.answered @ is_own.T.float()).T
         near = (SHARPNESS * like_c * ~is_own).softmax(1) * ~is_own
         columns += (
-            [answers.log1p()] if self.is_drawn else [answers.log1p(), answers + pairs.as_first > 0]
+            [answers.log1p()] if self.is_drawn else [answers.log1p(), answers + pairs.as_entity > 0]
         )
         columns.append((50 * (pairs.answered @ near.T).T).log1p())
         if self.spaces:
