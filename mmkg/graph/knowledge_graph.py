@@ -398,7 +398,7 @@ def features_of(
     graph: KnowledgeGraph, modalities: Collection[str] = MODALITIES
 ) -> dict[str, Tensor]:
     """The [entities, ...] features of these modalities and their masks, by attribute name."""
-    nodes, found = graph[ENTITY], {}
+    nodes, found = graph[ENTITY], dict[str, Tensor]()
     for modality in filter(modalities.__contains__, encoded_modalities(graph)):
         found |= {name: nodes[name] for name in attributes_of(modality) if name in nodes}
         if f"has_{modality}" not in found:
