@@ -235,7 +235,7 @@ def _require_entities(graph: KnowledgeGraph) -> None:
         )
     nodes = graph[ENTITY]
     for name in ("entities", "n_id", "numbers", *BLANKS, *features_of(graph)):
-        if len(nodes[name]) != nodes.num_nodes:
+        if name in nodes and len(nodes[name]) != nodes.num_nodes:
             raise InputError(f"The graph's {name} has not one row for each of its entities.")
 
 

@@ -119,5 +119,8 @@ def stacked(columns: Sequence[Any], candidates: Tensor) -> Tensor:
     """[Q, K, columns] like the `candidates`, from arrays or tensors that broadcast to [Q, K]."""
     x = np.empty((len(columns), *candidates.shape), np.float32)
     for row, column in zip(x, columns, strict=True):
-        row[...] = column.numpy() if isinstance(column, Tensor) else column
+        if isinstance(column, Tensor):
+            torch.from_numpy(row).copy_(column)
+        else:
+            row[...] = column
     return torch.from_numpy(x).permute(1, 2, 0).to(candidates.device)

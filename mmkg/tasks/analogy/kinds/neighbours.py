@@ -20,9 +20,10 @@ class NeighbourEvidence(AnalogyEvidence):
         size = len(analogies.data.graph.entities)
         source, _, target = as_queries(analogies.background).T
         self.neighbours = cell_counts(source, target, size, size).bool().float()
+        self.of_candidates = self.neighbours.index_select(0, analogies.candidates).coalesce()
         self.degree = degrees(analogies.background, size).float()
 
     def about(self, queries: AnalogyQueries) -> list[Tensor]:
         linked, degree = rows_of(self.neighbours, queries.c.entity), self.degree.unsqueeze(0)
-        shared = self.neighbours @ (linked / degree.clamp(min=1).sqrt()).T
+        shared = self.of_candidates @ (linked / degree.clamp(min=1).sqrt()).T
         return [linked, (5 * shared.T).log1p(), degree.log1p(), degree == 0]

@@ -32,12 +32,14 @@ class PairEvidence(AnalogyEvidence):
             for end in (entity, answer)
         )
         self.partners = cell_counts(entity, answer, size, size).bool().float()
-        self.answered = self.partners.T.coalesce()
+        self.answered = self.partners.T.index_select(0, analogies.candidates).coalesce()
+        """[candidates, entities]: whose partner each candidate is."""
         self.as_entity, self.as_answer = (
             torch.bincount(end, minlength=size) for end in self.partners.indices()
         )
         relations = 2 * len(analogies.data.graph.relations)
-        self.answers_by_relation = cell_counts(answer, pairs[:, 1], size, relations)
+        counts = cell_counts(answer, pairs[:, 1], size, relations)
+        self.answers_by_relation = counts.index_select(0, analogies.candidates).coalesce()
 
     def about(self, queries: AnalogyQueries) -> list[Tensor]:
         c, chances = queries.c.entity, queries.relations

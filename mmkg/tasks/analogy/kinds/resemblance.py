@@ -82,11 +82,11 @@ class ResemblanceEvidence(AnalogyEvidence):
         like_c = mean_cosine(vectors, cosines) * ~is_c if self.spaces else torch.zeros(is_c.shape)
 
         # From the pairs that do not start at C.
-        answers = pairs.as_answer - (pairs.answered @ is_own.T.float()).T
+        answers = pairs.as_answer[self.candidates] - (pairs.answered @ is_own.T.float()).T
         near = (SHARPNESS * like_c * ~is_own).softmax(1) * ~is_own
-        columns += (
-            [answers.log1p()] if self.is_drawn else [answers.log1p(), answers + pairs.as_entity > 0]
-        )
+        columns.append(answers.log1p())
+        if not self.is_drawn:
+            columns.append(answers + pairs.as_entity[self.candidates] > 0)
         columns.append((50 * (pairs.answered @ near.T).T).log1p())
         if self.spaces:
             best = among(like_c, self.candidates).topk(min(RANKED, everyone.size(1))).indices
