@@ -12,9 +12,12 @@ from mmkg.graph.answers import KnownAnswers
 from mmkg.graph.facts import QUESTIONS
 from mmkg.graph.knowledge_graph import query_relations_in
 from mmkg.rerank.evidence import Evidence
+from mmkg.rerank.kinds.counts import RELATION_SIZE
+from mmkg.rerank.kinds.paths import PathEvidence
 from mmkg.rerank.mixer import Mixer, fold_of
 from mmkg.rerank.mixer_fit import Examples, choose_mixer
 from mmkg.rerank.own_evidence import OwnEvidence, copied, extra_state, load_extra_state
+from mmkg.rerank.reranker import Reranker
 from mmkg.rerank.second_stage import SecondStage, SecondStageRecord, evidence_for
 from mmkg.rerank.settings import RerankSettings
 from mmkg.rerank.stages import Stages
@@ -123,12 +126,10 @@ def _adopt_the_first_process(stages: Stages, stage: SecondStage) -> None:
 
 
 def _fit_mixer(stages: Stages, stage: SecondStage, asked: str, most: int, budget: Budget) -> None:
-    prior = {
-        name: kind.prior.get(column, 0.0)
-        for kind in stages.reranker(asked).evidence
-        for name, column in zip(kind.input_names, kind.columns, strict=True)
-    }
-    examples, answers = _examples(stages, asked, most, budget.part(0.5))
+    prior = _in_mixing_order(stages.reranker(asked))
+    if asked == "entities":
+        prior.pop(RELATION_SIZE, None)  # It is the same for all candidates.
+    examples, answers = _examples(stages, asked, [*prior], most, budget.part(0.5))
     groups = stages.context.flat.num_query_relations if asked == "entities" else 1
     mixer, choice = choose_mixer(
         examples, prior, groups, answers, budget.part(1).share_left, stage.settings.mixer
@@ -138,7 +139,19 @@ def _fit_mixer(stages: Stages, stage: SecondStage, asked: str, most: int, budget
         stage.mixers[asked], stage.record.inputs[asked] = mixer, mixer.names
 
 
-def _examples(stages: Stages, asked: str, most: int, budget: Budget) -> tuple[Examples, int]:
+def _in_mixing_order(reranker: Reranker) -> dict[str, float]:
+    """The prior, with the columns about paths of one length side by side. The order decides each
+    column's starting weights, and so what a seed gives."""
+    prior = reranker.prior()
+    kinds = [kind for kind in reranker.evidence if isinstance(kind, PathEvidence)]
+    lengths = {n: c[-1] for k in kinds for n, c in zip(k.input_names, k.columns, strict=True)}
+    by_length = iter(sorted(lengths, key=lengths.__getitem__))
+    return {name: prior[name] for name in (next(by_length) if n in lengths else n for n in prior)}
+
+
+def _examples(
+    stages: Stages, asked: str, names: list[str], most: int, budget: Budget
+) -> tuple[Examples, int]:
     """From a sample of the validation queries; and the number of their answers."""
     data, reranker, ask = stages.data, stages.reranker(asked), QUESTIONS[asked]
     valid = data.of_trained_relations(data.held_out("valid"))
@@ -151,7 +164,7 @@ def _examples(stages: Stages, asked: str, most: int, budget: Budget) -> tuple[Ex
         for chunk in queries.split(chunk_size(len(data.graph.entities))):
             given = chunk[:, 0].contiguous(), chunk[:, 1].contiguous()
             listed, cells = reranker.shortlist(given), held_out.of(*given)
-            x, right = reranker.inputs(listed).half(), listed.marks(cells)
+            x, right = reranker.inputs(listed, names).half(), listed.marks(cells)
             wrong = ~right & ~listed.marks(listed.trained)
             examples = Examples(x, reranker.group(given), fold_of(*given), right, wrong)
             parts.append(examples[right.any(1)])

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import reduce
+from itertools import chain
 
 import torch
 from torch import Tensor
@@ -81,25 +82,31 @@ class Reranker:
         scored = torch.cat([own(candidates).permute(2, 0, 1) for own in columns])
         return Shortlist(given, candidates, scored, best, trained)
 
-    def inputs(self, listed: Shortlist) -> Tensor:
-        """[Q, K, columns]: those of the mixer or, before there is one, all."""
+    def inputs(self, listed: Shortlist, names: list[str]) -> Tensor:
+        """[Q, K, names]: the columns of these `names`."""
         links, shape = self.as_links(listed), listed.candidates.shape
         others = (
             inputs_of(kind, *links)
             for kind in self.evidence
             if not isinstance(kind, ScorerEvidence)
         )
-        x = torch.cat([listed.scored, *(own.reshape(len(own), *shape) for own in others)])
-        names = [name for kind in self.evidence for name in kind.input_names]
-        if self.mixer and self.mixer.names != names:
-            x = x[[*map(names.index, self.mixer.names)]]
-        return x.permute(1, 2, 0).contiguous()
+        rows = chain(listed.scored, *(own.reshape(len(own), *shape) for own in others))
+        columns = dict(zip(self.prior(), rows, strict=True))
+        return torch.stack([columns[name] for name in names]).permute(1, 2, 0).contiguous()
+
+    def prior(self) -> dict[str, float]:
+        """Each column's name, with the weight from which a mixer starts."""
+        return {
+            name: kind.prior.get(column, 0.0)
+            for kind in self.evidence
+            for name, column in zip(kind.input_names, kind.columns, strict=True)
+        }
 
     @torch.no_grad()
     def mix(self, listed: Shortlist) -> Tensor:
         assert self.mixer
         fold = fold_of(*listed.given) if self.cross_validated else None
-        return self.mixer(self.inputs(listed), self.group(listed.given), fold)
+        return self.mixer(self.inputs(listed, self.mixer.names), self.group(listed.given), fold)
 
     def as_links(self, listed: Shortlist) -> tuple[Queries, Tensor]:
         """The shortlist as evidence takes it: queries, and entities as their candidates."""

@@ -108,3 +108,10 @@ def test_a_newer_format_is_refused(folder):
     (folder / "run.json").write_text('{"format": 3}')
     with pytest.raises(mmkg.InputError, match=r"run format 3.*Upgrade"):
         mmkg.load(folder)
+
+
+def test_a_mixer_has_its_columns_in_the_order_of_format_1():
+    """The order decides what a seed gives."""
+    stored = mmkg.load(FORMAT_1 / "run")
+    again = mmkg.train(stored.data, set=stored.record.settings.flat() | {"epochs": 1})
+    assert again.record.second_stage.inputs == stored.record.second_stage.inputs

@@ -9,6 +9,7 @@ from mmkg.rerank.queries import Queries
 from mmkg.runtime.compiled import compiled
 
 MEASURES = ("facts", "no fact", "answers", "no answer", "reverse answers")
+RELATION_SIZE = "counts/facts relation"
 
 
 class CountEvidence(Evidence):
@@ -16,8 +17,9 @@ class CountEvidence(Evidence):
 
     name = "counts"
     columns = (
-        *("self", "facts relation"),
+        "self",
         *(f"{measure} {side}" for side in ("query", "candidate") for measure in MEASURES),
+        "facts relation",
     )
     shows_columns = False
 
@@ -26,12 +28,12 @@ class CountEvidence(Evidence):
         entity, relation, ends, hidden = queries.arrays(candidates)
         if CountEvidence not in cache:
             cache[CountEvidence] = np.log1p(np.bincount(index.relation))
-        columns = [ends == entity[:, None], cache[CountEvidence][relation, None]]
+        columns = [ends == entity[:, None]]
         for entities, relations in ((entity[:, None].copy(), relation), (ends, relation ^ 1)):
             facts, answers, reverse = _count(index, entities, relations, hidden)
             columns += np.log1p(facts), facts == 0, np.log1p(answers), answers == 0
             columns.append(np.log1p(reverse))
-        return stacked(columns, candidates)
+        return stacked([*columns, cache[CountEvidence][relation, None]], candidates)
 
 
 @compiled

@@ -106,7 +106,8 @@ class Explanation:
     @cached_property
     def _inputs(self) -> Tensor:
         assert self.reranker
-        return self.reranker.inputs(self.listed)
+        assert self.reranker.mixer
+        return self.reranker.inputs(self.listed, self.reranker.mixer.names)
 
     def _log_probabilities(self, stages: Stages) -> Tensor:
         scorer = stages.scorer(self.asked)
@@ -116,7 +117,7 @@ class Explanation:
         assert scorer.mixer
         is_whole = stages is self.stages
         listed = self.listed if is_whole else scorer.shortlist(self.given, self.listed.candidates)
-        x = self._inputs if is_whole else scorer.inputs(listed)
+        x = self._inputs if is_whole else scorer.inputs(listed, scorer.mixer.names)
         mixed = scorer.mixer(x, scorer.group(self.given))[0].detach()
         mixed = mixed.masked_fill(~self.is_open, -torch.inf).log_softmax(0)
         values = listed.log_probabilities[0, self.answers]
