@@ -14,7 +14,6 @@ nav: # The hook adds a page for each package to the last section.
   - settings.md
   - model.md
   - papers.md
-  - graph.md
   - composing.md
   - graph.md
   - evidence.md

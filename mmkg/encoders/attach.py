@@ -16,15 +16,8 @@ from mmkg.encoders.numbers import encode_numbers
 from mmkg.encoders.text import TextEncoder
 from mmkg.errors import InputError
 from mmkg.graph.facts import degrees
-from mmkg.graph.knowledge_graph import (
-    ENTITY,
-    FEATURES,
-    PICTURE_TOKENS,
-    KnowledgeGraph,
-    attributes_of,
-    encoded_modalities,
-    facts_of,
-)
+from mmkg.graph.knowledge_graph import ENTITY, KnowledgeGraph, facts_of
+from mmkg.graph.modalities import FEATURES, PICTURE_TOKENS, attributes_of, encoded_modalities
 from mmkg.runtime.console import counted, note
 from mmkg.runtime.mapped import mapped_zeros
 from mmkg.settings import Settings

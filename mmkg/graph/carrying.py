@@ -10,14 +10,8 @@ from mmkg.graph.added import Added
 from mmkg.graph.dataset import SPLITS, Dataset
 from mmkg.graph.facts import among, no_facts
 from mmkg.graph.growing import grown
-from mmkg.graph.knowledge_graph import (
-    ENTITY,
-    KnowledgeGraph,
-    attributes_of,
-    build_graph,
-    encoded_modalities,
-    renumbered,
-)
+from mmkg.graph.knowledge_graph import ENTITY, KnowledgeGraph, build_graph, renumbered
+from mmkg.graph.modalities import attributes_of, encoded_modalities
 from mmkg.graph.vocabulary import Vocabulary
 from mmkg.runtime.console import a_few, counted, note
 

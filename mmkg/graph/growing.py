@@ -8,14 +8,8 @@ import torch
 from mmkg.errors import InputError
 from mmkg.graph.dataset import Dataset
 from mmkg.graph.facts import Facts, among
-from mmkg.graph.knowledge_graph import (
-    ENTITY,
-    KnowledgeGraph,
-    build_graph,
-    features_of,
-    spelled,
-    weighted_facts,
-)
+from mmkg.graph.knowledge_graph import ENTITY, KnowledgeGraph, build_graph, spelled, weighted_facts
+from mmkg.graph.modalities import features_of
 from mmkg.graph.repeats import without_repeats
 from mmkg.graph.rows import BLANKS
 from mmkg.graph.vocabulary import Vocabulary

@@ -23,20 +23,10 @@ from mmkg.graph.edges import (
     with_edge_index,
 )
 from mmkg.graph.facts import Facts, distinct, weights_in
+from mmkg.graph.modalities import ENTITY, MODALITIES, available_modalities, features_of
 from mmkg.graph.rows import BLANKS, EntityData, EntityStorage
 from mmkg.graph.vocabulary import Vocabulary
 from mmkg.runtime.console import a_few
-
-ENTITY = "entity"
-FEATURES = {
-    "text": ("x_text", "x_text_spans"),
-    "image": ("x_image", "x_image_regions"),
-    "number": ("x_number",),
-    "vector": ("x_vector",),
-}
-PICTURE_TOKENS = "x_image_tokens"
-"""What enters the vision tower's top layers. Only a former reads it."""
-MODALITIES = ("structure", *FEATURES)
 
 
 class KnowledgeGraph(HeteroData):
@@ -375,37 +365,3 @@ def renumbered(facts: Tensor, old: KnowledgeGraph, new: KnowledgeGraph) -> Tenso
     entities = new.entities.positions(old.entities.ids)
     relations = new.relations.positions(old.relations.ids)
     return torch.stack([entities[facts[:, 0]], relations[facts[:, 1]], entities[facts[:, 2]]], 1)
-
-
-def encoded_modalities(graph: KnowledgeGraph) -> list[str]:
-    """The modalities whose features are attached to the entities."""
-    return [modality for modality, names in FEATURES.items() if names[0] in graph[ENTITY]]
-
-
-def available_modalities(graph: KnowledgeGraph) -> list[str]:
-    """The modalities that some entity has, as a feature or as something still to be encoded."""
-    nodes = graph[ENTITY]
-    raw = {
-        "text": any(nodes.texts),
-        "image": any(nodes.pictures),
-        "number": not nodes.numbers.isnan().all(),
-    }
-    encoded = encoded_modalities(graph)
-    return ["structure", *(name for name in FEATURES if raw.get(name) or name in encoded)]
-
-
-def features_of(
-    graph: KnowledgeGraph, modalities: Collection[str] = MODALITIES
-) -> dict[str, Tensor]:
-    """The [entities, ...] features of these modalities and their masks, by attribute name."""
-    nodes, found = graph[ENTITY], dict[str, Tensor]()
-    for modality in filter(modalities.__contains__, encoded_modalities(graph)):
-        found |= {name: nodes[name] for name in attributes_of(modality) if name in nodes}
-        if f"has_{modality}" not in found:
-            found[f"has_{modality}"] = torch.ones_like(nodes.n_id, dtype=torch.bool)
-    return found
-
-
-def attributes_of(modality: str) -> tuple[str, ...]:
-    """The names of the features and the mask that encoding may attach for a modality."""
-    return (*FEATURES[modality], *[PICTURE_TOKENS] * (modality == "image"), f"has_{modality}")

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data
 
-from mmkg.graph.knowledge_graph import FEATURES, attributes_of
+from mmkg.graph.modalities import FEATURES, attributes_of
 
 
 def node_tensors(graph: Data) -> dict[str, Tensor]:

@@ -9,7 +9,8 @@ from torch import Tensor
 from mmkg.graph.added import Added
 from mmkg.graph.dataset import SPLITS, Dataset
 from mmkg.graph.facts import Facts, no_facts
-from mmkg.graph.knowledge_graph import ENTITY, KnowledgeGraph, build_graph, features_of
+from mmkg.graph.knowledge_graph import ENTITY, KnowledgeGraph, build_graph
+from mmkg.graph.modalities import features_of
 from mmkg.graph.vocabulary import Vocabulary
 from mmkg.runtime.tensors import prefixed, under
 

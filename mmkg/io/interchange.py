@@ -16,7 +16,8 @@ from mmkg.errors import InputError
 from mmkg.graph.dataset import SPLITS, Dataset, require_splittable
 from mmkg.graph.edges import in_plain_tensors, is_integral, is_within, require_edges, reversed_type
 from mmkg.graph.facts import Facts, no_facts
-from mmkg.graph.knowledge_graph import ENTITY, FEATURES, KnowledgeGraph, attributes_of, build_graph
+from mmkg.graph.knowledge_graph import ENTITY, KnowledgeGraph, build_graph
+from mmkg.graph.modalities import FEATURES, attributes_of
 from mmkg.graph.rows import BLANKS
 from mmkg.graph.vocabulary import Vocabulary
 from mmkg.io.columns import FALSE, TRUE

@@ -6,7 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch_geometric.data import Data
 
-from mmkg.graph.knowledge_graph import ENTITY, MODALITIES, KnowledgeGraph
+from mmkg.graph.knowledge_graph import ENTITY, KnowledgeGraph
+from mmkg.graph.modalities import MODALITIES
 from mmkg.models.frozen_features import FrozenFeatures
 from mmkg.nn import EntityStore, GatedFusion
 

@@ -14,7 +14,8 @@ from mmkg.former import Former, FormerSettings, PromptInput, Towers
 from mmkg.former.adapters import tower_optimizer
 from mmkg.former.pretrained import load_towers
 from mmkg.former.towers import NO_WORD
-from mmkg.graph.knowledge_graph import ENTITY, PICTURE_TOKENS, KnowledgeGraph
+from mmkg.graph.knowledge_graph import ENTITY, KnowledgeGraph
+from mmkg.graph.modalities import PICTURE_TOKENS
 from mmkg.graph.nodes import keeping
 from mmkg.models.frozen_features import FrozenFeatures
 from mmkg.nn import EntityStore

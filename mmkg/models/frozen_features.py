@@ -7,7 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch_geometric.data import Data
 
-from mmkg.graph.knowledge_graph import ENTITY, FEATURES, KnowledgeGraph
+from mmkg.graph.knowledge_graph import ENTITY, KnowledgeGraph
+from mmkg.graph.modalities import FEATURES
 from mmkg.nn import Whitening
 from mmkg.runtime.mapped import mapped_zeros
 

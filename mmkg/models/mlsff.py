@@ -6,7 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch_geometric.data import Data
 
-from mmkg.graph.knowledge_graph import ENTITY, FEATURES, KnowledgeGraph
+from mmkg.graph.knowledge_graph import ENTITY, KnowledgeGraph
+from mmkg.graph.modalities import FEATURES
 from mmkg.models.entity_encoder import FEATURE_SCALE
 from mmkg.models.frozen_features import FrozenFeatures
 from mmkg.models.pipeline import Pipeline

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from mmkg.errors import InputError, did_you_mean
-from mmkg.graph.knowledge_graph import MODALITIES, KnowledgeGraph
+from mmkg.graph.knowledge_graph import KnowledgeGraph
+from mmkg.graph.modalities import MODALITIES
 from mmkg.models.architectures import fused, mlsff
 from mmkg.models.former_links import FormerLinks
 from mmkg.models.picture_baselines import IKRL, RSME, TransAE

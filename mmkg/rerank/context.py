@@ -11,7 +11,8 @@ from torch_geometric.data import Data
 
 from mmkg.graph.answers import KnownAnswers
 from mmkg.graph.facts import QUESTIONS
-from mmkg.graph.knowledge_graph import MODALITIES, KnowledgeGraph, attributes_of, facts_of
+from mmkg.graph.knowledge_graph import KnowledgeGraph, facts_of
+from mmkg.graph.modalities import MODALITIES, attributes_of
 from mmkg.paths import PathIndex, Rules, build_index, count_rules
 from mmkg.runtime.budget import Budget
 from mmkg.training.rankers import Ranker

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from mmkg.graph.dataset import Dataset
-from mmkg.graph.knowledge_graph import ENTITY, features_of
+from mmkg.graph.modalities import ENTITY, features_of
 from mmkg.graph.packing import pack
 from mmkg.runtime.atomic import file_digest
 from mmkg.runtime.tensors import digest_of

@@ -7,7 +7,7 @@ import safetensors.torch
 import torch
 
 from mmkg.graph.dataset import Dataset
-from mmkg.graph.knowledge_graph import ENTITY, features_of
+from mmkg.graph.modalities import ENTITY, features_of
 from mmkg.runs.folder import RunFolder
 from mmkg.runs.migrations import IF_UNRECORDED
 from mmkg.runtime import processes

@@ -19,7 +19,8 @@ from mmkg.encoders.languages import MULTILINGUAL, why_multilingual
 from mmkg.encoders.of_run import RunEncoders
 from mmkg.errors import InputError
 from mmkg.graph.dataset import Dataset
-from mmkg.graph.knowledge_graph import ENTITY, KnowledgeGraph, encoded_modalities
+from mmkg.graph.knowledge_graph import ENTITY, KnowledgeGraph
+from mmkg.graph.modalities import encoded_modalities
 from mmkg.runs.folder import RunFolder
 from mmkg.runs.migrations import IF_UNRECORDED
 from mmkg.runs.resuming import checkpoint_settings, restore_rounding

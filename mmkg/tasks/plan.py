@@ -8,7 +8,8 @@ from torch import Tensor, nn
 
 from mmkg.errors import InputError, did_you_mean
 from mmkg.graph.dataset import Dataset
-from mmkg.graph.knowledge_graph import MODALITIES, KnowledgeGraph, available_modalities
+from mmkg.graph.knowledge_graph import KnowledgeGraph
+from mmkg.graph.modalities import MODALITIES, available_modalities
 from mmkg.models.recipes import CUSTOM, FORMER, Recipe, find_recipe, sized_settings
 from mmkg.rerank import Evidence
 from mmkg.rerank.own_evidence import require_evidence

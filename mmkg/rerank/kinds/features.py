@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from mmkg.errors import InputError
-from mmkg.graph.knowledge_graph import KnowledgeGraph, features_of
+from mmkg.graph.knowledge_graph import KnowledgeGraph
+from mmkg.graph.modalities import features_of
 from mmkg.models.feature_scorer import feature_scorer
 from mmkg.rerank.context import Context
 from mmkg.rerank.kinds.scorer import ScorerEvidence

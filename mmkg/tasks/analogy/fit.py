@@ -16,7 +16,7 @@ from mmkg.encoders.batches import encode_texts
 from mmkg.errors import InputError
 from mmkg.evaluation.calibration import Calibration, Scored
 from mmkg.graph.dataset import Dataset
-from mmkg.graph.knowledge_graph import ENTITY, available_modalities
+from mmkg.graph.modalities import ENTITY, available_modalities
 from mmkg.io.folder import find_mars
 from mmkg.io.options import ReadOptions
 from mmkg.models.former_links import FormerLinks

@@ -13,7 +13,8 @@ from mmkg.encoders.attach import Encoders
 from mmkg.encoders.pictures import read_picture
 from mmkg.errors import InputError
 from mmkg.graph.facts import no_facts
-from mmkg.graph.knowledge_graph import ENTITY, FEATURES, PICTURE_TOKENS, KnowledgeGraph, build_graph
+from mmkg.graph.knowledge_graph import ENTITY, KnowledgeGraph, build_graph
+from mmkg.graph.modalities import FEATURES, PICTURE_TOKENS
 from mmkg.graph.nodes import blank_node
 from mmkg.graph.vocabulary import Vocabulary
 from mmkg.io.tables import PADDING

@@ -12,7 +12,8 @@ from mmkg.errors import InputError
 from mmkg.graph.carrying import carried, carry_features
 from mmkg.graph.dataset import Dataset
 from mmkg.graph.facts import among, distinct
-from mmkg.graph.knowledge_graph import FEATURES, query_relations_in, renumbered, with_facts
+from mmkg.graph.knowledge_graph import query_relations_in, renumbered, with_facts
+from mmkg.graph.modalities import FEATURES
 from mmkg.nn.tables import entity_stores
 from mmkg.runtime.console import counted, note
 from mmkg.tasks.links.restore import require_recipe
