@@ -82,8 +82,11 @@ class MixerChoice:
     """For each mixer that was tried."""
 
 
-def fit_mixer(mixer: Mixer, examples: Examples, share_left: Callable[[], float]) -> None:
-    """All weights, by Adam on batches. `share_left` tells how much of the time is left."""
+def fit_mixer(
+    mixer: Mixer, examples: Examples, share_left: Callable[[], float], shrinkage: float = 1
+) -> None:
+    """All weights, by Adam on batches. `share_left` tells how much of the time is left, and
+    `shrinkage` multiplies the priors' precisions."""
     kind = "network" if mixer.network else "linear"
     spread, mean = torch.std_mean(examples.x[:2000].flatten(0, 1).float(), 0)
     mixer.mean.copy_(mean)
@@ -93,8 +96,8 @@ def fit_mixer(mixer: Mixer, examples: Examples, share_left: Callable[[], float])
     answers, size = int(examples.right.sum()), min(QUERIES_PER_STEP, len(examples))
 
     def loss() -> Tensor:
-        total = SHARED_PRECISION / 2 * mixer.shared.square().sum()
-        total = total + GROUP_PRECISION[kind] / 2 * mixer.by_group.square().sum()
+        total = shrinkage * SHARED_PRECISION / 2 * mixer.shared.square().sum()
+        total = total + shrinkage * GROUP_PRECISION[kind] / 2 * mixer.by_group.square().sum()
         for at, rows in enumerate(others):
             if len(rows):
                 batch = examples[rows[torch.randint(len(rows), (size,))]]

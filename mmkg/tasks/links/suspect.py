@@ -40,6 +40,8 @@ LEAST_FACTS = 50
 EPOCHS, LEAST_STEPS = 3, 150
 MOST_FORGED = 50_000
 FACTS_PER_PASS = 512
+# Only the top of the list matters here, and weights that fit noise put the wrong facts there.
+SHRINKAGE = 4
 
 
 class _Labelled(Examples):
@@ -79,12 +81,14 @@ def suspicions(stages: Stages) -> Tensor:
     judged, hidden = torch.cat([facts, forged]), torch.cat([torch.arange(len(facts)), rows])
     x = torch.cat([_fresh_scores(stages, judged, hidden), _evidence(stages, judged, hidden)], 1)
     is_forged = (torch.arange(len(judged)) >= len(facts)).unsqueeze(1)
-    fold = fold_of(*facts[hidden][:, [0, 2]].T)
-    examples = _Labelled(x.unsqueeze(1), judged[:, 1], fold, is_forged, ~is_forged)
+    examples = _Labelled(
+        x.unsqueeze(1), judged[:, 1], torch.zeros_like(hidden), is_forged, ~is_forged
+    )
     # As many real facts as forged ones.
     taught = torch.cat([rows, is_forged.nonzero()[:, 0]])
-    mixer = Mixer([*map(str, range(x.size(1)))], len(stages.data.graph.relations), network=True)
-    fit_mixer(mixer, examples[taught[torch.randperm(len(taught))]], lambda: 1)
+    names, relations = [*map(str, range(x.size(1)))], len(stages.data.graph.relations)
+    mixer = Mixer(names, relations, network=True, folds=0, refit=True)
+    fit_mixer(mixer, examples[taught[torch.randperm(len(taught))]], lambda: 1, SHRINKAGE)
     return examples[: len(facts)].held_out_scores(mixer)[:, 0].double().sigmoid()
 
 
