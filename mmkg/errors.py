@@ -1,7 +1,8 @@
 """The one error that users are meant to see."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class InputError(Exception):
@@ -24,3 +25,12 @@ def first_line(error: BaseException) -> str:
     """What a library's error says, short enough to quote inside one of ours."""
     lines = str(error).strip().splitlines()
     return lines[0][:200].rstrip(".") if lines else type(error).__name__
+
+
+@contextmanager
+def loading_weights(refusal: str) -> Iterator[None]:
+    """Turns torch's error about weights that do not fit into this `refusal`, with its cause."""
+    try:
+        yield
+    except RuntimeError as error:
+        raise InputError(f"{refusal} {' '.join(str(error).split())[:300]}") from error

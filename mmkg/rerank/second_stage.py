@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from mmkg import rerank
-from mmkg.errors import InputError
+from mmkg.errors import InputError, loading_weights
 from mmkg.paths import Rules
 from mmkg.rerank import Context, Evidence, Mixer
 from mmkg.rerank.kinds.scorer import FirstStage
@@ -76,15 +76,12 @@ class SecondStage:
         for name, kind in evidence.items():
             kind.attach(context)
             state, own = under(f"evidence/{name}", tensors), record.own_evidence.get(name)
-            try:
+            with loading_weights(f"The run does not fit the evidence {name}."):
                 if is_fitted:
                     kind.load_state_dict(state, strict=False)
                 else:
                     with seeded(context.settings.seed, context.device):
                         kind.restore(context.graph, state)
-            except RuntimeError as error:
-                detail = " ".join(str(error).split())[:300]
-                raise InputError(f"The run does not fit the evidence {name}. {detail}") from error
             kind.eval()
             if own and [*kind.columns] != own.columns:
                 raise InputError(f"The run's evidence {name} had other columns: {own.columns}.")

@@ -93,7 +93,8 @@ class Plan:
     ) -> "Plan":
         """Changes that start with `LINK_PREFIX` are left to the link predictor's own plan."""
         if model not in ANALOGY_MODELS:
-            hint = f" The models are: {', '.join(ANALOGY_MODELS)}."
+            listed = f" The models are: {', '.join(ANALOGY_MODELS)}."
+            hint = did_you_mean(str(model), ANALOGY_MODELS) or listed
             raise InputError(f"There is no analogy model {model!r}.{hint}")
         own = {
             k: v for k, v in changes.items() if model != "default" or not k.startswith(LINK_PREFIX)

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import torch
 from torch import Tensor, nn
 
-from mmkg.errors import InputError
+from mmkg.errors import InputError, loading_weights
 from mmkg.graph.added import Added
 from mmkg.graph.dataset import Dataset
 from mmkg.graph.facts import distinct
@@ -41,11 +41,8 @@ def restored_stages(
         shape = (settings.former, record.blueprint) if record.blueprint else (settings.model,)
         model = find_recipe(record.model).build(data.graph, record.modalities, *shape)
     model, learned_relations = as_link_predictor(model), settings.training.relation_weight > 0
-    try:
+    with loading_weights("The run's weights do not fit the model."):
         model.load_state_dict(under("first_stage", weights))
-    except RuntimeError as error:
-        detail = " ".join(str(error).split())[:300]
-        raise InputError(f"The run's weights do not fit the model. {detail}") from error
     stages = Stages(data, model.to(device), record.modalities, device, learned_relations)
     if stage:
         stored = settings.rerank, stage, under("second_stage", weights)
