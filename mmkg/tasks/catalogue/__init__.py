@@ -1,0 +1,1 @@
+"""Filling and checking the link cells of a catalogue."""
