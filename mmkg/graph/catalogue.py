@@ -35,7 +35,7 @@ class Catalogue:
 
 
 class Verdict(NamedTuple):
-    """A person's word on whether one value belongs in one cell, be it suggested or there already."""
+    """Whether a person finds that one value belongs in one cell, be it suggested or known."""
 
     id: str
     column: str
