@@ -21,15 +21,22 @@ def _names(name: str, text: str) -> Any:
 def add(
     context: typer.Context,
     run: options.RunPath,
-    folder: Annotated[Path, typer.Argument(help="New entities, pictures and facts, as in DATA.")],
     out: options.Out,
+    folder: Annotated[
+        Path | None, typer.Argument(help="New entities, pictures and facts, as in DATA.")
+    ] = None,
+    remove: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Wrong facts to take out, such as those of --suspect."),
+    ] = None,
     overwrite: options.Overwrite = False,
     device: options.Device = None,
     **reading: Any,
 ) -> None:
-    """Take new entities and facts into a run, without training it again."""
+    """Take new entities and facts into a run, or wrong facts out, without training it again."""
     given = options.given(context, *reading)
-    render.added(mmkg.add(run, folder, out, overwrite=overwrite, device=device, **given))
+    new = mmkg.add(run, folder, out, remove=remove, overwrite=overwrite, device=device, **given)
+    (render.added if folder else render.removed)(new)
 
 
 @app.command()

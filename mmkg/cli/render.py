@@ -111,6 +111,11 @@ def added(run: "Run") -> None:
     )
 
 
+def removed(run: "Run") -> None:
+    say(f"The run is in {run.path}. See what it suggests now:")
+    say("  " + shlex.join(["mmkg", "complete", str(run.path), "--out", "new.csv"]))
+
+
 def written(found: "pd.DataFrame", out: Path) -> None:
     measure = "probability" if "probability" in found else "suspicion"
     rows = (

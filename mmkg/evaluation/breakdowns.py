@@ -7,6 +7,8 @@ import torch
 from torch import Tensor
 
 DEGREES = {0: "none", 1: "1–2", 3: "3–9", 10: "10–29", 30: "30–99", 100: "100 or more"}
+DIRECTIONS = ("forwards", "in reverse")
+"""Queries for tails, and queries for heads."""
 Rows = list[tuple[str, float, float | None, int]]
 """A label, the MRR, the baseline's, and the number of queries."""
 
@@ -19,8 +21,11 @@ def grouped(groups: Tensor, labels: Sequence[str], ranks: Tensor, baseline: Tens
 
 
 def by_relation(relation: Tensor, names: Sequence[str], ranks: Tensor, baseline: Tensor) -> Rows:
-    """Most queries first. `relation` holds query relations."""
-    return sorted(grouped(relation // 2, names, ranks, baseline), key=lambda row: -row[3])
+    """A row for each of the query `relation`s. Relations with the most queries come first, each
+    with its two directions together."""
+    order = (relation // 2).bincount().argsort(descending=True, stable=True)
+    labels = [f"{names[at]}, {direction}" for at in order.tolist() for direction in DIRECTIONS]
+    return grouped(2 * order.argsort()[relation // 2] + relation % 2, labels, ranks, baseline)
 
 
 def by_degree(degree: Tensor, ranks: Tensor, baseline: Tensor) -> Rows:

@@ -151,6 +151,11 @@ class Dataset:
         return false[~among(false, self.train)] if len(false) else false
 
     @property
+    def removed(self) -> Tensor:
+        """[n, 3] those of the false facts that `mmkg add --remove` took out."""
+        return self.added.removed if self.added else no_facts()
+
+    @property
     def is_weighted(self) -> bool:
         """Whether any fact, true or false, has a weight."""
         return (

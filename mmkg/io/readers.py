@@ -34,6 +34,12 @@ READERS = {
 
 def read_source(data: Any, options: ReadOptions, run: HeteroData | None = None) -> Source:
     """`run` is the graph that the data adds to, if any. It then need not hold facts."""
+    require_columns(source := read_layout(data, options, run))
+    return source
+
+
+def read_layout(data: Any, options: ReadOptions, run: HeteroData | None) -> Source:
+    """`read_source`, where the options may name columns of other data too."""
     readers = (own for own in READERS.values() if isinstance(data, own.kind) and own.accepts(data))
     place = data if isinstance(data, Path) else Path(f"the {type(data).__name__}")
     try:
@@ -47,7 +53,12 @@ def read_source(data: Any, options: ReadOptions, run: HeteroData | None = None) 
     if run is None and not source.facts.get("train"):
         problem = f"{place} holds no facts. Each row needs a head, a relation and a tail."
         raise InputError(" ".join([problem, *source.warnings]))
-    for column, role in source.unmet.items():
-        hint = did_you_mean(column, (own[1] for own in source.roles))
-        raise InputError(f"No table that can have a {role} has a column {column!r}.{hint}")
     return source
+
+
+def require_columns(*sources: Source) -> None:
+    """Refuse a role that was asked for a column which none of the `sources` has."""
+    for column, role in sources[0].unmet.items():
+        if all(column in source.unmet for source in sources):
+            hint = did_you_mean(column, (own[1] for source in sources for own in source.roles))
+            raise InputError(f"No table that can have a {role} has a column {column!r}.{hint}")

@@ -71,17 +71,20 @@ class PathIndex(NamedTuple):
         ]
 
 
-def build_index(facts: Tensor, num_entities: int, seed: int = 0) -> PathIndex:
+def build_index(
+    facts: Tensor, num_entities: int, seed: int = 0, num_relations: int = 0
+) -> PathIndex:
     """Lay out facts for path search and rule counting.
 
     Args:
         facts: `[F, 3]` distinct rows of (head, relation, tail), on the CPU.
         num_entities: How many entities the graph has.
         seed: Decides which edges a search sees where it cannot follow all.
+        num_relations: How many query relations the graph has, if its last ones have no fact.
     """
     random = np.random.default_rng(seed)
     edges = as_queries(facts).numpy()
-    count, num_relations = len(edges), 2 * (int(facts[:, 1].max()) + 1)
+    count, num_relations = len(edges), max(num_relations, 2 * (int(facts[:, 1].max()) + 1))
     shuffled = random.permutation(count)
     keys = (edges[:, 0] * num_relations + edges[:, 1])[shuffled]
     by_key = keys.argsort(kind="stable")

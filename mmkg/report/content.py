@@ -9,7 +9,16 @@ from mmkg.report.charts import Chart, chart
 from mmkg.training.progress import HistoryEntry
 
 BREAKDOWNS = {
-    "by_relation": ("Accuracy by relation", "Most queries first."),
+    "by_relation": (
+        "Accuracy by relation",
+        "Forwards goes from an item to its value, and in reverse from a value to the items that "
+        "have it. Most queries first.",
+    ),
+    "by_relation_jointly": (
+        "Accuracy by relation, both directions together",
+        "This run stored one figure for a relation and its reverse, which may differ widely. Most "
+        "queries first.",
+    ),
     "by_degree": ("Accuracy by degree", "By the training facts of the entity that is asked about."),
     "by_form": ("Accuracy by modality", "By the form in which C is given."),
     "by_modality": (

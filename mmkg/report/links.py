@@ -9,6 +9,7 @@ from mmkg.tasks.run import Run
 
 SUGGESTIONS = 150
 QUESTIONS = 4000
+JOINT = "Each figure is for tails and heads together: this run did not store them apart."
 
 
 def link_content(run: Run) -> Content:
@@ -17,6 +18,7 @@ def link_content(run: Run) -> Content:
     own = analysis(run)
     if measured := own or record.first_fit:
         _add_figures(content, measured)
+        content.notes.append(_directions(run) if measured.has_directions else JOINT)
     else:
         content.notes.append("There is no accuracy figure: no test fact could be held out.")
     found = audit(data)["warnings"]
@@ -47,7 +49,10 @@ def _add_figures(content: Content, measured: Analysis) -> None:
         "The baseline ranks by how often an entity answers the relation. Validation facts chose "
         "the checkpoint and fitted the mixer."
     )
-    content.figures, content.bars = {**measured.figures}, bars(vars(measured))
+    breakdowns = dict(vars(measured))
+    if not measured.has_directions:
+        breakdowns["by_relation_jointly"] = breakdowns.pop("by_relation")
+    content.figures, content.bars = {**measured.figures}, bars(breakdowns)
     if bins := measured.reliability.bins:
         said, came = [b.said for b in bins], [b.came for b in bins]
         notes = [
@@ -55,6 +60,18 @@ def _add_figures(content: Content, measured: Analysis) -> None:
         ]
         title = f"Calibration: share that came true (error {measured.reliability.error:.3f})"
         content.charts.append(chart(title, "probability given", said, came, notes))
+
+
+def _directions(run: Run) -> str:
+    """Shown on a fact of the commonest relation."""
+    graph, facts = run.data.graph, run.data.train
+    head, relation, tail = facts[facts[:, 1] == facts[:, 1].bincount().argmax()][0].tolist()
+    names, link = graph.entities.names, graph.relations.names[relation]
+    return (
+        f"Forwards fills in a blank, as in “{names[head]} → {link} → ?”. In reverse asks what has "
+        f"a value, as in “? → {link} → {names[tail]}”, which is far harder where many share it. "
+        "Go by the direction that you will ask in."
+    )
 
 
 def _cards(run: Run) -> list[Card]:

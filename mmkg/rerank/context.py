@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 from torch_geometric.data import Data
 
 from mmkg.graph.answers import KnownAnswers
@@ -36,6 +36,7 @@ class Context:
         settings: The training's settings, for `Evidence.fit`.
         budget: What is left of its time limit. Take a share with `budget.part(share)`.
         validation: For stopping a model's training in time, if there are validation facts.
+        removed: [n, 3] facts that were taken out as wrong, which the `models` may have learned.
         cache: Anything else that depends on this graph alone.
     """
 
@@ -49,6 +50,7 @@ class Context:
         self.models: dict[str, nn.Module] = {}
         self.settings, self.budget = TrainingSettings(), Budget(None)
         self.validation: Validation | None = None
+        self.removed: Tensor | None = None
         self.cache: dict[Any, Any] = {}
         self._rankers: dict[nn.Module, Ranker] = {}
 
@@ -60,7 +62,8 @@ class Context:
     @cached_property
     def index(self) -> PathIndex:
         """The facts, laid out for walking."""
-        return build_index(facts_of(self.graph), len(self.graph.entities))
+        graph, relations = self.graph, self.graph.num_query_relations
+        return build_index(facts_of(graph), len(graph.entities), num_relations=relations)
 
     @cached_property
     def hops(self) -> int:
@@ -77,8 +80,8 @@ class Context:
     def ranker(self, name: str) -> Ranker:
         """The model of this `name`, having embedded the graph."""
         if (model := self.models[name]) not in self._rankers:
-            has_facts = torch.bincount(self.flat.edge_type) > 0
-            self._rankers[model] = Ranker(model.to(self.device), self.flat, has_facts)
+            has_facts = self.flat.edge_type.bincount(minlength=self.flat.num_query_relations) > 0
+            self._rankers[model] = Ranker(model.to(self.device), self.flat, has_facts, self.removed)
         return self._rankers[model]
 
     def trained(self, asked: str = "entities") -> KnownAnswers:

@@ -33,7 +33,7 @@ class Stages:
         self.model = as_link_predictor(model)
         self.learned_relations = learned_relations
         self.context = Context(data.graph, modalities, device)
-        self.context.models[FirstStage.name] = self.model
+        self.context.models[FirstStage.name], self.context.removed = self.model, data.removed
         self.first_stage: Ranker = self.context.ranker(FirstStage.name)
         self.second_stage = second_stage and second_stage.attached(self.context)
         self._blanked: dict[str, Stages] = {}

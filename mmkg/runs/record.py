@@ -26,6 +26,8 @@ class Analysis:
     by_degree: Rows
     by_modality: Rows
     reliability: Reliability
+    has_directions: bool = False
+    """Whether `figures` and `by_relation` give tails and heads apart. Earlier runs' do not."""
 
 
 class RunRecord(BaseModel, defer_build=True):
@@ -39,6 +41,7 @@ class RunRecord(BaseModel, defer_build=True):
         metrics: What `Run.evaluate` gave for "valid" and "test" at the end of the training.
         final: Whether it is a last fit on all facts. `first_fit` is then what its report shows.
         first_added: The number of the first entity from `mmkg.add`.
+        query_relations: How many the weights are for, after `mmkg.add`, which may empty some.
         blueprint: The shapes of a former's towers.
         links: In an analogy run, the record of its link predictor.
         mixer_inputs: In an analogy run, the columns of its mixers.
@@ -60,6 +63,7 @@ class RunRecord(BaseModel, defer_build=True):
     final: bool = False
     first_fit: Analysis | None = None
     first_added: int | None = None
+    query_relations: int = 0
     blueprint: dict[str, Any] | None = None
     parameters: dict[str, int] | None = None
     links: "RunRecord | None" = None

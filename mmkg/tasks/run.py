@@ -8,7 +8,7 @@ from typing import Literal
 
 import pandas as pd
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from mmkg.encoders.of_run import RunEncoders
 from mmkg.errors import InputError
@@ -232,17 +232,21 @@ class Run:
         calibration = self.record.calibration.get("analogies")
         return solve(self.solver, self._encoders, calibration, (a, b, c), _most(k))
 
-    def grown(self, entities: KnowledgeGraph, facts: Mapping[str, Facts]) -> "Run":
+    def grown(
+        self, entities: KnowledgeGraph, facts: Mapping[str, Facts], remove: Tensor | None = None
+    ) -> "Run":
         """A run that has these new `entities` too, and these `facts`, by split, in which they are
-        numbered after the run's own. `mmkg.add` reads both from a folder."""
+        numbered after the run's own; and that lacks the [n, 3] facts to `remove`. `mmkg.add` reads
+        all three from files."""
         stages, record = self.stages, self.record
         require_recipe(record, "A new entity")
         with seeded(record.settings.training.seed, stages.device):
             stages = with_additions(
-                stages, entities, facts, self._encoders, record.settings.training
+                stages, entities, facts, remove, self._encoders, record.settings.training
             )
         first = record.first_added or len(self.data.graph.entities)
-        return Run(stages, record.model_copy(update={"first_added": first}))
+        changes = {"first_added": first, "query_relations": stages.first_stage.num_relations}
+        return Run(stages, record.model_copy(update=changes))
 
     def _save(self, folder: RunFolder) -> None:
         write_run(folder, self.record, self.data, self.task.tensors())

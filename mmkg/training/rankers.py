@@ -4,6 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch_geometric.data import Data
 
+from mmkg.graph.answers import KnownAnswers
+from mmkg.graph.facts import QUESTIONS
 from mmkg.training.link_predictor import as_link_predictor, prepared
 
 
@@ -17,9 +19,17 @@ class Ranker:
         model: A link predictor. It is left in evaluation mode.
         flat: `graph.to_flat()`, on the model's device, prepared or not.
         has_facts: `[query relations]`, which have a training fact; by default all of the graph's.
+        removed: `[n, 3]` wrong facts that the model may have memorised. Each gets its query's
+            lowest score, or it would leave the right answer hardly any probability.
     """
 
-    def __init__(self, model: nn.Module, flat: Data, has_facts: Tensor | None = None) -> None:
+    def __init__(
+        self,
+        model: nn.Module,
+        flat: Data,
+        has_facts: Tensor | None = None,
+        removed: Tensor | None = None,
+    ) -> None:
         self.model = as_link_predictor(model).eval()
         self.num_relations: int = flat.num_query_relations
         with torch.no_grad():
@@ -30,14 +40,26 @@ class Ranker:
         self._has_facts = torch.cat([has_facts, has_facts.new_zeros(1)])
         self.device = flat.n_id.device
         self.is_thread_safe = self.model.is_thread_safe
+        self._removed = {
+            asked: KnownAnswers(removed, self.device, ask)
+            for asked, ask in QUESTIONS.items()
+            if removed is not None and len(removed)
+        }
 
     @torch.no_grad()
     def __call__(self, entity: Tensor, relation: Tensor) -> Tensor:
         """The logits `[Q, N]` of all entities, for queries `entity` `[Q]` and `relation` `[Q]`."""
         trained = self.knows(relation)
         scores = self.model.score(self.x, entity, relation * trained)
+        scores = self._demoted(scores, "entities", entity, relation)
         # Nothing is known of a relation without training facts, so all its candidates tie.
         return scores if trained.all() else scores.where(trained.unsqueeze(1), 0)
+
+    def _demoted(self, scores: Tensor, asked: str, *given: Tensor) -> Tensor:
+        if not self._removed:
+            return scores
+        cells = self._removed[asked].of(*given)
+        return scores.index_put(cells, scores.amin(1)[cells[0]])
 
     def knows(self, relation: Tensor) -> Tensor:
         """Whether each query `relation` has a training fact."""
@@ -66,6 +88,7 @@ class RelationRanker:
     @torch.no_grad()
     def __call__(self, head: Tensor, tail: Tensor) -> Tensor:
         scores = (self._one_way(head, tail, 0) + self._one_way(tail, head, 1)) / 2
+        scores = self.ranker._demoted(scores, "relations", head, tail)
         known = self.ranker.knows(2 * torch.arange(scores.size(1), device=self.device))
         return scores.where(known, -torch.inf)
 

@@ -27,7 +27,7 @@ class CountEvidence(Evidence):
         index, cache = self.context.index, self.context.cache
         entity, relation, ends, hidden = queries.arrays(candidates)
         if CountEvidence not in cache:
-            cache[CountEvidence] = np.log1p(np.bincount(index.relation))
+            cache[CountEvidence] = np.log1p(np.bincount(index.relation, None, index.num_relations))
         columns = [ends == entity[:, None]]
         for entities, relations in ((entity[:, None].copy(), relation), (ends, relation ^ 1)):
             facts, answers, reverse = _count(index, entities, relations, hidden)

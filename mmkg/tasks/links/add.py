@@ -1,21 +1,22 @@
-"""Taking new entities and facts into a trained model. What it has learned stays as it is."""
+"""Taking entities and facts into a trained model, and facts out. What it has learned stays."""
 
 import copy
 import math
 from collections.abc import Mapping
 from contextlib import ExitStack
+from dataclasses import replace
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from mmkg.encoders.attach import Encoders, attach_features
 from mmkg.encoders.numbers import encode_numbers
 from mmkg.graph.added import Added
 from mmkg.graph.facts import Facts, among, degrees, distinct
-from mmkg.graph.growing import grown
+from mmkg.graph.growing import grown, require_training_facts
 from mmkg.graph.knowledge_graph import ENTITY, KnowledgeGraph
 from mmkg.nn.tables import entity_stores
+from mmkg.paths import count_rules
 from mmkg.rerank.stages import Stages
 from mmkg.runtime.fitting import minimise
 from mmkg.training.batches import BatchMaker
@@ -31,6 +32,7 @@ def with_additions(
     stages: Stages,
     newcomers: KnowledgeGraph,
     facts: Mapping[str, Facts],
+    remove: Tensor | None,
     encoders: Encoders,
     settings: TrainingSettings,
 ) -> Stages:
@@ -41,20 +43,29 @@ def with_additions(
         nodes = newcomers[ENTITY]
         nodes.x_number = encode_numbers(nodes.numbers, old.graph[ENTITY].numbers[had_facts])
         nodes.has_number = ~nodes.numbers.isnan().all(1)
-    data, new = grown(old, newcomers, facts), Facts.cat([*facts.values()]).triples
+    data, new = grown(old, newcomers, facts, remove), Facts.cat([*facts.values()]).triples
+    require_training_facts(data)
+    # The weights keep their shape, even if the last relation has lost all its facts.
+    data.graph.least_query_relations = old.graph.num_query_relations
     entities = torch.arange(len(had_facts), len(data.graph.entities))
     new = distinct(new[~among(new, old.supplied)]) if len(new) else new
-    data.added = Added(entities, entities, new).joined(old.added)
+    data.added = Added(entities, entities, new).joined(data.added)
 
     model = copy.deepcopy(stages.model)
     for store in entity_stores(model).values():
         store.append_rows(len(newcomers.entities))
-    unplaced = F.pad(~had_facts, (0, len(entities)), value=True)
+    stays = ~among(old.train, data.removed)
+    unplaced = degrees(old.train[stays], len(data.graph.entities)) == 0
     rows = unplaced[data.train[:, [0, 2]]].any(1).nonzero().flatten()
     if len(rows) and entity_stores(model):
         flat = prepared(model, data.graph.to_flat(stages.modalities).to(stages.device))
         _fit_rows(model, BatchMaker(flat, model, settings), rows, unplaced, settings)
-    return stages.on(data, model, stages.second_stage)
+    stages = stages.on(data, model, stages.second_stage)
+    if (stage := stages.second_stage) and not stays.all():
+        # Of all the counts, only the rules' are stored.
+        rules = count_rules(stages.context.index, stage.record.hops, settings.seed)
+        stages.second_stage = replace(stage, rules=rules).attached(stages.context)
+    return stages
 
 
 def _fit_rows(

@@ -1,16 +1,13 @@
 """Reading new entities and facts for a graph that exists."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 from mmkg.errors import InputError
 from mmkg.graph.facts import Facts, no_facts
-from mmkg.graph.knowledge_graph import KnowledgeGraph, build_graph
+from mmkg.graph.knowledge_graph import ENTITY, KnowledgeGraph, build_graph
 from mmkg.graph.repeats import without_repeats
 from mmkg.graph.vocabulary import Vocabulary, canonical, loose
 from mmkg.io.names import plain
-from mmkg.io.options import ReadOptions
-from mmkg.io.readers import read_source
 from mmkg.io.source import Details, Source
 from mmkg.runtime.console import a_few
 
@@ -21,12 +18,18 @@ class Additions:
     """The new entities, without edges."""
     facts: dict[str, Facts]
     """By split. The new entities are numbered after the old."""
-    source: Source
+    entities: Vocabulary
+    """The old entities, then the new."""
 
 
-def read_additions(path: Path, options: ReadOptions, graph: KnowledgeGraph) -> Additions:
+def no_additions(graph: KnowledgeGraph) -> Additions:
+    newcomers = build_graph(Vocabulary([]), graph.relations, no_facts())
+    newcomers[ENTITY].numbers = graph[ENTITY].numbers[:0]
+    return Additions(newcomers, {}, graph.entities)
+
+
+def read_additions(source: Source, path: str, graph: KnowledgeGraph) -> Additions:
     """Facts in `triples` are all taken in: none is held out."""
-    source = read_source(path, options, graph)
     meant = _resolve(source, graph)
     new_ids = [id_ for id_ in source.entity_ids() if id_ not in graph.entities]
     told = (
@@ -56,7 +59,8 @@ def read_additions(path: Path, options: ReadOptions, graph: KnowledgeGraph) -> A
     given = {name for id_ in new_ids for name in source.entities[id_].numbers}
     source.warn_of("numeric column", "that the run does not know", sorted(given - set(columns)))
     newcomers = source.graph_of(new_ids, graph.relations)
-    return Additions(newcomers, without_repeats(facts, whole, source.warnings), source)
+    entities = Vocabulary(whole.entities.ids, graph.entities.names + newcomers.entities.names)
+    return Additions(newcomers, without_repeats(facts, whole, source.warnings), entities)
 
 
 def _resolve(source: Source, graph: KnowledgeGraph) -> dict[str, str]:

@@ -1,6 +1,6 @@
 """What test facts tell beyond a run's figures. A `--final` run keeps its first fit's."""
 
-from mmkg.evaluation.breakdowns import Rows, by_degree, by_relation
+from mmkg.evaluation.breakdowns import DIRECTIONS, Rows, by_degree, by_relation
 from mmkg.evaluation.figures import Figures
 from mmkg.evaluation.metrics import asked_facts, popularity, rank_facts, summarise
 from mmkg.evaluation.reliability import reliability
@@ -22,7 +22,11 @@ def analysis(run: Run) -> Analysis | None:
     facts, score = asked_facts(data, "test", limit), stages.scorer("entities")
     ranks = rank_facts(score, data, facts, stages.device)
     baseline = rank_facts(popularity(data), data, facts)
-    figures = {"this run": summarise(ranks), "popularity baseline": summarise(baseline)}
+    figures = {}
+    for label, own in {"this run": ranks, "popularity baseline": baseline}.items():
+        figures[label] = summarise(own)
+        for direction, end, half in zip(DIRECTIONS, ("tail", "head"), own.chunk(2), strict=True):
+            figures[f"{label}, {direction} (finding the {end})"] = summarise(half)
     entity, relation, _ = as_queries(facts).T
     degree = degrees(data.train, len(data.graph.entities))[entity]
     if (degree == 0).any():
@@ -36,6 +40,7 @@ def analysis(run: Run) -> Analysis | None:
         by_degree(degree, ranks, baseline),
         _without_each_modality(run, min(limit, MOST_FACTS_PER_MODALITY)),
         reliability(score, run.record.calibration["entities"], data, most, stages.device),
+        has_directions=True,
     )
 
 

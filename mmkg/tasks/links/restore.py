@@ -37,6 +37,7 @@ def restored_stages(
         new, facts = torch.arange(record.first_added, len(data.graph.entities)), data.supplied
         facts = distinct(facts[(facts[:, [0, 2]] >= record.first_added).any(1)])
         data.added = Added(new, new, facts, is_whole=False)
+    data.graph.least_query_relations = record.query_relations
     if model is None:
         shape = (settings.former, record.blueprint) if record.blueprint else (settings.model,)
         model = find_recipe(record.model).build(data.graph, record.modalities, *shape)

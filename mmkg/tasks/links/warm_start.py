@@ -12,7 +12,8 @@ from mmkg.errors import InputError
 from mmkg.graph.carrying import carried, carry_features
 from mmkg.graph.dataset import Dataset
 from mmkg.graph.facts import among, distinct
-from mmkg.graph.knowledge_graph import query_relations_in, renumbered, with_facts
+from mmkg.graph.growing import require_training_facts, without
+from mmkg.graph.knowledge_graph import query_relations_in, renumbered, spelled, with_facts
 from mmkg.graph.modalities import FEATURES
 from mmkg.nn.tables import entity_stores
 from mmkg.runtime.console import counted, note
@@ -89,6 +90,14 @@ def _with_additions(data: Dataset, earlier: Run) -> Dataset:
     if not (added := earlier.data.added):
         return data
     data = carried(data, earlier.data, added)
+    if len(wrong := _renumbered(added.removed, earlier, data)):
+        if len(still := wrong[among(wrong, torch.cat([*data.splits.values()]))]):
+            note(
+                f"Left out {counted(len(still), 'fact')} of the data that `mmkg add --remove` took "
+                f"out: {spelled(data.graph, still)}."
+            )
+        data = without(data, wrong)
+        require_training_facts(data)
     if not added.is_whole:
         old = distinct(_renumbered(earlier.data.supplied, earlier, data))
         if unsure := int((~among(old, data.supplied)).sum()):
