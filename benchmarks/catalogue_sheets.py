@@ -110,7 +110,7 @@ def _tails(dataset: str) -> dict[str, dict[str, list[str]]]:
 def _from_freebase(prefix: str, numbers: dict[str, str], links: dict[str, str]) -> Sheet:
     """Of the entities that have the first of the `links`, 2,000 at most."""
     folder, tails = DATA / "FB15k-237", _tails("FB15k-237")
-    names = {id_: name for id_, name in _tab_separated(folder / "entity2text.txt")}
+    names = dict(_tab_separated(folder / "entity2text.txt"))
     wikidata = json.loads((folder / "entity2wikidata.json").read_text("utf-8"))
     literals = {
         (id_, kind.rstrip(">").rpartition(".")[2]): value
@@ -148,7 +148,7 @@ def people() -> Sheet:
 
 def words() -> Sheet:
     """2,000 of the words whose hypernym or domain has 40 members or more."""
-    glosses = {id_: text for id_, text in _tab_separated(DATA / "WN18RR/entity2text.txt")}
+    glosses = dict(_tab_separated(DATA / "WN18RR/entity2text.txt"))
     tails, cells = _tails("WN18RR"), defaultdict(dict)
     for column, relations in {
         "kind of": ("_hypernym", "_instance_hypernym"),
@@ -249,6 +249,11 @@ def last_week(sheet: Sheet) -> Sheet:
     return replace(sheet, rows=new_rows(sheet, 50).rows[:-50], answers=[])
 
 
+def this_week_alone(sheet: Sheet) -> Sheet:
+    whole = new_rows(sheet, 50)
+    return replace(whole, rows=whole.rows[-50:])
+
+
 def enlarged(sheet: Sheet, size: int) -> Sheet:
     """For time and memory only. A copy has other digits, a word more in each text, and a tenth of
     its link cells from other rows. Its picture is the same, since encoding is not what is timed."""
@@ -291,6 +296,7 @@ VARIANTS: dict[str, Callable[[Sheet], Sheet]] = {
     "new-rows": new_rows,
     "last-week": last_week,
     "this-week": partial(new_rows, count=50),
+    "this-week-alone": this_week_alone,
     "x10": ten_times,
     "100000": lambda sheet: enlarged(no_pictures(sheet), 100_000),
 }
