@@ -18,6 +18,7 @@ import numpy as np
 import pandas as pd
 from scipy.linalg import cholesky, solve_triangular
 from scipy.special import softmax
+from sklearn.decomposition import PCA
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import LogisticRegression
@@ -245,25 +246,22 @@ def catboost(column: Column, settings: Settings, watch: bool = False) -> Predict
         cells = map(np.flatnonzero, sheet.labels[name])
         frame[name] = [" ".join(f"{at:04}" for at in cell) for cell in cells]
     for name, vectors in sheet.vectors.items():
-        frame[f"{name} vector"] = list(vectors)
+        frame[f"{name} vector"] = list(PCA(64, random_state=0).fit_transform(vectors))
     kinds = {"text_features": texts + sets, "cat_features": single}
     kinds["embedding_features"] = [f"{name} vector" for name in sheet.vectors]
 
-    calculators = ["BoW:top_tokens_count=500", "NaiveBayes"]
-    common = {"occurrence_lower_bound": "1"}
+    letters = {"dictionary_id": "letters", "gram_order": "3", "token_level_type": "Letter"}
+    # Larger bags leave time for few trees. Its NaiveBayes and BM25 features were weak.
+    readings = {"BoW:top_tokens_count=300": ["words"], "BoW:top_tokens_count=150": ["letters"]}
     text_processing = {
         "tokenizers": [{"tokenizer_id": "Space", "delimiter": " "}],
         "dictionaries": [
-            common | {"dictionary_id": "words", "gram_order": "1"},
-            common | {"dictionary_id": "letters", "gram_order": "3", "token_level_type": "Letter"},
+            own | {"occurrence_lower_bound": "1"} for own in ({"dictionary_id": "words"}, letters)
         ],
         "feature_processing": {
             "default": [
-                {
-                    "tokenizers_names": ["Space"],
-                    "dictionaries_names": ["words", "letters"],
-                    "feature_calcers": calculators,
-                }
+                {"tokenizers_names": ["Space"], "dictionaries_names": own, "feature_calcers": [way]}
+                for way, own in readings.items()
             ]
         },
     }
@@ -273,8 +271,8 @@ def catboost(column: Column, settings: Settings, watch: bool = False) -> Predict
             loss_function="MultiClass",
             iterations=settings["iterations"],
             learning_rate=settings["learning_rate"],
-            depth=5,
-            rsm=0.2,
+            depth=3,
+            rsm=0.1,
             border_count=32,
             max_ctr_complexity=1,
             text_processing=text_processing,
@@ -299,9 +297,9 @@ def catboost(column: Column, settings: Settings, watch: bool = False) -> Predict
 
 def search_catboost(column: Column, earlier: Settings) -> Settings:
     """A trial at a high rate, in a quarter of the time. If that converges, the rate is halved."""
-    trial = earlier | {"iterations": 5000, "learning_rate": 0.3, "limit": earlier["limit"] / 4}
+    trial = earlier | {"iterations": 5000, "learning_rate": 0.5, "limit": earlier["limit"] / 4}
     _, validation = column.choose({0: column.trial(catboost(column, trial, watch=True), 1)})
-    slower = {"iterations": round(2.5 * trial["trees"]), "learning_rate": 0.15}
+    slower = {"iterations": round(2.5 * trial["trees"]), "learning_rate": 0.25}
     chosen = trial | (slower if trial["converged"] else {})
     return chosen | {"limit": earlier["limit"], "validation": validation}
 

@@ -105,7 +105,11 @@ def costs() -> str:
 
 def peer_costs() -> str:
     def seconds(own: dict[str, Any] | None) -> str:
-        return f"{own['fit_seconds']:.0f} + {own['search_seconds']:.0f}" if own else ""
+        if not own:
+            return ""
+        stopped = sum(not one.get("converged", True) for one in own["settings"].values())
+        note = f", stopped by the limit in {stopped} of {len(own['settings'])} columns"
+        return f"{own['fit_seconds']:.0f} + {own['search_seconds']:.0f}{note if stopped else ''}"
 
     peers = {title: _results(job) for job, title in list(METHODS.items())[1:-1]}
     rows = ([title, *map(seconds, map(own.get, BASES))] for title, own in peers.items() if own)
