@@ -30,6 +30,12 @@ def loose(text: str) -> str:
     return found.group(1) or found.group(2) if found else text
 
 
+def spelling_key(value: str) -> str:
+    """One form for values that differ only in case, Unicode form or white space, also at a `>`."""
+    words = unicodedata.normalize("NFKC", value).casefold().replace(">", " > ").split()
+    return unicodedata.normalize("NFC", " ".join(words))
+
+
 def _canonical_all(texts: list[str]) -> Iterable[str]:
     return texts if all(map(str.isascii, texts)) else map(canonical, texts)
 

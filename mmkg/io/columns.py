@@ -9,18 +9,22 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from mmkg.io.names import fit
 from mmkg.io.tables import Table, matches
 
 _ZEROS = r"([.,]0+)?(e\+0+)?"
 TRUE = rf"(?i:\+?1{_ZEROS}|true|t|yes|y|pos(itive)?|correct|valid|wahr|ja|vrai|verdadero)"
 FALSE = rf"(?i:(0|-1){_ZEROS}|false|f|no?|neg(ative)?|in(correct|valid)|fals(ch|o)|nein|faux)"
+TRUTH = f"{TRUE}|{FALSE}"
 NEGATED = rf"(?i:{TRUE}|x|not(\|.*)?|negated)"
 EMPTY = r"(?i:|[-–?]|n/?a|nan|null|none|[+-]?inf(inity)?)"
 WHOLE = r"-?\d+([.,]0+)?|\d[.,]\d+[eE]\+1\d"
 NUMBER = r"[+-]?\d*[.,]?\d+([eE][+-]?\d+)?"
 DATE = r"(1\d|20)\d\d([.,]0|[-/]\d\d?([-/].+)?)?|\d\d?([-/.]\d\d?[-/.]\d\d|:\d\d).*"
 _UNIT = re.compile(r"^[$€£¥]\s*|\s*[$€£¥%]$")
+_MEASURE = re.compile(r"[+-]?\d[\d.,]* ?((?:°|[^\W\d_]){1,4}\.?)")
 _FORM = r"[+-]?((\d+|[1-9]\d{0,2}([T '’]\d{3})+)([D]\d*)?|[D]\d+)([eE][+-]?\d+)?"
 _NUMBER = {d: re.compile(_FORM.replace("D", d).replace("T", t), re.A) for d, t in (".,", ",.")}
 
@@ -35,6 +39,17 @@ def parse_number(cell: str, decimal: str | None = None) -> float:
     return value if math.isfinite(value) else math.nan
 
 
+def parse_numbers(cells: pa.Array, decimal: str) -> np.ndarray:
+    """`parse_number` of each cell. Bare digits with one mark, as most cells are, skip the loop."""
+    numbers = np.full(len(cells), math.nan)
+    is_bare = matches(cells, rf"-?\d{{1,15}}([{decimal}]\d+)?")
+    bare = pc.replace_substring(cells.filter(is_bare), ",", ".")
+    numbers[is_bare] = bare.cast(pa.float64()).to_numpy()
+    is_open = ~is_bare & ~matches(cells, r"-?\d+[.,](\d\d?|\d{4,})")
+    numbers[is_open] = [parse_number(cell, decimal) for cell in cells.filter(is_open).tolist()]
+    return numbers
+
+
 @dataclass(eq=False)
 class Column:
     table: Table
@@ -43,6 +58,8 @@ class Column:
     """Empty where no header names it."""
     role: str = ""
     reason: str = ""
+    separator: str = ""
+    """What stands between the values of a cell, in a catalogue's column of sets."""
 
     def take(self, role: str, reason: str) -> None:
         self.role, self.reason = role, reason
@@ -76,14 +93,23 @@ class Column:
     def numbers(self, decimal: str | None) -> np.ndarray:
         """Each row's number or NaN, under the decimal mark that fits more of the cells."""
         places, codes = pd.factorize(self.codes)
-        cells = self.table.cells(codes)
-        readings = np.array([[parse_number(c, mark) for c in cells] for mark in decimal or ".,"])
+        cells = self.table.words.take(codes)
+        if self.unit:
+            cells = pc.replace_substring_regex(cells, rf" ?\Q{self.unit}\E$", "")
+        readings = np.array([parse_numbers(cells, mark) for mark in decimal or ".,"])
         gaps = np.isnan(readings).sum(1)
         best = readings[gaps == gaps.min()][:, places]
         is_unsure = ~np.isclose(best[0], best[-1], equal_nan=True) & (not self.table.decimal)
         problem = f"{self.title!r} has a point or a comma as its decimal mark. Name it: --decimal."
         self.table.refuse(is_unsure, problem)
         return best[0]
+
+    @cached_property
+    def unit(self) -> str:
+        """What follows nearly every number, such as `cm`."""
+        found = [_MEASURE.fullmatch(cell) for cell in self.values[:200].tolist()]
+        units = [own.group(1) for own in found if own]
+        return units[0] if len(set(units)) == 1 and len(units) > 0.8 * len(found) else ""
 
     def share(self, pattern: str) -> float:
         """Of its distinct values, those that match."""
@@ -113,3 +139,13 @@ class Column:
         numbers = self.values.cast(pa.int64()).to_numpy()
         is_dense = numbers.min() < 2 and np.ptp(numbers) < len(numbers)
         return bool(is_dense or ((np.diff(numbers) == 1).all() and self.share(DATE) < 1))
+
+    @property
+    def is_code(self) -> bool:
+        """By leading zeros; or whole numbers, by their name or by many digits, as of barcodes."""
+        digits = {len(f"{parse_number(cell):.0f}") for cell in self.values[:1000].tolist()}
+        is_long = len(digits) == 1 and min(digits) >= (8 if len(self.values) > 20 else 12)
+        # An `index` or a `number` may measure something, and then varies as measures do.
+        named = fit("code", self.name) + (len(digits) == 1 or self.uniqueness == 1)
+        is_code = named > 1 or (is_long and not fit("note", self.name)) or fit("index", self.name)
+        return bool(self.share(r"0\d.*") or (is_code and not self.is_fractional))

@@ -5,11 +5,11 @@ import re
 import numpy as np
 import pandas as pd
 
+from mmkg.io.assignment import Roles
 from mmkg.io.columns import EMPTY, FALSE, NEGATED, NUMBER, TRUE, Column
 from mmkg.io.export import FORMULA
 from mmkg.io.literals import TAGGED, Literals
 from mmkg.io.names import FACT, id_space, plain
-from mmkg.io.roles import Roles
 from mmkg.io.source import UNNAMED_RELATION, FactList, Source
 
 

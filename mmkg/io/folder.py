@@ -9,12 +9,13 @@ import pandas as pd
 from mmkg.errors import InputError
 from mmkg.graph.vocabulary import loose
 from mmkg.io import research
+from mmkg.io.assignment import Roles
 from mmkg.io.facts import read_facts
 from mmkg.io.formats import TABLE_FORMATS, frame_table, read_table
 from mmkg.io.items import read_entities, read_relations, read_vectors
 from mmkg.io.names import id_space
 from mmkg.io.rdf import RDF_FORMATS, read_rdf
-from mmkg.io.roles import Roles, assign_roles
+from mmkg.io.roles import assign_roles
 from mmkg.io.source import Source
 from mmkg.io.tables import Table
 from mmkg.io.text_files import format_of
@@ -84,18 +85,18 @@ def read_markg(path: Path, source: Source) -> None:
 def _fact_files(folder: Path) -> dict[str, Path]:
     """The file of each split. A file of RDF or SIF that is alone needs no special name."""
     stems = {"train": "train", "valid": "valid|dev|val|validation", "test": "test"}
-    splits = {name: file for name in stems if (file := _find(folder, stems[name]))}
-    if (triples := _find(folder, "triples")) and splits:
+    splits = {name: file for name in stems if (file := find_file(folder, stems[name]))}
+    if (triples := find_file(folder, "triples")) and splits:
         others = a_few([file.name for file in splits.values()])
         raise InputError(f"{folder} has {triples.name} as well as {others}. Keep one or the other.")
     files = _data_files(folder)
     if len(files) == 1 and format_of(files[0]) in (*RDF_FORMATS, ".sif") and not splits:
-        triples = None if _find(folder, "entities") else files[0]
+        triples = None if find_file(folder, "entities") else files[0]
     return {"train": triples} if triples else splits
 
 
 def read_details(folder: Path, source: Source, already_read: Collection[Path] = ()) -> None:
-    found = {kind: _find(folder, kind) for kind in _DETAILS}
+    found = {kind: find_file(folder, kind) for kind in _DETAILS}
     for kind, file in found.items():
         if file and format_of(file) in RDF_FORMATS:
             links = read_rdf(file, source, held_out=False).words[1]
@@ -134,7 +135,7 @@ def _data_files(folder: Path) -> list[Path]:
     return [file for file in files if format_of(file) in (*TABLE_FORMATS, *RDF_FORMATS)]
 
 
-def _find(folder: Path, stems: str) -> Path | None:
+def find_file(folder: Path, stems: str) -> Path | None:
     """The one file of this name, in any format."""
     found = [f for f in _data_files(folder) if re.fullmatch(rf"(?i)({stems})\.\w+(\.gz)?", f.name)]
     if len(found) > 1:

@@ -4,10 +4,11 @@ import re
 from collections.abc import Collection
 
 import numpy as np
+import pyarrow.compute as pc
 
 from mmkg.graph.vocabulary import loose
 from mmkg.io.columns import NUMBER, WHOLE, Column, parse_number
-from mmkg.io.names import FACT, fit, plain, roles_named
+from mmkg.io.names import FACT, WORDS, fit, plain, roles_named, says
 from mmkg.io.tables import Table, matches
 from mmkg.runtime.console import a_few, counted
 
@@ -18,12 +19,13 @@ _TOTAL = r"(?i)(total.*|sum|summe|gesamt.*|average|mean|count|totaal|итого|
 
 
 def split_header(
-    table: Table, of_facts: bool, asked: Collection[str], known: Collection[str], notes: list[str]
+    table: Table, kind: str, asked: Collection[str], known: Collection[str], notes: list[str]
 ) -> tuple[list[str], Table]:
     """The names of the columns, if it has any, and the rows of data.
 
     `asked` are the columns that the user gave roles to, and `known` the ids met before.
     """
+    of_facts, of_catalogue = kind == "facts", kind == "catalogue"
     is_comment = matches(table.words, "# .*|```.*")[table.codes[:, 0]] & ~table.codes[:, 2:].any(1)
     is_comment[:9] |= matches(table.words, "|:?-{3,}:?")[table.codes[:9]].all(1)
     skipped, table = table.lines[is_comment].tolist(), table[~is_comment]
@@ -40,15 +42,20 @@ def split_header(
     asked, at = {plain(name) for name in asked}, None
     if table.has_header and not first:
         at = None if of_facts and _is_fact(table, 0) else 0
+    elif first < len(table) and of_catalogue:
+        at = _header_of_catalogue(table, first, asked, notes)
     elif first < len(table):
         at = (_header_of_facts if of_facts else _header_of_items)(table, first, asked, known, notes)
     skipped += table.lines[: first if at is None else at].tolist()
     names, body = ([], table[first:]) if at is None else (table.row(at), table[at + 1 :])
-    is_data = ~_totals(body, known) & ~(of_facts & _other_headers(body, bool(names)))
+    is_data = ~(_catalogue_totals(body) if of_catalogue else _totals(body, known))
+    if of_facts:
+        is_data &= ~_other_headers(body, bool(names))
     if at is not None:
         is_data &= (body.codes != table.codes[at]).any(1)
     if is_data.any() and (names or of_facts):
-        _refuse_wide_rows(body[is_data], len(names), 0 if at is None else table.lengths[at])
+        length = 0 if at is None else table.lengths[at]
+        _refuse_wide_rows(body[is_data], length if of_catalogue else len(names), length)
     if skipped := sorted(skipped + body.lines[~is_data].tolist()):
         notes.append(
             f"{table.name}: skipped {counted(len(skipped), 'row')} of titles, "
@@ -155,6 +162,47 @@ def _header_of_items(
         if are_known and not re.search(r"\d", table.row(first)[0]):
             raise table.error(first, f"this may be a header, or an id that no fact has. {_CURE}")
     return max(merits, key=merits.__getitem__, default=None)
+
+
+def _header_of_catalogue(table: Table, first: int, asked: set[str], notes: list[str]) -> int | None:
+    """Of the first rows, that with most usual names; or else the first that is mostly filled."""
+    top, merits = table[: first + 1000], {}
+    for at in range(first, len(table))[:TITLE_ROWS]:
+        cells = [cell for cell in table.row(at) if cell]
+        named = sum(plain(c) in asked or any(says(w, c) for w in WORDS) for c in cells if c > "9")
+        if named > 1 and 2 * _is_like_data(top, at).sum() < named:
+            merits[at] = named
+    filled = np.count_nonzero(top.codes, axis=1)
+    full = first + int((filled[first:] > 0.6 * filled[first:].max()).argmax())
+    best = max(merits, key=merits.__getitem__, default=full)
+    is_like_data = _is_like_data(top, full)
+    if best < full and not is_like_data.any() and filled[best] < 0.5 * filled[full]:
+        return full  # Above it stand the names of groups of columns.
+    if best <= full + 3 and merits and (best <= full or filled[best] >= filled[full]):
+        return best
+    if 3 * is_like_data.sum() < filled[full]:
+        return full
+    notes.append(f"{table.name} seems to have no header, so its columns go by their numbers.")
+    return None
+
+
+def _is_like_data(table: Table, at: int) -> np.ndarray:
+    """For each cell of a row, whether it is a number or stands again in its column."""
+    row, later = table.codes[at], table.codes[at + 1 :]
+    recurs = (later[(later != row).any(1)] == row).any(0)
+    return (row > 0) & (recurs | matches(table.words.take(row), NUMBER))
+
+
+def _catalogue_totals(table: Table) -> np.ndarray:
+    """`Kitchen total` is a sum only beside a `Kitchen`: items too are called `Total Recall`."""
+    found = _totals(table, ())
+    for at in np.flatnonzero(found):
+        label = next(filter(None, table.row(at)))
+        rest = re.sub(r"(?i)^(grand |sub-? ?)?totals?\b:? ?| totals?:?$", "", label)
+        is_plain = rest in ("", label) or re.fullmatch(r"\(?(items|value|stock|all)\)?:?", rest)
+        is_group = pc.index(table.words, rest).as_py() >= 0
+        found[at] = is_plain or is_group or _is_sum(table[: at + 1])
+    return found
 
 
 def _other_headers(table: Table, has_header: bool) -> np.ndarray:

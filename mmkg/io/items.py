@@ -6,18 +6,15 @@ from collections.abc import Collection
 
 import numpy as np
 import pandas as pd
-from markupsafe import Markup
 
 from mmkg.errors import InputError
 from mmkg.graph.vocabulary import canonical, loose
+from mmkg.io.assignment import Roles
 from mmkg.io.columns import EMPTY, Column, parse_number
 from mmkg.io.literals import TAGGED
+from mmkg.io.markup import texts_in
 from mmkg.io.names import bare, fit, id_space
-from mmkg.io.roles import Roles
 from mmkg.io.source import DetailsById, Source
-
-_MARKUP = re.compile(r"</\w+>|<br ?/?>")
-_BETWEEN_WORDS = re.compile(r"<(style|script).*?</\1>|</?(p|br|div|li|tr|td|h\d)\b[^>]*>", re.S)
 
 
 def read_entities(roles: Roles, source: Source) -> None:
@@ -80,19 +77,16 @@ def _read_texts(roles: Roles, ids: list[str], details: DetailsById) -> None:
     # Facts may call entities by their names.
     names = roles.of("name") or [column for column in roles.of("id") if fit("name", column.name)]
     for field, columns in (("name", names), ("description", roles.of("text"))):
-        for at, cells in enumerate(zip(*(column.cells() for column in columns), strict=True)):
+        read = Column.cells if field == "name" else texts_in
+        for at, cells in enumerate(zip(*map(read, columns), strict=True)):
             texts = [re.sub(f"^{TAGGED}$", r"\1", c) if "@" in c else c for c in cells if c]
             texts = [text for text in texts if field == "name" or not re.fullmatch(EMPTY, text)]
-            text = " ".join(texts[:1] if field == "name" else map(_without_markup, texts))
+            text = " ".join(texts[:1] if field == "name" else texts)
             text, earlier = " ".join(text.split()), getattr(details[ids[at]], field)
             if ids[at] and text and earlier and text != earlier:
                 problem = f"{ids[at]!r} already has the {field} {earlier[:60]!r}. Keep one of them."
                 raise roles.table.error(at, problem)
             setattr(details[ids[at]], field, text or earlier)
-
-
-def _without_markup(text: str) -> str:
-    return Markup(_BETWEEN_WORDS.sub(" ", text)).striptags() if _MARKUP.search(text) else text
 
 
 def _read_numbers(roles: Roles, column: Column, ids: list[str], source: Source) -> None:

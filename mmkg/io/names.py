@@ -66,6 +66,39 @@ NAMES = {
         r"|(head|tail|subject|object|source|target|start|end) .+",
     ),
 }
+_NUMBERED = r"(id|no|nr|num|number|code|key)"
+# A catalogue's columns, in its trade's words. `says` tells whether a name is among these.
+WORDS = {
+    "id": rf"(.+ )?({_NUMBERED}|sku|uuid|guid|ref|reference|référence|referencia|codice|c[oó]digo)"
+    r"|(.+ )?(isbn|ean|upc|gtin|asin|mpn|barcode|accession|shelfmark|slug)( ?\d+)?"
+    r"|\w*(nummer|nr)|(product|item|object|record)id|артикул|номер|код|编号|番号|品番|商品コード",
+    "group": r"(url )?handle|(parent|master|style|item group|product group) (id|sku|no|code|number)"
+    r"|parent",
+    "variant": r"variant( .+)?|option ?\d( .+)?|attribute \d+ .+|store view code",
+    "axis": r"(.+ )?(size|colou?r)|grö(ss|ß)e|farbe|taille|couleur|talla|taglia|colore|maat|kleur",
+    "name": r"(scientific|common|part|wine|recipe|book|film|movie|original|primary) (name|title)"
+    r"|(artikel|produkt|product)(name|bezeichnung)|désignation|designation|libellé|titolo|nazwa"
+    r"|наименование|商品名|品名|标题",
+    "text": r"(.+ )?(description|notes?|comments?|remarks?|summary|synopsis|plot|overview|review"
+    r"|instructions|directions|details|caption|alt text|title|tagline|inscription|provenance)"
+    r"|\w*beschreibung|bemerkung(en)?|notiz(en)?|notas?|remarques?|omschrijving|descrição|説明|描述",
+    "picture": r"(.+ )?(image|picture|photo|thumbnail|poster)s?( (path|file|url|link|src|\d+))?"
+    r"|bild(er)?|fotos?|imagen|immagine|afbeelding|фото|画像|图片",
+    "link": r"(.+ )?((sub)?categor(y|ie|ia|ía)|catégorie|type?|kind|class(e|ification)?|group"
+    r"|family|genus|genre|brand|vendor|manufacturer|maker|supplier|publisher|producer|department"
+    r"|collection|series|section|material|colou?r|style|country|region|nationality|language"
+    r"|culture|author|artist|creator|director|collector|designer|status|condition|grade|tier|zone"
+    r"|cuisine|course|variety|grape|gender|season|format|subject|tag|room)"
+    r"( (name|id|code|path|\d+))?|\w*(kategorie|gruppe|klasse)|marke|hersteller|farbe|land|autor"
+    r"|marque|couleur|pays|auteur|marca|tipo|país|merk|категория|бренд|тип|カテゴリー?|分类|类别|品牌",
+    "links": r"(.+ )?(tags|keywords|labels|categories|collections|genres|subjects|topics|themes"
+    r"|authors|artists|creators|directors|actors|cast|materials|colou?rs|countries|languages"
+    r"|ingredients|allergens|features|grapes)( \d+)?|kategorien|schlagw(orte|örter)|zutaten"
+    r"|catégories|mots cl[eé]s|étiquettes|categor[ií]as|etiquetas|теги|タグ|标签",
+    "measure": r"(.+ )?(price|cost|weight|width|height|length|depth|stock|quantity|qty|count"
+    r"|amount|year|age|rating|score)( .+)?",
+    "date": r"(.+ )?(date|created|updated|modified)( .+)?|\w*datum|fecha( .+)?",
+}
 NEO4J = re.compile(r"(.*):(ID|START_ID|END_ID|TYPE|LABEL|IGNORE)(?:\((.+)\))?(?:\{.*\})?")
 _NEO4J_TYPE = r"^properties\.|:(int|long|float|double|boolean|string|date|token)(\[\])?$"
 
@@ -98,3 +131,20 @@ def fit(role: str, name: str) -> int:
 
 def roles_named(cells: Sequence[str], roles: Sequence[str] = FACT) -> set[str]:
     return {role for role in roles if any(fit(role, cell) for cell in cells)}
+
+
+def says(word: str, name: str) -> bool:
+    """Whether a catalogue's column has a name of this sort."""
+    return bool(re.fullmatch(WORDS[word], plain(name)) or (word in NAMES and fit(word, name)))
+
+
+def distinct_names(names: Sequence[str]) -> list[str]:
+    """A second `Tags` is `Tags (2)`, and a third column without a name is `column 3`."""
+    taken: dict[str, None] = {}
+    for at, name in enumerate(names):
+        own = stem = name or f"column {at + 1}"
+        copy = 1
+        while own in taken or (own != name and own in names):
+            own = f"{stem} ({(copy := copy + 1)})"
+        taken[own] = None
+    return list(taken)

@@ -12,6 +12,7 @@ ROLES = {
     "entities": ("id", "name", "text", "picture", "number", "ignore"),
     "relations": ("id", "name", "text", "ignore"),
     "vectors": ("id", "number", "ignore"),
+    "catalogue": ("id", "name", "text", "number", "date", "picture", "link", "links", "ignore"),
 }
 
 

@@ -24,8 +24,7 @@ class PictureFinder:
 
     def __init__(self, data: Path, options: ReadOptions) -> None:
         self.data_folder = (data if data.is_dir() else data.parent).resolve()
-        found = [own for own in sorted(data.glob("*/")) if own.name.lower() in FOLDER_NAMES]
-        self.folders = _resolved(options.images or found)
+        self.folders = _resolved(options.images or _picture_folders(data))
         if options.images and not self.folders[0].is_dir():
             raise InputError(f"{options.images} (from --images) is not a folder.")
         self.allowed = [self.data_folder, *self.folders, *_resolved(options.allow_folders)]
@@ -33,10 +32,15 @@ class PictureFinder:
         self.missing: list[str] = []
         self.remote: list[str] = []
 
+    def look_beside(self, sheet: Path) -> None:
+        """A catalogue's folder of pictures may stand beside its file."""
+        self.folders = self.folders or _resolved(_picture_folders(sheet.parent))
+        self.allowed += self.folders
+
     def named_in(self, cell: str, place: str) -> list[str]:
         """The files that a cell names: one path or several, each a file or a folder."""
         is_remote, files = re.match(r"(?i)(https?|ftp|data):", cell), None
-        parts = re.split(r"[|\n]", cell)
+        parts = re.split(r"[|\n]|(?<=\w)[,;](?: +|(?=http))" if is_remote else r"[|\n]", cell)
         if len(parts) == 1 and not is_remote and (files := self._locate(cell, place)) is None:
             parts = re.split("[;,]", cell)
         if len(parts) > 1:
@@ -46,6 +50,8 @@ class PictureFinder:
         return files or []
 
     def _locate(self, written: str, place: str) -> list[str] | None:
+        # Magento writes /m/b/mb01.jpg for a file below its folder of pictures.
+        written = re.sub(r"^/(?=(\w)/[\w-]/(?i:\1))", "", written)
         for base in (self.data_folder, *self.folders):
             path = Path(os.path.realpath(base / written.replace("\\", "/").replace("\0", "")))
             self._check_allowed(path, written, place)
@@ -71,6 +77,10 @@ class PictureFinder:
             # What a table says of a file outranks the file's name.
             if files := {f: shown for f, shown in _files_in(entry).items() if f not in self.named}:
                 yield owners.get(name) or owners.get(name.casefold(), ""), name, files
+
+
+def _picture_folders(data: Path) -> list[Path]:
+    return [own for own in sorted(data.glob("*/")) if own.name.lower() in FOLDER_NAMES]
 
 
 def _resolved(folders: object) -> list[Path]:

@@ -137,6 +137,10 @@ class Source:
                 self.entities[owner or name].pictures.update(files)
             else:
                 unmatched += files.values()
+        self.warn_of_pictures(unmatched)
+
+    def warn_of_pictures(self, unmatched: list[str]) -> None:
+        finder = self.pictures
         self.warn_of("picture", "matching no entity", unmatched)
         self.warn_of("picture", "named but not found", finder.missing)
         self.warn_of("picture", "given as web addresses, which are never fetched", finder.remote)

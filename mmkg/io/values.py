@@ -1,0 +1,133 @@
+"""The values in the cells of a link column: what separates them, and what is no value."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from itertools import pairwise
+
+from mmkg.io.names import says
+
+# The first that fits wins, so a comma beside any other mark is part of a value.
+_MARKS = {"\n": r"\n", "|": r"\|", ";": ";", ",": r"(?<!\\),", "/": r"(?<=\s)/(?=\s)"}
+# A mark within brackets, or at the end of an entity such as `&amp;`, separates nothing.
+_SPLITS = {
+    mark: re.compile(rf"\([^()\n]*\)|&#?\w+;|({pattern})") for mark, pattern in _MARKS.items()
+}
+PLACEHOLDER = r"[-–—?.]+|(?i:n/a|n\.a\.?|tb[dc]|\(blank\))|nan|NaN|null|NULL|<NA>|\\N"
+_IS_PLACEHOLDER = re.compile(f"|{PLACEHOLDER}")
+_FULL_NAME = re.compile(r"[A-ZÀ-Þ][\w.'’-]*( [\w.'’-]+){1,3}")
+SAMPLE = 5000
+
+
+def mark_of(separator: str) -> str:
+    return "\n" if "\n" in separator else separator.strip()
+
+
+def _parts(cell: str, mark: str) -> list[str]:
+    """As they stand between the marks, with their spaces."""
+    if mark not in cell:
+        return [cell]
+    cuts = [found.start() for found in _SPLITS[mark].finditer(cell) if found.group(1)]
+    return [cell[start + 1 : end] for start, end in pairwise([-1, *cuts, len(cell)])]
+
+
+def find_separator(
+    cells: Mapping[str, int], name: str, known: Collection[str] = (), of_sets: bool = False
+) -> str:
+    """What stands between the values of a cell; or nothing, if each cell is one value.
+
+    Args:
+        cells: How often each distinct cell occurs.
+        name: The column's.
+        known: The values that a run has in this column.
+        of_sets: Whether the user says that the cells are sets.
+    """
+    of_sets = of_sets or says("links", name)
+    for mark in _MARKS:
+        marked = [cell for cell in cells if mark in cell and cell not in known]
+        several = {c: parts for c in marked[:SAMPLE] if len(parts := _parts(c, mark)) > 1}
+        # A few odd cells do not make a column one of sets.
+        if not several or (not of_sets and 200 * sum(map(cells.get, marked)) < sum(cells.values())):
+            continue
+        sets = [[part.strip().casefold() for part in parts] for parts in several.values()]
+        alone = [cell for cell in (*list(cells)[: 4 * SAMPLE], *known) if cell not in several]
+        leading = {own[0] for own in sets} | {cell.casefold() for cell in alone}
+        # A member of a set also stands first or alone. A first name or a county never does.
+        later = [part for own in sets for part in own[1:] if part]
+        moves = sum(part in leading for part in later) / max(len(later), 1)
+        if mark == ",":
+            fits = _comma_separates(several, cells, moves, of_sets, says("link", name))
+        else:
+            fits = bool(later) and (mark != "/" or moves >= 0.3)
+        if fits:
+            pairs = (pair for parts in several.values() for pair in pairwise(parts))
+            forms = Counter(
+                " " * a.endswith(" ") + mark + " " * b.startswith(" ") for a, b in pairs
+            )
+            return mark if mark == "\n" else forms.most_common(1)[0][0]
+    return ""
+
+
+def _comma_separates(
+    several: Mapping[str, list[str]],
+    cells: Mapping[str, int],
+    moves: float,
+    of_sets: bool,
+    of_links: bool,
+) -> bool:
+    parts = [part.strip() for own in several.values() for part in own]
+    pairs = [own for own in several.values() if len(own) == 2]
+    are_full_names = sum(map(bool, map(_FULL_NAME.fullmatch, parts))) > 0.9 * len(parts)
+    if are_full_names and (of_sets or (of_links and 2 * len(several) < len(cells))):
+        return True
+    # Smith, John
+    if len(pairs) > 0.8 * min(len(cells), SAMPLE) and all(own[0][:1].isupper() for own in pairs):
+        return moves >= 0.7
+    # Home, Garden & DIY
+    are_fixed = len(set(parts)) == len(parts) and max(map(cells.__getitem__, several)) > 1
+    is_spaced = all(own[1].startswith(" ") for own in several.values())
+    are_words = not is_spaced and not any(map(str.isdigit, (part[:1] for part in parts)))
+    return moves >= 0.3 or ((of_sets or are_words) and not are_fixed)
+
+
+def split_cells(
+    cells: Sequence[str], separator: str, known: Collection[str] = ()
+) -> list[tuple[str, ...]]:
+    """The values of each of a column's distinct cells. A placeholder is none."""
+    mark = mark_of(separator)
+    split = [_parts(cell, mark) if mark else [cell] for cell in cells]
+    if mark and (bound := _bound_pairs(split, mark, known)):
+        split = [_rejoined(parts, mark, bound) for parts in split]
+    words = {part: part.strip() for parts in split for part in parts}
+    gaps = set(filter(_IS_PLACEHOLDER.fullmatch, words.values()))
+    # Among codes, NA is Namibia or North America.
+    codes = [word for word in (*words.values(), *known) if word not in gaps]
+    if (
+        2 * sum(word.isupper() and len(word) < 6 for word in codes if word != "NA")
+        <= len(codes) - 1
+    ):
+        gaps |= {"NA", "na"} - set(known)
+    own = ((words[part] for part in parts if words[part] not in gaps) for parts in split)
+    return [tuple(dict.fromkeys(values)) for values in own]
+
+
+def _bound_pairs(split: list[list[str]], mark: str, known: Collection[str]) -> set[tuple[str, str]]:
+    """Parts that are one value: as in a run, or since neither ever occurs without the other."""
+    in_run = (map(str.strip, _parts(value, mark)) for value in known)
+    bound = {pair for parts in in_run for pair in pairwise(parts)}
+    if mark == "," and not known:
+        sets = [[part.strip() for part in parts] for parts in split[: 4 * SAMPLE]]
+        counts = Counter(part for parts in sets for part in parts)
+        pairs = Counter(pair for parts in sets for pair in pairwise(parts))
+        bound |= {(a, b) for (a, b), n in pairs.items() if 2 < n == counts[a] == counts[b]}
+    return bound
+
+
+def _rejoined(parts: list[str], mark: str, bound: set[tuple[str, str]]) -> list[str]:
+    values = parts[:1]
+    for before, part in pairwise(parts):
+        if (before.strip(), part.strip()) in bound:
+            values[-1] += mark + part
+        else:
+            values.append(part)
+    return values
