@@ -19,6 +19,7 @@ from mmkg.io.dates import parse_dates
 from mmkg.io.folder import find_file
 from mmkg.io.formats import DELIMITED, frame_table, read_table
 from mmkg.io.markup import texts_in
+from mmkg.io.names import plain
 from mmkg.io.options import ReadOptions
 from mmkg.io.roles import assign_roles
 from mmkg.io.source import Source
@@ -230,8 +231,13 @@ def _pictures(roles: Roles, items: Items, ids: list[str], source: Source) -> lis
                 place = f"{table.source}, line {table.lines[at]}"
                 found[cells[at]] = finder.named_in(cells[at], place)
             files[int(items.of_row[at])] += found[cells[at]]
-    item_of, unmatched = {id_: at for at, id_ in enumerate(ids)}, list[str]()
-    for owner, _, own in finder.by_name(lambda: ids):
+    item_of, unmatched = dict[str, int](), list[str]()
+    # A variant's picture may bear the variant's own id.
+    for column in (c for c in roles.columns if c.role == "id" or plain(c.name).endswith("sku")):
+        if finder.folders and column.uniqueness == 1:
+            item_of |= zip(column.cells(), items.of_row.tolist(), strict=True)
+    item_of |= zip(ids, range(len(ids)), strict=True)
+    for owner, _, own in finder.by_name(lambda: list(item_of)):
         if owner:
             files[item_of[owner]] += own
         else:

@@ -16,7 +16,7 @@ from mmkg.io.dates import are_dates
 from mmkg.io.names import fit, plain, says
 from mmkg.io.tables import matches
 from mmkg.io.values import PLACEHOLDER, SAMPLE, find_separator, split_cells
-from mmkg.io.variants import conflicts, find_items
+from mmkg.io.variants import conflicts, find_items, is_axis
 
 LINKS = ("link", "links")
 _PICTURE = r"(?is).*\.(jpe?g|png|webp|gif|tiff?|bmp|heic|avif|jp2)([?#,;|\n].*)?"
@@ -65,9 +65,9 @@ def varies(column: Column, items: Items) -> bool:
         return True
     if not shared:
         return False
-    is_axis = says("axis", column.name)
-    differing = len(conflicts(items.of_row, column.codes * (is_axis | ~items.is_variation)))
-    return differing > (0 if is_axis or shared < 3 else max(1, shared / 5))
+    is_usual = is_axis(column)
+    differing = len(conflicts(items.of_row, column.codes * (is_usual | ~items.is_variation)))
+    return differing > (0 if is_usual or shared < 3 else max(1, shared / 5))
 
 
 def _follow(roles: Roles, precedent: Precedent) -> None:
@@ -132,7 +132,7 @@ def _choose_name(roles: Roles) -> None:
     texts = [c for c in roles.of("text") if c.reason not in (ASKED, BY_NAME) and c.uniqueness > 0.5]
     for column in texts:
         if (
-            column.share(r".{1,120}") > 0.9
+            column.share(r".{0,60}\pL{2}.{0,60}") > 0.9
             and np.count_nonzero(column.codes) > len(column.codes) / 2
         ):
             column.take("name", "the first short, distinct texts")
@@ -153,7 +153,7 @@ def _counts(column: Column, items: Items) -> dict[str, int]:
 def _role_of_detail(column: Column) -> tuple[str, str]:
     """What varies within an item is never a link."""
     role, _ = _role_of(column, dict.fromkeys(column.values[:SAMPLE].tolist(), 1))
-    is_told = says("axis", column.name) or "value" in plain(column.name)
+    is_told = is_axis(column) or "value" in plain(column.name)
     is_setting = says("variant", column.name) or says("id", column.name)
     if role in (*LINKS, "text"):
         role = "text" if len(column.values) and (is_told or not is_setting) else "ignore"

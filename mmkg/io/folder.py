@@ -41,12 +41,13 @@ def read_fact_file(file: Path | pd.DataFrame, source: Source, split: str = "trai
 
 
 def read_folder(folder: Path, source: Source) -> None:
-    files = _fact_files(folder)
+    files = fact_files(folder)
     if "train" not in files and source.run is None:
         names = sorted(entry.name for entry in folder.iterdir() if not entry.name.startswith("."))
         raise InputError(
             f"{folder} has no file of facts: it holds {a_few(names) or 'nothing'}. Name the file "
-            "triples.tsv (or .csv, .xlsx, .parquet, .ttl), or give train, valid and test files."
+            "triples.tsv (or .csv, .xlsx, .parquet, .ttl), or give train, valid and test files. "
+            "A table with a row for each item is named catalogue.csv."
         )
     for split, file in files.items():
         read_fact_file(file, source, split)
@@ -55,7 +56,7 @@ def read_folder(folder: Path, source: Source) -> None:
 
 
 def is_openke(folder: Path) -> bool:
-    return (folder / "train2id.txt").is_file() and not _fact_files(folder)
+    return (folder / "train2id.txt").is_file() and not fact_files(folder)
 
 
 def read_openke_folder(folder: Path, source: Source) -> None:
@@ -82,7 +83,7 @@ def read_markg(path: Path, source: Source) -> None:
     source.warnings[:] = [line for line in source.warnings if " unused, for ids" not in line]
 
 
-def _fact_files(folder: Path) -> dict[str, Path]:
+def fact_files(folder: Path) -> dict[str, Path]:
     """The file of each split. A file of RDF or SIF that is alone needs no special name."""
     stems = {"train": "train", "valid": "valid|dev|val|validation", "test": "test"}
     splits = {name: file for name in stems if (file := find_file(folder, stems[name]))}
@@ -104,7 +105,11 @@ def read_details(folder: Path, source: Source, already_read: Collection[Path] = 
         elif file:
             _DETAILS[kind](_roles(file, kind, source), source)
     research.read_texts(folder, source)
-    rest = [file for file in _data_files(folder) if file not in (*already_read, *found.values())]
+    warn_of_unread(folder, source, [*already_read, *found.values()])
+
+
+def warn_of_unread(folder: Path, source: Source, read: Collection[Path | None]) -> None:
+    rest = [file for file in _data_files(folder) if file not in read]
     unread = [file.name for file in rest if not re.fullmatch(research.FILES, file.name)]
     source.warn_of("file", "not read, for lack of a name such as train, test or entities", unread)
 

@@ -164,6 +164,18 @@ def _header_of_items(
     return max(merits, key=merits.__getitem__, default=None)
 
 
+def catalogue_header(table: Table) -> tuple[list[str], Table]:
+    """The names that a table would have as a catalogue, and the rows below. Nothing is refused."""
+    at = (
+        None
+        if not len(table)
+        else 0
+        if table.has_header
+        else _header_of_catalogue(table, 0, set(), [])
+    )
+    return ([], table) if at is None else (table.row(at), table[at + 1 :])
+
+
 def _header_of_catalogue(table: Table, first: int, asked: set[str], notes: list[str]) -> int | None:
     """Of the first rows, that with most usual names; or else the first that is mostly filled."""
     top, merits = table[: first + 1000], {}

@@ -75,7 +75,8 @@ WORDS = {
     "group": r"(url )?handle|(parent|master|style|item group|product group) (id|sku|no|code|number)"
     r"|parent",
     "variant": r"variant( .+)?|option ?\d( .+)?|attribute \d+ .+|store view code",
-    "axis": r"(.+ )?(size|colou?r)|grö(ss|ß)e|farbe|taille|couleur|talla|taglia|colore|maat|kleur",
+    "size": r"(.+ )?size|grösse|taille|talla|taglia|maat|размер|サイズ",
+    "colour": r"(.+ )?colou?r|farbe|couleur|colore|kleur|цвет|色",
     "name": r"(scientific|common|part|wine|recipe|book|film|movie|original|primary) (name|title)"
     r"|(artikel|produkt|product)(name|bezeichnung)|désignation|designation|libellé|titolo|nazwa"
     r"|наименование|商品名|品名|标题",
@@ -95,6 +96,8 @@ WORDS = {
     r"|authors|artists|creators|directors|actors|cast|materials|colou?rs|countries|languages"
     r"|ingredients|allergens|features|grapes)( \d+)?|kategorien|schlagw(orte|örter)|zutaten"
     r"|catégories|mots cl[eé]s|étiquettes|categor[ií]as|etiquetas|теги|タグ|标签",
+    "people": r"(.+ )?(author|artist|creator|director|collector|designer|writer|editor|composer"
+    r"|actor|cast|star|autor|auteur)s?( names?)?|.+ by",
     "measure": r"(.+ )?(price|cost|weight|width|height|length|depth|stock|quantity|qty|count"
     r"|amount|year|age|rating|score)( .+)?",
     "date": r"(.+ )?(date|created|updated|modified)( .+)?|\w*datum|fecha( .+)?",

@@ -8,7 +8,7 @@ import pandas as pd
 from torch_geometric.data import HeteroData
 
 from mmkg.errors import InputError, did_you_mean
-from mmkg.io import folder, interchange
+from mmkg.io import catalogue_graph, folder, interchange
 from mmkg.io.options import ReadOptions
 from mmkg.io.source import Source
 
@@ -23,9 +23,12 @@ class Reader(NamedTuple):
 READERS = {
     "OpenKE": Reader(Path, folder.read_openke_folder, folder.is_openke),
     "MARS": Reader(Path, folder.read_markg, folder.find_mars),
+    "catalogue": Reader(
+        Path, catalogue_graph.read_catalogue_folder, catalogue_graph.holds_catalogue
+    ),
     "folder": Reader(Path, folder.read_folder, Path.is_dir),
-    "table or RDF": Reader(Path, folder.read_fact_file),
-    "DataFrame": Reader(pd.DataFrame, folder.read_fact_file),
+    "table or RDF": Reader(Path, catalogue_graph.read_lone_table),
+    "DataFrame": Reader(pd.DataFrame, catalogue_graph.read_lone_table),
     "PyG": Reader(HeteroData, interchange.from_hetero_data),
     "networkx": Reader(object, interchange.from_networkx, lambda d: hasattr(d, "is_multigraph")),
     "PyKEEN": Reader(object, interchange.from_pykeen, interchange.factories_of),
@@ -38,14 +41,17 @@ def read_source(data: Any, options: ReadOptions, run: HeteroData | None = None) 
     place = data if isinstance(data, Path) else Path(f"the {type(data).__name__}")
     try:
         if (reader := next(readers, None)) is None:
-            choices = "a path, a DataFrame of triples, or a graph of networkx, PyG or PyKEEN"
+            choices = "a path, a DataFrame, or a graph of networkx, PyG or PyKEEN"
             raise InputError(f"A {type(data).__name__} is no graph. Give {choices}.")
         reader.read(data, source := Source(place, options, run))
-        source.take_pictures()
+        if source.catalogue is None:
+            source.take_pictures()
     except (OSError, UnicodeError) as error:
         raise InputError(f"{place} cannot be read: {error}.") from error
     if run is None and not source.facts.get("train"):
         problem = f"{place} holds no facts. Each row needs a head, a relation and a tail."
+        if source.catalogue is not None:
+            problem = f"{place} holds no facts: no link column has a value yet. Fill some in."
         raise InputError(" ".join([problem, *source.warnings]))
     for column, role in source.unmet.items():
         hint = did_you_mean(column, (own[1] for own in source.roles))

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 import torch
 
+from mmkg.graph.catalogue import Catalogue
 from mmkg.graph.dataset import Dataset
 from mmkg.graph.facts import Facts, no_facts
 from mmkg.graph.knowledge_graph import ENTITY, KnowledgeGraph, build_graph
@@ -92,6 +93,8 @@ class Source:
         """The roles that were asked for columns which no table has had yet."""
         self.reader = TextReader(options.encoding, self.warnings)
         self.pictures = PictureFinder(path, options)
+        self.catalogue: Catalogue | None = None
+        """The catalogue that the data is, if it is one."""
 
     def entity_ids(self) -> list[str]:
         described = self.described and self.described - set(self.relation_ids())

@@ -10,12 +10,14 @@ from mmkg.io.names import says
 # The first that fits wins, so a comma beside any other mark is part of a value.
 _MARKS = {"\n": r"\n", "|": r"\|", ";": ";", ",": r"(?<!\\),", "/": r"(?<=\s)/(?=\s)"}
 # A mark within brackets, or at the end of an entity such as `&amp;`, separates nothing.
+_ENTITY = r"&(?:#\w+|amp|nbsp|quot|apos|[lg]t|[lr][sd]quo|szlig|\w(?:acute|grave|uml|tilde|dash));"
 _SPLITS = {
-    mark: re.compile(rf"\([^()\n]*\)|&#?\w+;|({pattern})") for mark, pattern in _MARKS.items()
+    mark: re.compile(rf"\([^()\n]*\)|{_ENTITY}|({pattern})") for mark, pattern in _MARKS.items()
 }
 PLACEHOLDER = r"[-–—?.]+|(?i:n/a|n\.a\.?|tb[dc]|\(blank\))|nan|NaN|null|NULL|<NA>|\\N"
 _IS_PLACEHOLDER = re.compile(f"|{PLACEHOLDER}")
 _FULL_NAME = re.compile(r"[A-ZÀ-Þ][\w.'’-]*( [\w.'’-]+){1,3}")
+_LAST_OF_LIST = re.compile(r" (&|&amp;|and|und|et) ")
 SAMPLE = 5000
 
 
@@ -47,7 +49,9 @@ def find_separator(
         marked = [cell for cell in cells if mark in cell and cell not in known]
         several = {c: parts for c in marked[:SAMPLE] if len(parts := _parts(c, mark)) > 1}
         # A few odd cells do not make a column one of sets.
-        if not several or (not of_sets and 200 * sum(map(cells.get, marked)) < sum(cells.values())):
+        if not several or (
+            not of_sets and 200 * sum(cells[c] for c in marked) < sum(cells.values())
+        ):
             continue
         sets = [[part.strip().casefold() for part in parts] for parts in several.values()]
         alone = [cell for cell in (*list(cells)[: 4 * SAMPLE], *known) if cell not in several]
@@ -56,7 +60,7 @@ def find_separator(
         later = [part for own in sets for part in own[1:] if part]
         moves = sum(part in leading for part in later) / max(len(later), 1)
         if mark == ",":
-            fits = _comma_separates(several, cells, moves, of_sets, says("link", name))
+            fits = _comma_separates(several, cells, moves, name, of_sets)
         else:
             fits = bool(later) and (mark != "/" or moves >= 0.3)
         if fits:
@@ -72,21 +76,24 @@ def _comma_separates(
     several: Mapping[str, list[str]],
     cells: Mapping[str, int],
     moves: float,
+    name: str,
     of_sets: bool,
-    of_links: bool,
 ) -> bool:
+    """Of all marks, the comma is most often part of a value."""
     parts = [part.strip() for own in several.values() for part in own]
-    pairs = [own for own in several.values() if len(own) == 2]
-    are_full_names = sum(map(bool, map(_FULL_NAME.fullmatch, parts))) > 0.9 * len(parts)
-    if are_full_names and (of_sets or (of_links and 2 * len(several) < len(cells))):
+    are_few = 2 * len(several) < min(len(cells), SAMPLE)
+    # Joel Coen, Ethan Coen
+    if says("people", name) and sum(map(bool, map(_FULL_NAME.fullmatch, parts))) > 0.9 * len(parts):
         return True
     # Smith, John
-    if len(pairs) > 0.8 * min(len(cells), SAMPLE) and all(own[0][:1].isupper() for own in pairs):
+    pairs = sum(len(own) == 2 and not own[0].islower() for own in several.values())
+    if says("people", name) or not (of_sets or are_few or pairs < 0.9 * len(several)):
         return moves >= 0.7
+    is_spaced = any(own[1].startswith(" ") for own in several.values())
+    are_words = not is_spaced and not any(part[:1].isdigit() for part in parts)
     # Home, Garden & DIY
-    are_fixed = len(set(parts)) == len(parts) and max(map(cells.__getitem__, several)) > 1
-    is_spaced = all(own[1].startswith(" ") for own in several.values())
-    are_words = not is_spaced and not any(map(str.isdigit, (part[:1] for part in parts)))
+    are_fixed = len(set(parts)) == len(parts) and max(cells[cell] for cell in several) > 1
+    are_fixed &= is_spaced and (are_few or all(map(_LAST_OF_LIST.search, several)))
     return moves >= 0.3 or ((of_sets or are_words) and not are_fixed)
 
 
@@ -113,20 +120,26 @@ def split_cells(
 
 def _bound_pairs(split: list[list[str]], mark: str, known: Collection[str]) -> set[tuple[str, str]]:
     """Parts that are one value: as in a run, or since neither ever occurs without the other."""
-    in_run = (map(str.strip, _parts(value, mark)) for value in known)
-    bound = {pair for parts in in_run for pair in pairwise(parts)}
+    bound = {_joint(*pair) for value in known for pair in pairwise(_parts(value, mark))}
     if mark == "," and not known:
-        sets = [[part.strip() for part in parts] for parts in split[: 4 * SAMPLE]]
-        counts = Counter(part for parts in sets for part in parts)
-        pairs = Counter(pair for parts in sets for pair in pairwise(parts))
-        bound |= {(a, b) for (a, b), n in pairs.items() if 2 < n == counts[a] == counts[b]}
+        sets = split[: 4 * SAMPLE]
+        counts = Counter(step.strip() for own in sets for part in own for step in part.split(">"))
+        joints = Counter(_joint(*pair) for parts in sets for pair in pairwise(parts))
+        for (a, b), count in joints.items():
+            is_sure = count > 2 or (len(sets) > 10 and _LAST_OF_LIST.search(b))
+            bound.update([(a, b)] if is_sure and count == counts[a] == counts[b] else [])
     return bound
+
+
+def _joint(before: str, after: str) -> tuple[str, str]:
+    """What stands on either side of a mark: of a path, only the nearest step."""
+    return before.rpartition(">")[2].strip(), after.partition(">")[0].strip()
 
 
 def _rejoined(parts: list[str], mark: str, bound: set[tuple[str, str]]) -> list[str]:
     values = parts[:1]
     for before, part in pairwise(parts):
-        if (before.strip(), part.strip()) in bound:
+        if _joint(before, part) in bound:
             values[-1] += mark + part
         else:
             values.append(part)

@@ -27,9 +27,9 @@ def load_dataset(data: Loadable, *, seed: int = 0, **options: Any) -> Dataset:
     """Read a graph and its splits.
 
     Args:
-        data: A folder, one file of triples, a named data set, a DataFrame of triples, a networkx
-            graph, PyKEEN's triples, or PyG's `HeteroData` or `Data`. A `KnowledgeGraph` is split,
-            and a subgraph of one becomes a graph of its own.
+        data: A folder, a file or DataFrame of triples or of a catalogue, a named data set, a
+            networkx graph, PyKEEN's triples, or PyG's `HeteroData` or `Data`. A `KnowledgeGraph`
+            is split, and a subgraph of one becomes a graph of its own.
         seed: Draws the split, where the data has none.
         options: For files: roles, columns, separator, encoding, sheet, decimal, images and
             allow_folders.

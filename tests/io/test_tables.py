@@ -133,7 +133,9 @@ ids = st.sampled_from(TRICKY) | st.text(
         exclude_categories=["Cc", "Cs"], exclude_characters="\u00a0\u200b\ufeff\ufffe\uffff"
     ),
     min_size=1,
-).map(lambda text: unicodedata.normalize("NFC", text).strip()).filter(bool)
+).map(lambda text: unicodedata.normalize("NFC", text).strip()).filter(
+    lambda text: text and text.casefold() not in ("sum", "total", "count", "mean")
+)
 
 
 @pytest.mark.parametrize("name", WRITERS)
