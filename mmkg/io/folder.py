@@ -9,12 +9,13 @@ import pandas as pd
 from mmkg.errors import InputError
 from mmkg.graph.vocabulary import loose
 from mmkg.io import research
+from mmkg.io.assignment import Roles
 from mmkg.io.facts import read_facts
 from mmkg.io.formats import TABLE_FORMATS, frame_table, read_table
 from mmkg.io.items import read_entities, read_relations, read_vectors
 from mmkg.io.names import id_space
 from mmkg.io.rdf import RDF_FORMATS, read_rdf
-from mmkg.io.roles import Roles, assign_roles
+from mmkg.io.roles import assign_roles
 from mmkg.io.source import Source
 from mmkg.io.tables import Table
 from mmkg.io.text_files import format_of
@@ -40,12 +41,13 @@ def read_fact_file(file: Path | pd.DataFrame, source: Source, split: str = "trai
 
 
 def read_folder(folder: Path, source: Source) -> None:
-    files = _fact_files(folder)
+    files = fact_files(folder)
     if "train" not in files and source.run is None:
         names = sorted(entry.name for entry in folder.iterdir() if not entry.name.startswith("."))
         raise InputError(
             f"{folder} has no file of facts: it holds {a_few(names) or 'nothing'}. Name the file "
-            "triples.tsv (or .csv, .xlsx, .parquet, .ttl), or give train, valid and test files."
+            "triples.tsv (or .csv, .xlsx, .parquet, .ttl), or give train, valid and test files. "
+            "A table with a row for each item is named catalogue.csv."
         )
     for split, file in files.items():
         read_fact_file(file, source, split)
@@ -54,7 +56,7 @@ def read_folder(folder: Path, source: Source) -> None:
 
 
 def is_openke(folder: Path) -> bool:
-    return (folder / "train2id.txt").is_file() and not _fact_files(folder)
+    return (folder / "train2id.txt").is_file() and not fact_files(folder)
 
 
 def read_openke_folder(folder: Path, source: Source) -> None:
@@ -81,21 +83,21 @@ def read_markg(path: Path, source: Source) -> None:
     source.warnings[:] = [line for line in source.warnings if " unused, for ids" not in line]
 
 
-def _fact_files(folder: Path) -> dict[str, Path]:
+def fact_files(folder: Path) -> dict[str, Path]:
     """The file of each split. A file of RDF or SIF that is alone needs no special name."""
     stems = {"train": "train", "valid": "valid|dev|val|validation", "test": "test"}
-    splits = {name: file for name in stems if (file := _find(folder, stems[name]))}
-    if (triples := _find(folder, "triples")) and splits:
+    splits = {name: file for name in stems if (file := find_file(folder, stems[name]))}
+    if (triples := find_file(folder, "triples")) and splits:
         others = a_few([file.name for file in splits.values()])
         raise InputError(f"{folder} has {triples.name} as well as {others}. Keep one or the other.")
     files = _data_files(folder)
     if len(files) == 1 and format_of(files[0]) in (*RDF_FORMATS, ".sif") and not splits:
-        triples = None if _find(folder, "entities") else files[0]
+        triples = None if find_file(folder, "entities") else files[0]
     return {"train": triples} if triples else splits
 
 
 def read_details(folder: Path, source: Source, already_read: Collection[Path] = ()) -> None:
-    found = {kind: _find(folder, kind) for kind in _DETAILS}
+    found = {kind: find_file(folder, kind) for kind in _DETAILS}
     for kind, file in found.items():
         if file and format_of(file) in RDF_FORMATS:
             links = read_rdf(file, source, held_out=False).words[1]
@@ -103,7 +105,11 @@ def read_details(folder: Path, source: Source, already_read: Collection[Path] = 
         elif file:
             _DETAILS[kind](_roles(file, kind, source), source)
     research.read_texts(folder, source)
-    rest = [file for file in _data_files(folder) if file not in (*already_read, *found.values())]
+    warn_of_unread(folder, source, [*already_read, *found.values()])
+
+
+def warn_of_unread(folder: Path, source: Source, read: Collection[Path | None]) -> None:
+    rest = [file for file in _data_files(folder) if file not in read]
     unread = [file.name for file in rest if not re.fullmatch(research.FILES, file.name)]
     source.warn_of("file", "not read, for lack of a name such as train, test or entities", unread)
 
@@ -134,7 +140,7 @@ def _data_files(folder: Path) -> list[Path]:
     return [file for file in files if format_of(file) in (*TABLE_FORMATS, *RDF_FORMATS)]
 
 
-def _find(folder: Path, stems: str) -> Path | None:
+def find_file(folder: Path, stems: str) -> Path | None:
     """The one file of this name, in any format."""
     found = [f for f in _data_files(folder) if re.fullmatch(rf"(?i)({stems})\.\w+(\.gz)?", f.name)]
     if len(found) > 1:

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 import torch
 
+from mmkg.graph.catalogue import Catalogue
 from mmkg.graph.dataset import Dataset
 from mmkg.graph.facts import Facts, no_facts
 from mmkg.graph.knowledge_graph import ENTITY, KnowledgeGraph, build_graph
@@ -92,6 +93,8 @@ class Source:
         """The roles that were asked for columns which no table has had yet."""
         self.reader = TextReader(options.encoding, self.warnings)
         self.pictures = PictureFinder(path, options)
+        self.catalogue: Catalogue | None = None
+        """The catalogue that the data is, if it is one."""
 
     def entity_ids(self) -> list[str]:
         described = self.described and self.described - set(self.relation_ids())
@@ -137,6 +140,10 @@ class Source:
                 self.entities[owner or name].pictures.update(files)
             else:
                 unmatched += files.values()
+        self.warn_of_pictures(unmatched)
+
+    def warn_of_pictures(self, unmatched: list[str]) -> None:
+        finder = self.pictures
         self.warn_of("picture", "matching no entity", unmatched)
         self.warn_of("picture", "named but not found", finder.missing)
         self.warn_of("picture", "given as web addresses, which are never fetched", finder.remote)
