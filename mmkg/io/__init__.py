@@ -5,5 +5,6 @@
 3. roles to facts and details: `facts` and `items`, which fill a `Source`;
 4. a `Source` to a `Dataset`: `source`.
 
-`readers` has the layouts, which say what to take through these steps.
+`readers` has the layouts, which say what to take through these steps. `filled` writes a
+sheet back.
 """

@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from pathlib import Path
+from typing import NamedTuple
 
 import clevercsv
 import numpy as np
@@ -18,11 +19,24 @@ SAMPLE_CHARACTERS, SAMPLE_LINES = 100_000, 100
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\n')
 _QUOTED_CELL = re.compile(r'(?<![^\t\n])"((?:[^"\t\n]|"")*+)"(?![^\t\n])')
 _QUOTED_CELL_OVER_LINES = re.compile(r'(?<![^\t\n])"((?:[^"]|"")*+)"(?![^\t\n])')
-_NEEDS_QUOTES = re.compile(r'[",;\t\n]|^\s|\s$|^$')
+NEEDS_QUOTES = re.compile(r'[",;\t\n]|^\s|\s$|^$')
 
 
-def read_delimited(path: Path, text: str, separator: str | None, of_facts: bool) -> Table:
-    """A given `separator` holds for facts. In other tables it only settles a doubt."""
+class Dialect(NamedTuple):
+    separator: str
+    has_quoting: bool
+    """Whether a quote that starts a cell encloses it, rather than being part of it."""
+    has_bare_na: bool
+    """R quotes every text, so a bare NA among them is its empty cell."""
+
+
+def find_dialect(
+    path: Path, text: str, separator: str | None, of_facts: bool
+) -> tuple[Dialect, str]:
+    """The dialect, and the text without Excel's hint at it.
+
+    A given `separator` holds for facts. In other tables it only settles a doubt.
+    """
     text = text.replace("\n\ufeff", "\n")  # Files that were joined have a mark before each part.
     if stated := _EXCEL_HINT.match(text):
         separator, text = stated.group(1), text[stated.end() - 1 :]
@@ -30,10 +44,19 @@ def read_delimited(path: Path, text: str, separator: str | None, of_facts: bool)
         separator = _find_separator(text, " " if of_facts else "\t") or separator
     if not separator:
         raise InputError(f"{path}: its separator is unsure. Name it with --separator.")
+    has_quoting = separator != "\t" or '"' not in text
+    has_quoting = has_quoting or _was_written_with_quoting(text, not of_facts)
+    has_bare_na = f"{separator}NA" in text and bool(re.match(r'("[^"\n]*".)+"[^"\n]*"\n', text))
+    return Dialect(separator, has_quoting, has_quoting and has_bare_na), text
+
+
+def read_delimited(path: Path, text: str, separator: str | None, of_facts: bool) -> Table:
+    dialect, text = find_dialect(path, text, separator, of_facts)
+    separator = dialect.separator
     # Where the comma is the decimal mark, it does not separate cells.
     decimal = "." if separator == "," else None
-    if '"' in text and (separator != "\t" or _was_written_with_quoting(text, not of_facts)):
-        rows, lines = _quoted_rows(path, text, separator)
+    if '"' in text and dialect.has_quoting:
+        rows, lines = _quoted_rows(path, text, dialect)
         return Table.of(str(path), rows, lines=lines, decimal=decimal)
     content = pa.py_buffer(text.encode())
     ends = pa.py_buffer(np.array([0, content.size - text.endswith("\n")]))
@@ -56,9 +79,9 @@ def _find_separator(text: str, default: str) -> str | None:
     return dialect.delimiter if dialect and not is_tied else None
 
 
-def _quoted_rows(path: Path, text: str, separator: str) -> tuple[list, list[int]]:
-    # R quotes every text, so a bare NA among them is its empty cell.
-    if f"{separator}NA" in text and re.match(r'("[^"\n]*".)+"[^"\n]*"\n', text):
+def _quoted_rows(path: Path, text: str, dialect: Dialect) -> tuple[list, list[int]]:
+    separator = dialect.separator
+    if dialect.has_bare_na:
         inner = f"[^\n{re.escape(separator)}]"
         text = re.sub(rf'("[^"]*")|(?<!{inner})NA(?!{inner})', r"\1", text)
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
@@ -85,4 +108,4 @@ def _was_written_with_quoting(text: str, over_lines: bool) -> bool:
     if '"' in (unquoted := pattern.sub("", text)):
         return False
     quotes_all_text = not re.search(r"[^\s\d.,eE+-]", re.sub("NA|TRUE|FALSE", "", unquoted))
-    return quotes_all_text or all(map(_NEEDS_QUOTES.search, pattern.findall(text)))
+    return quotes_all_text or all(map(NEEDS_QUOTES.search, pattern.findall(text)))

@@ -35,16 +35,19 @@ def read_table(path: Path, options: ReadOptions, reader: TextReader, facts: bool
         rows = read_sheet(path, several(options.sheet), 2 + facts, reader.warnings)
         return frame_table(pd.DataFrame(rows, dtype=object), str(path))
     if form == ".parquet":
-        return frame_table(_parquet(path), str(path))
+        return frame_table(read_parquet(path)[1], str(path))
     if form in JSON_LINES:
-        return frame_table(_json_lines(path, reader.read(path)), str(path))
+        return frame_table(read_json_lines(path, reader.read(path)), str(path))
     if form == ".sif":
         return _sif(path, reader.read(path))
     return read_delimited(path, reader.read(path), options.delimiter, facts)
 
 
-def frame_table(frame: pd.DataFrame, source: str = "the DataFrame") -> Table:
-    """An index is a column too, unless it only numbers the rows."""
+def frame_columns(frame: pd.DataFrame) -> tuple[list[tuple[str, pd.Series]], bool]:
+    """Each column with its name, and whether the names are a header.
+
+    The index comes first, unless it only numbers the rows.
+    """
     is_named = not all(type(n) is int or n == str(at) for at, n in enumerate(frame.columns))
     columns = [(str(name), frame.iloc[:, at]) for at, name in enumerate(frame.columns)]
     for at, name in reversed(list(enumerate(frame.index.names))):
@@ -52,28 +55,34 @@ def frame_table(frame: pd.DataFrame, source: str = "the DataFrame") -> Table:
         is_count = level.equals(pd.RangeIndex(len(frame))) or not (is_named or frame.shape[1] < 3)
         if name not in frame.columns and (name is not None or not is_count):
             columns.insert(0, ("" if name is None else str(name), level.to_series()))
+    return columns, is_named
+
+
+def frame_table(frame: pd.DataFrame, source: str = "the DataFrame") -> Table:
+    """The header is line 0, and the rows count from 1."""
+    columns, is_named = frame_columns(frame)
     parts = []
     for name, column in columns or [("", pd.Series(index=frame.index))]:
         if column.dtype.kind in "iu" or pd.api.types.infer_dtype(column) == "string":
             texts = pa.chunked_array(pa.array(column)).cast(pa.large_string()).fill_null("").chunks
         else:
-            texts = [pa.array(map(_as_text, column), pa.large_string())]
+            texts = [pa.array(map(as_text, column), pa.large_string())]
         parts += [pa.array([name * is_named], pa.large_string()), *texts]
     offsets = np.arange(max(len(columns), 1) + 1) * (len(frame) + 1)
     cells = pa.LargeListArray.from_arrays(offsets, pa.concat_arrays(parts))
     return Table.of(source, cells, True, lines=np.arange(len(frame) + 1), has_header=is_named)
 
 
-def _as_text(value: Any) -> str:
+def as_text(value: Any) -> str:
     """A typed cell as a person would have typed it."""
     match value:
         case str():
             return value
         # A line for each value: a list of pictures is understood so, and no id can be one.
         case list() | tuple() | np.ndarray():
-            return "\n".join(map(_as_text, value))
+            return "\n".join(map(as_text, value))
         case dict():
-            return _as_text(list(value.items()))
+            return as_text(list(value.items()))
         case _ if pd.isna(value):
             return ""
         case float() if value.is_integer():
@@ -85,7 +94,7 @@ def _as_text(value: Any) -> str:
     return str(value)
 
 
-def _json_lines(path: Path, text: str) -> pd.DataFrame:
+def read_json_lines(path: Path, text: str) -> pd.DataFrame:
     # Numbers stay as written.
     decode, rows = json.JSONDecoder(parse_int=str, parse_float=str).decode, []
     for line, content in enumerate(text.split("\n"), 1):
@@ -111,7 +120,8 @@ def _sif(path: Path, text: str) -> Table:
     return Table.of(str(path), rows, lines=lines, has_header=True)
 
 
-def _parquet(path: Path) -> pd.DataFrame:
+def read_parquet(path: Path) -> tuple[pa.Table, pd.DataFrame]:
+    """The table as it is stored, and as pandas shows it."""
     try:
         content = io.BytesIO(read_bytes(path, has_lines=False))
         about = pq.read_metadata(content)
@@ -125,6 +135,7 @@ def _parquet(path: Path) -> pd.DataFrame:
         texts = (chunk for chunk in chunks if pa.types.is_dictionary(chunk.type))
         lengths = (pc.binary_length(own.dictionary).take(own.indices) for own in texts)
         check_size(path, sum(own.sum().as_py() or 0 for own in lengths))
-        return pq.read_table(content).to_pandas(integer_object_nulls=True)
+        stored = pq.read_table(content)
+        return stored, stored.to_pandas(integer_object_nulls=True)
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"{path} is not a whole Parquet file: {first_line(error)}.") from error

@@ -57,7 +57,10 @@ class TextReader:
 
     def read(self, path: Path) -> str:
         """The text, with `\\n` for every line end."""
-        content = read_bytes(path)
+        return plain_lines(self.decode(path, read_bytes(path))[0])
+
+    def decode(self, path: Path, content: bytes) -> tuple[str, str]:
+        """The text as it was saved, and its encoding."""
         guess = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=ENCODINGS)
         found = (guess["encoding"] or "utf-8").lower()
         is_unicode = found.startswith("utf") or (found == "ascii" and not self.encoding)
@@ -67,11 +70,16 @@ class TextReader:
                 f"{path.name} is not Unicode, and its encoding is unsure. It was read as {found}. "
                 "If letters look wrong, name the encoding with --encoding."
             )
+        encoding = found if is_unicode else self.encoding or found
         try:
-            text = content.decode(found if is_unicode else self.encoding or found)
+            return content.decode(encoding), encoding
         except UnicodeError as error:
             raise InputError(
                 f"{path} cannot be read as text: {first_line(error)}. "
                 "Save it as UTF-8, or name its encoding with --encoding."
             ) from error
-        return text.replace("\r\n", "\n").replace("\r", "\n").removeprefix("\ufeff")
+
+
+def plain_lines(text: str) -> str:
+    """With `\\n` for every line end, and without a byte-order mark."""
+    return text.replace("\r\n", "\n").replace("\r", "\n").removeprefix("\ufeff")
