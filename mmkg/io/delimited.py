@@ -19,6 +19,8 @@ SAMPLE_CHARACTERS, SAMPLE_LINES = 100_000, 100
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\n')
 _QUOTED_CELL = re.compile(r'(?<![^\t\n])"((?:[^"\t\n]|"")*+)"(?![^\t\n])')
 _QUOTED_CELL_OVER_LINES = re.compile(r'(?<![^\t\n])"((?:[^"]|"")*+)"(?![^\t\n])')
+# Quotes around a tab may be two stray ones, unless other separators stand beside them.
+_QUOTED_TEXT = re.compile(r'"[^"\t]*"|(?<=[,;|])"[^"\n]*"(?=[,;|\n])')
 NEEDS_QUOTES = re.compile(r'[",;\t\n]|^\s|\s$|^$')
 
 
@@ -70,7 +72,7 @@ def read_delimited(path: Path, text: str, separator: str | None, of_facts: bool)
 def _find_separator(text: str, default: str) -> str | None:
     """CleverCSV's choice among the marks that many rows have. Tabs, rare within cells, go first."""
     sample = "\n".join(text[:SAMPLE_CHARACTERS].split("\n")[:SAMPLE_LINES])
-    rows = list(filter(str.strip, re.sub(r'"[^"\t]*"', "x", sample).split("\n")))
+    rows = list(filter(str.strip, _QUOTED_TEXT.sub("x", sample).split("\n")))
     marks = [mark for mark in "\t,;|" if 3 * sum(mark in row for row in rows) > len(rows)]
     if len(marks) < 2 or "\t" in marks:
         return [*marks, default][0]

@@ -89,8 +89,8 @@ def test_only_empty_cells_outside_the_index_are_writable():
 @pytest.mark.parametrize("out", ["out.csv", "out.tsv", "out.xlsx"])
 def test_a_frame_goes_to_other_formats(tmp_path, out):
     frame = frame_of("a,\tb", None, object)
-    cells = cells_of(fill(frame, [cell(2, 2, "é")], tmp_path / out))
-    expected = cells_of(frame) | {(2, 2): "é"}
+    cells = cells_of(fill(frame, [cell(2, 2, "é\tb")], tmp_path / out))
+    expected = cells_of(frame) | {(2, 2): "é\tb"}
     assert cells == {(line + 1, place): text for (line, place), text in expected.items()}
 
 

@@ -59,10 +59,10 @@ def filled_frame(
 def check_writable(source: Path | pd.DataFrame, options: ReadOptions, out: Path) -> None:
     """Raise whatever `write_filled` would, as far as it does not depend on the cells."""
     _check_place(source, out)
-    if not _keeps_format(source, out):
-        check_fits(_open(source, options), out)
-    elif isinstance(source, pd.DataFrame) or format_of(source) not in WORKBOOKS:
+    if _keeps_format(source, out):
         _open(source, options).filled([], format_of(out))
+    else:
+        check_fits(_open(source, options), out)
 
 
 def write_filled(

@@ -56,13 +56,19 @@ def _delimited(sheet: Sheet, cells: Sequence[FilledCell], separator: str) -> byt
     rows = {line: [defused(own, formulas) for own in row] for line, row in sheet.rows().items()}
     for cell in cells:
         rows[cell.line][cell.place] = defused_cell(cell, formulas)
-    csv.writer(text := io.StringIO(), delimiter=separator).writerows(rows.values())
+    # A bare tab would pass for the separator.
+    has_tabs = any("\t" in own for row in rows.values() for own in row)
+    text = io.StringIO()
+    writer = csv.writer(
+        text, delimiter=separator, quoting=csv.QUOTE_ALL if has_tabs else csv.QUOTE_MINIMAL
+    )
+    writer.writerows(rows.values())
     # Without the byte-order mark, Excel would take the file for a legacy encoding.
     return text.getvalue().encode("utf-8-sig")
 
 
 def _workbook(rows: list[list[str]], decimal: str | None) -> io.BytesIO:
-    """openpyxl gives the empty workbook. It would be ten times as slow to give the cells too."""
+    """openpyxl gives the empty workbook. It is too slow to give the cells too."""
     numbers = [_numbers(set(column), decimal) for column in zip(*rows, strict=True)]
     letters = [get_column_letter(place + 1) for place in range(len(numbers))]
     parts = [f'{HEAD}<worksheet xmlns="{SHEET_MAIN_NS}">']
