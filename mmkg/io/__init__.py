@@ -7,5 +7,6 @@
    `catalogue_graph`;
 4. a `Source` to a `Dataset`: `source`.
 
-`readers` has the layouts, which say what to take through these steps.
+`readers` has the layouts, which say what to take through these steps. `filled` writes a
+sheet back.
 """
