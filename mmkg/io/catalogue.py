@@ -122,7 +122,7 @@ def _roles(
     options, asked = source.options, source.options.asked
     index = data.index if isinstance(data, pd.DataFrame) else pd.RangeIndex(0)
     is_key = index.nlevels == 1 and (index.name is not None or index.inferred_type == "string")
-    if by_index := is_key and index.is_unique and "id" not in asked.values():
+    if by_index := is_key and index.is_unique and whole.has_header and "id" not in asked.values():
         title = "1" if index.name is None else str(index.name)
         options = replace(options, roles={title: "id", **(options.roles or {})})
     roles = assign_roles(whole, "catalogue", options, source.warnings, precedent=precedent)

@@ -12,6 +12,7 @@ from mmkg.graph.catalogue import Catalogue
 from mmkg.graph.knowledge_graph import KnowledgeGraph
 from mmkg.graph.vocabulary import loose, spelling_key
 from mmkg.io import folder
+from mmkg.io.assignment import BY_PLACE
 from mmkg.io.catalogue import STEMS, read_into
 from mmkg.io.catalogue_roles import Precedent
 from mmkg.io.formats import TABLE_FORMATS, frame_table, read_table
@@ -36,8 +37,9 @@ def read_catalogue_folder(path: Path, source: Source) -> None:
 def read_lone_table(data: Path | pd.DataFrame, source: Source) -> None:
     """Facts if it can be read so; a catalogue if a role says so, or else its header."""
     asked = set(source.options.asked.values())
-    is_called_so = isinstance(data, Path) and re.match(rf"(?i){STEMS}\.", data.name)
-    if asked & {"link", "links", "date"} or (is_called_so and _has_catalogue_header(data, source)):
+    if asked & {"link", "links", "date"} or (
+        _is_called_so(data) and _has_catalogue_header(data, source)
+    ):
         read_as_graph(data, source)
         return
     try:
@@ -48,6 +50,17 @@ def read_lone_table(data: Path | pd.DataFrame, source: Source) -> None:
         source.warnings.clear()
         source.roles.clear()
         read_as_graph(data, source)
+    names = [column for _, column, *_ in source.roles]
+    is_guessed = any(own[2:] == ("head", BY_PLACE) for own in source.roles)
+    if is_guessed and _has_links(names) and any(says("name", name) for name in names):
+        source.warnings.append(
+            "The table was read as facts. If each row is an item, name a column of shared values "
+            "with --role COLUMN=link."
+        )
+
+
+def _is_called_so(data: Path | pd.DataFrame) -> bool:
+    return isinstance(data, Path) and bool(re.match(rf"(?i){STEMS}\.", data.name))
 
 
 def _has_catalogue_header(data: Path | pd.DataFrame, source: Source) -> bool:
@@ -66,11 +79,18 @@ def _has_catalogue_header(data: Path | pd.DataFrame, source: Source) -> bool:
         return False
     if len(names) < 5 and (heads or tails or max(relations, default=0) > fit("relation", "type")):
         return False
-    is_named = any(says("name", name) or fit("id", name) > 1 for name in names)
-    has_links = any(says("link", name) or says("links", name) for name in names)
-    is_wide = len(names) > 4 and not (heads and tails)
-    is_keyed = any(len({*codes}) > 0.8 * len(codes) for codes in body.codes[:1000].T[:3])
-    return (is_named and has_links) or (is_wide and (is_named or (is_keyed and not relations)))
+    named = [at for at, name in enumerate(names) if says("name", name) or fit("id", name) > 1]
+    # Facts repeat their heads. So do a shop's variants, but those come with many columns.
+    columns = body.codes[:1000].T[named or slice(3)]
+    is_keyed = any(len({*codes}) > 0.6 * len(codes) for codes in columns)
+    if not named:
+        return is_keyed and len(names) > 4 and (_has_links(names) or not (heads or tails))
+    is_keyed |= _is_called_so(data) or len(names) > 7 or any(says("group", name) for name in names)
+    return is_keyed and (len(names) > 4 or _has_links(names))
+
+
+def _has_links(names: list[str]) -> bool:
+    return any(says("link", name) or says("links", name) for name in names)
 
 
 def read_as_graph(data: Path | pd.DataFrame, source: Source) -> None:

@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 
 from mmkg.io.assignment import AS_IN_RUN, ASKED, BY_NAME, Items, Roles
-from mmkg.io.columns import FALSE, TRUE, TRUTH, WHOLE, Column
+from mmkg.io.columns import FALSE, NUMBER, TRUE, TRUTH, WHOLE, Column
 from mmkg.io.dates import are_dates
 from mmkg.io.names import fit, plain, says
 from mmkg.io.tables import matches
@@ -21,6 +21,7 @@ from mmkg.io.variants import conflicts, find_items, is_axis
 LINKS = ("link", "links")
 _PICTURE = r"(?is).*\.(jpe?g|png|webp|gif|tiff?|bmp|heic|avif|jp2)([?#,;|\n].*)?"
 _ADDRESS = r"(?i)(https?://|www\.)\S+|\S+@\S+\.\w+"
+_CODE = r"[!-~]*\d[!-~]*"
 _UNNAMED = r"(column|unnamed) \d+|index|level 0"
 
 
@@ -86,7 +87,9 @@ def _find_name(roles: Roles) -> None:
     named = roles.free(lambda c: says("name", c.name) and len(c.values) and not _is_plain_number(c))
     # A record's label is its publisher.
     named = [c for c in named if plain(c.name) != "label" or c.uniqueness > 0.8]
-    best = sorted(named, key=lambda c: (c.uniqueness < 0.2, plain(c.name) == "label"))
+    best = sorted(
+        named, key=lambda c: (c.uniqueness < 0.2, _filled(c) < 0.8, plain(c.name) == "label")
+    )
     roles.settle("name", BY_NAME, best[:1])
 
 
@@ -97,7 +100,7 @@ def _is_plain_number(column: Column) -> bool:
 def _find_id(roles: Roles) -> None:
     """A product's key before a variant's, a usual name before another, and then content."""
     names = roles.of("name")
-    filled = roles.free(lambda c: np.count_nonzero(c.codes) >= 0.5 * len(c.codes))
+    filled = roles.free(lambda c: _filled(c) >= 0.5)
     keys = [c for c in filled if c.uniqueness > 0.9 and not c.is_fractional]
     keys = [c for c in keys if not (says("link", c.name) or _is_called(c, _UNNAMED))]
     handles = [c for c in filled if plain(c.name).endswith("handle") and c.share(r"\S+") == 1]
@@ -108,11 +111,15 @@ def _find_id(roles: Roles) -> None:
     others = [c for c in keys if says("id", c.name) or c.name == "#"]
     others.sort(key=lambda c: (not c.codes.all(), c.uniqueness < 1))
     roles.settle("id", BY_NAME, [*handles, *usual, *others][:1])
-    first = [c for c in filled if c.at == 0 and c.uniqueness == 1 and c.codes.all()]
-    codes = [c for c in first if c.share(r"\S*\d\S*") == 1 and not says("measure", c.name)]
-    codes = [c for c in codes if not (c.is_fractional or are_dates(c.values[:SAMPLE]))]
+    first = roles.free(lambda c: c.at == 0 and c.uniqueness == _filled(c) == 1)
+    codes = [c for c in first if c.share(_CODE) == 1 and not says("measure", c.name)]
+    codes = [
+        c
+        for c in codes
+        if c.share(WHOLE) == 1 or not (c.is_fractional or are_dates(c.values[:SAMPLE]))
+    ]
     codes = [c for c in codes if not (_is_called(c, _UNNAMED) and c.share(WHOLE) == 1)]
-    roles.settle("id", "a distinct code in each row", [c for c in codes if not c.role])
+    roles.settle("id", "a distinct code in each row", codes)
 
 
 def _is_called(column: Column, pattern: str) -> bool:
@@ -130,13 +137,13 @@ def _names_agree(key: Column, name: Column) -> bool:
 def _choose_name(roles: Roles) -> None:
     """Where no header says which is the name: the first column of short, mostly distinct texts."""
     texts = [c for c in roles.of("text") if c.reason not in (ASKED, BY_NAME) and c.uniqueness > 0.5]
-    for column in texts:
-        if (
-            column.share(r".{0,60}\pL{2}.{0,60}") > 0.9
-            and np.count_nonzero(column.codes) > len(column.codes) / 2
-        ):
-            column.take("name", "the first short, distinct texts")
-            return
+    texts = [c for c in texts if _filled(c) > 0.5 > c.share(_CODE)]
+    short = [c for c in texts if c.share(r".{0,60}\pL.{0,60}") > 0.9]
+    roles.settle("name", "the first short, distinct texts", short[:1])
+
+
+def _filled(column: Column) -> float:
+    return float(np.mean(column.codes > 0))
 
 
 def _counts(column: Column, items: Items) -> dict[str, int]:
@@ -182,7 +189,8 @@ def _role_of(column: Column, cells: Mapping[str, int]) -> tuple[str, str]:
         return "link", "yes or no"
     if is_link and share(r"\d+(\s*[;|]\s*\d+|, ?\d+)*") == 1 and not says("measure", name):
         return "link", "classes, by name"
-    if are_dates(sample) and (says("date", name) or not (says("id", name) or share(r"\d+") == 1)):
+    is_dated = says("date", name) and not says("measure", name)
+    if are_dates(sample) and (is_dated or not (says("id", name) or share(NUMBER) > 0.5)):
         return "date", "dates"
     if column.is_numeric or (column.unit and (len(cells) > 12 or says("measure", name))):
         return _role_of_numbers(column, cells)
@@ -194,16 +202,17 @@ def _role_of(column: Column, cells: Mapping[str, int]) -> tuple[str, str]:
 
 
 def _role_of_numbers(column: Column, cells: Mapping[str, int]) -> tuple[str, str]:
-    if column.is_running and not says("measure", column.name):
-        return "ignore", "a running number"
+    # A few leading zeros, as of early years, do not make codes of a column.
+    padded = column.share(r"0\d.*")
     is_class = _is_called(column, r".+ (id|code)|code|level|category .+") and column.share(WHOLE)
-    if is_class and 1 < len(cells) <= sum(cells.values()) / 3:
-        return "link", "codes that recur"
-    if _is_called(column, _UNNAMED) and column.uniqueness == column.share(WHOLE) == 1:
+    if not is_class and (says("measure", column.name) or 0 < padded < 0.1):
+        return "number", "numbers"
+    is_index = _is_called(column, _UNNAMED) and column.uniqueness == column.share(WHOLE) == 1
+    if column.is_running or is_index:
         return "ignore", "a running number"
-    if column.is_code and not says("measure", column.name):
-        return "ignore", "codes, not measurements"
-    return "number", "numbers"
+    if (is_class or padded) and 1 < len(cells) <= sum(cells.values()) / 3:
+        return "link", "codes that recur"
+    return ("ignore", "codes, not measurements") if column.is_code else ("number", "numbers")
 
 
 def _role_of_words(column: Column, cells: Mapping[str, int], is_link: bool) -> tuple[str, str]:

@@ -26,6 +26,8 @@ _FORMS = (
 )
 _EITHER_WAY = r"(?P<{}>\d\d?)[-/](?P<{}>\d\d?)[-/](?P<year>\d{{4}}|\d\d)"
 YEAR = r"-?\d{1,4}"
+# A spreadsheet's own count of days, which shows where a cell has lost its format.
+SERIAL, _SERIAL_OF_1970 = r"[1-5]\d{4}(\.\d+)?", 25569
 
 
 def parse_dates(cells: pa.Array) -> tuple[np.ndarray, bool]:
@@ -34,6 +36,10 @@ def parse_dates(cells: pa.Array) -> tuple[np.ndarray, bool]:
     If no cell shows which comes first in `01/02/2024`, such dates stand for their year alone.
     """
     days = _days(cells, f"(?P<year>{YEAR})")
+    is_serial = matches(cells, SERIAL)
+    days[is_serial] = (
+        np.floor(cells.filter(is_serial).cast(pa.float64()).to_numpy()) - _SERIAL_OF_1970
+    )
     for form in _FORMS:
         days = np.fmax(days, _days(cells, form))
     orders = (("day", "month"), ("month", "day"))

@@ -49,6 +49,8 @@ def split_header(
     skipped += table.lines[: first if at is None else at].tolist()
     names, body = ([], table[first:]) if at is None else (table.row(at), table[at + 1 :])
     is_data = ~(_catalogue_totals(body) if of_catalogue else _totals(body, known))
+    if of_catalogue and names and len(body) > 2 and _are_units(body):
+        is_data[0] = False
     if of_facts:
         is_data &= ~_other_headers(body, bool(names))
     if at is not None:
@@ -215,6 +217,12 @@ def _catalogue_totals(table: Table) -> np.ndarray:
         is_group = pc.index(table.words, rest).as_py() >= 0
         found[at] = is_plain or is_group or _is_sum(table[: at + 1])
     return found
+
+
+def _are_units(table: Table) -> bool:
+    """Whether the first row has nothing but words such as `kg` above numbers."""
+    below = (Column(table[1:100], *cell) for cell in enumerate(table.row(0)))
+    return all(c.is_numeric and not re.search(r"\d", c.name) for c in below if c.name)
 
 
 def _other_headers(table: Table, has_header: bool) -> np.ndarray:

@@ -100,7 +100,7 @@ WORDS = {
     r"|actor|cast|star|autor|auteur)s?( names?)?|.+ by",
     "measure": r"(.+ )?(price|cost|weight|width|height|length|depth|stock|quantity|qty|count"
     r"|amount|year|age|rating|score)( .+)?",
-    "date": r"(.+ )?(date|created|updated|modified)( .+)?|\w*datum|fecha( .+)?",
+    "date": r"(.+ )?(date|created|updated|modified|added|acquired)( .+)?|\w*datum|fecha( .+)?",
 }
 NEO4J = re.compile(r"(.*):(ID|START_ID|END_ID|TYPE|LABEL|IGNORE)(?:\((.+)\))?(?:\{.*\})?")
 _NEO4J_TYPE = r"^properties\.|:(int|long|float|double|boolean|string|date|token)(\[\])?$"

@@ -8,7 +8,7 @@ from itertools import pairwise
 from mmkg.io.names import says
 
 # The first that fits wins, so a comma beside any other mark is part of a value.
-_MARKS = {"\n": r"\n", "|": r"\|", ";": ";", ",": r"(?<!\\),", "/": r"(?<=\s)/(?=\s)"}
+_MARKS = {"\n": r"\n", "|": r"\|", ";": ";", "、": "、", ",": r"(?<!\\),", "/": r"(?<=\s)/(?=\s)"}
 # A mark within brackets, or at the end of an entity such as `&amp;`, separates nothing.
 _ENTITY = r"&(?:#\w+|amp|nbsp|quot|apos|[lg]t|[lr][sd]quo|szlig|\w(?:acute|grave|uml|tilde|dash));"
 _SPLITS = {
@@ -27,8 +27,8 @@ def mark_of(separator: str) -> str:
 
 def _parts(cell: str, mark: str) -> list[str]:
     """As they stand between the marks, with their spaces."""
-    if mark not in cell:
-        return [cell]
+    if mark not in cell or not (mark == "/" or "(" in cell or "&" in cell or "\\" in cell):
+        return cell.split(mark)
     cuts = [found.start() for found in _SPLITS[mark].finditer(cell) if found.group(1)]
     return [cell[start + 1 : end] for start, end in pairwise([-1, *cuts, len(cell)])]
 

@@ -66,13 +66,19 @@ def _variations(roles: Roles) -> tuple[np.ndarray, np.ndarray]:
     return is_variation, leads
 
 
+def _open(roles: Roles) -> list[Column]:
+    """The columns that may join variants or tell them apart, also in a sheet read like a run's."""
+    taken = ("id", "name", "link", "links")
+    return [c for c in roles.columns if len(c.values) and c.reason != ASKED and c.role not in taken]
+
+
 def _is_parent(column: Column) -> bool:
     return plain(column.name) == "parent"
 
 
 def _product_key(roles: Roles) -> Column | None:
     """The column whose cell the variants of a product share."""
-    groups = roles.free(lambda c: says("group", c.name) and not _is_parent(c) and len(c.values))
+    groups = [c for c in _open(roles) if says("group", c.name) and not _is_parent(c)]
     for column in (c for c in (*groups, *roles.of("id")) if c.uniqueness < 1):
         sizes = np.bincount(column.codes[column.codes > 0])
         shared = np.count_nonzero(sizes > 1)
@@ -108,13 +114,13 @@ def _telling_names(roles: Roles, key: Column) -> list[np.ndarray]:
 def _alike_but_for_size(roles: Roles) -> np.ndarray:
     """Where no key joins them, variants repeat a name and all else but sizes, colours and codes."""
     rows = np.arange(len(roles.table))
-    sizes = roles.free(lambda c: says("size", c.name) or says("variant", c.name))
+    sizes = [c for c in _open(roles) if says("size", c.name) or says("variant", c.name)]
     if not (sizes and roles.of("name")) or any(c.reason == ASKED for c in roles.of("id")):
         return rows
 
     def may_vary(column: Column) -> bool:
         words = ("size", "colour", "variant", "id", "picture", "measure")
-        return not column.role and any(says(word, column.name) for word in words)
+        return column in _open(roles) and any(says(word, column.name) for word in words)
 
     [name], fixed = roles.of("name"), (c for c in roles.columns if c.role != "id")
     leads = _first_alike(*(column.codes for column in fixed if not may_vary(column)))

@@ -80,9 +80,13 @@ DISTINCT = range(40)
         ("sold", ["x", ""], "ignore"),
         ("page", [f"https://example.org/{n}" for n in DISTINCT], "ignore"),
         ("EAN", [f"40063813339{n:02}" for n in DISTINCT], "ignore"),
+        ("year", ["0800", "1875", "1988"], "number"),
         ("made", ["-079", "1875", "1988"], "number"),
         ("Weight", ["1.5 kg", "12 kg"], "number"),
         ("seen", ["2020-01-31", "1999-12-01"], "date"),
+        ("added", ["45322", "44729"], "date"),
+        ("altitude", ["45322", "44729"], "number"),
+        ("package", ["0402", "0603", "1206"], "link"),
         ("scan", [f"{n}.JPG" for n in DISTINCT], "picture"),
         ("has image", ["yes", "no"], "link"),
     ],
@@ -96,7 +100,7 @@ def test_many_recurring_phrases_are_text():
     assert with_column("technique", phrases, rows=240).roles["technique"] == "text"
 
 
-@pytest.mark.parametrize("separator", ["; ", ";", ",", ", ", "|", " | ", " / ", "\n"])
+@pytest.mark.parametrize("separator", ["; ", ";", ",", ", ", "|", " | ", " / ", "、", "\n"])
 def test_each_usual_separator_is_found(separator):
     sets = [("oak", "on/off"), ("on/off",), ("tin", "oak", "red wool"), ("red wool", "tin")]
     found = with_column("made of", [separator.join(own) for own in sets])
@@ -236,6 +240,8 @@ def test_variants_that_repeat_their_product_are_filled_in_every_row(key):
     sheet = of_frame(frame if key else frame.iloc[:, 1:])
     assert sheet.catalogue.names == ["Tee", "Polo", "Chino"]
     assert sheet.empty == {"Category": {1: (3, 4)}}
+    again = read_catalogue(sheet.source, ReadOptions(), like=sheet.catalogue)
+    assert (again.catalogue.ids, again.empty) == (sheet.catalogue.ids, sheet.empty)
 
 
 def test_a_column_of_variants_is_not_filled_even_as_a_link(read):
@@ -293,6 +299,11 @@ def test_titles_and_totals_are_no_items_but_a_film_called_total_is(read):
     )
     assert sheet.catalogue.ids == ["Heat", "Total Recall"]
     assert sheet.empty == {"Genre": {1: (7,)}}
+
+
+def test_a_row_of_units_is_no_item(read):
+    sheet = read(JUGS.replace("Price\n", "Price\n,,,,EUR\n"))
+    assert (sheet.catalogue.ids, "line 2" in sheet.warnings[0]) == (["J1", "J2", "C1"], True)
 
 
 def test_repeated_and_empty_headers_become_distinct(read):

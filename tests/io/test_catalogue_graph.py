@@ -92,3 +92,20 @@ def test_an_added_row_is_not_the_run_s_item_of_that_row(tmp_path):
     old, new = "Jug,A,X,1.5,1990\nJug,B,X,2.5,1991\n", "Cup,A,,1.5,1990\nCup,B,,2.5,1991\n"
     heads = [head for head, *_ in added(tmp_path, header + old, header + new)]
     assert heads == ["row 2 of new.csv", "row 3 of new.csv"]
+
+
+def test_facts_under_unusual_names_do_not_become_a_catalogue():
+    rows = [(f"ware{n % 3}", f"k{n % 4}", f"v{n}", "cm", f"x{n}") for n in range(12)]
+    with pytest.raises(mmkg.InputError, match="Say which"):
+        mmkg.load_dataset(pd.DataFrame(rows, columns=["name", "aspect", "value", "unit", "sign"]))
+
+
+def test_a_narrow_table_of_items_that_reads_as_facts_says_so():
+    frame = pd.DataFrame({"name": ["jug", "bed"], "type": ["pot", "cot"], "room": ["a", "b"]})
+    assert "--role COLUMN=link" in mmkg.load_dataset(frame).warnings[0]
+
+
+def test_a_trained_catalogue_answers_by_name_in_the_sheet_s_words(tmp_path):
+    run = mmkg.train(saved(tmp_path / "a.csv", WARES), modalities="structure", epochs=1, rank=4)
+    answers = run.predict(head="Blue jug", relation="Colour", k=99, exclude_known=False)
+    assert {"Blue", "Red"} <= set(answers["tail_name"])
