@@ -138,7 +138,9 @@ def _roles(
         raise InputError(
             f"{whole.source} has {count:,} items, and the limit is {MAX_ITEMS:,}. Split the sheet."
         )
-    if not (linked := [column for column in roles.columns if column.role in LINKS]):
+    # Items that are added to a graph need no links.
+    linked = [column for column in roles.columns if column.role in LINKS]
+    if not linked and source.run is None:
         shown = a_few([f"{c.name}={c.role} ({c.reason})" for c in roles.columns], 30)
         raise InputError(
             f"{whole.source} has no link column, whose values items share, such as a category. "

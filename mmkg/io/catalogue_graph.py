@@ -86,6 +86,8 @@ def _has_catalogue_header(data: Path | pd.DataFrame, source: Source) -> bool:
     if not named:
         return is_keyed and len(names) > 4 and (_has_links(names) or not (heads or tails))
     is_keyed |= _is_called_so(data) or len(names) > 7 or any(says("group", name) for name in names)
+    if source.run is not None and any(name in source.run.relations for name in names):
+        return True
     return is_keyed and (len(names) > 4 or _has_links(names))
 
 
