@@ -122,7 +122,7 @@ def _roles(
     options, asked = source.options, source.options.asked
     index = data.index if isinstance(data, pd.DataFrame) else pd.RangeIndex(0)
     is_key = index.nlevels == 1 and (index.name is not None or index.inferred_type == "string")
-    if by_index := is_key and index.is_unique and "id" not in asked.values():
+    if by_index := is_key and index.is_unique and whole.has_header and "id" not in asked.values():
         title = "1" if index.name is None else str(index.name)
         options = replace(options, roles={title: "id", **(options.roles or {})})
     roles = assign_roles(whole, "catalogue", options, source.warnings, precedent=precedent)
@@ -138,7 +138,9 @@ def _roles(
         raise InputError(
             f"{whole.source} has {count:,} items, and the limit is {MAX_ITEMS:,}. Split the sheet."
         )
-    if not (linked := [column for column in roles.columns if column.role in LINKS]):
+    # Items that are added to a graph need no links.
+    linked = [column for column in roles.columns if column.role in LINKS]
+    if not linked and source.run is None:
         shown = a_few([f"{c.name}={c.role} ({c.reason})" for c in roles.columns], 30)
         raise InputError(
             f"{whole.source} has no link column, whose values items share, such as a category. "
