@@ -4,6 +4,7 @@ import base64
 import hashlib
 import os
 from pathlib import Path
+from typing import Any
 
 import jinja2
 
@@ -36,36 +37,44 @@ def write_report(
         out = run.path / REPORT
         overwrite = overwrite or is_own_report(out)
     file = writable(out, overwrite, (".html", ".htm"))
-    page = signed(_rendered(run).encode(errors="replace"))
+    page = _report(run)
     with writing(file):
         write_atomically(file, page)
     return file
 
 
-def _rendered(run: Run) -> str:
-    content = link_content(run) if run.record.task == "links" else analogy_content(run)
+def rendered(template: str, scripts: list[str], **context: Any) -> bytes:
+    """A signed page, which may run these `scripts` and nothing else."""
     loader = jinja2.PackageLoader("mmkg.report")
     templates = jinja2.Environment(
         loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
     )
-    script = loader.get_source(templates, "search.js")[0]
+    templates.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
+    script = "\n".join(loader.get_source(templates, name)[0] for name in scripts)
+    digest = as_base64(hashlib.sha256(script.encode()).digest())
+    page = templates.get_template(template).render(script=script, script_digest=digest, **context)
+    return signed(page.encode(errors="replace"))
+
+
+def _report(run: Run) -> bytes:
+    content = link_content(run) if run.record.task == "links" else analogy_content(run)
     graph = run.data.graph
     shown = {step.entity for card in content.cards for step in (*card.chain, *card.reason)}
     files = {entity: graph[ENTITY].thumbnails[entity] for entity in sorted(shown)}
-    return templates.get_template("page.html").render(
+    return rendered(
+        "page.html",
+        ["search.js"],
         content=content,
         record=run.record,
         name=run.path.resolve().name if run.path else "",
         entities=graph.entities,
         relations=len(graph.relations),
         facts={split: len(facts) for split, facts in run.data.splits.items()},
-        thumbnails={entity: _base64(file) for entity, file in files.items() if file},
+        thumbnails={entity: as_base64(file) for entity, file in files.items() if file},
         columns=COLUMNS,
         frame=charts,
-        script=script,
-        script_digest=_base64(hashlib.sha256(script.encode()).digest()),
     )
 
 
-def _base64(content: bytes) -> str:
+def as_base64(content: bytes) -> str:
     return base64.b64encode(content).decode()

@@ -1,4 +1,3 @@
-import os
 import re
 import shutil
 
@@ -24,23 +23,6 @@ def page(gallery, gallery_run, tmp_path_factory):
         patch.setenv("MMKG_CACHE", str(folder / "cache"))
         mmkg.add(gallery_run, folder, folder / "run")
     return mmkg.write_report(mmkg.load(folder / "run"))
-
-
-@pytest.fixture(scope="module")
-def browser():
-    program, driver = shutil.which("chromium"), shutil.which("chromedriver")
-    if not (program and driver):
-        pytest.skip("needs chromium and chromedriver")
-    from selenium import webdriver
-
-    options = webdriver.ChromeOptions()
-    options.binary_location = program
-    flags = ["headless", "disable-gpu", "disable-quic", "no-first-run", "disable-sync"]
-    flags += ["disable-background-networking", "disable-component-update"]
-    for flag in flags + ["no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0):
-        options.add_argument(f"--{flag}")
-    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as chrome:
-        yield chrome
 
 
 def test_the_page_has_every_part_and_needs_nothing_else(page):
