@@ -20,7 +20,8 @@ from mmkg.runtime.console import a_few, counted
 EARLIER = "earlier verdicts"
 """The sheet whose verdicts yield to those on a workbook's other sheets."""
 _ROUNDED = re.compile(r"\d([.,]\d+)?E\+\d\d")
-_NEEDS_IDS = "Use the sheet as it was when you reviewed it, and give it an id column for next time."
+_BY_ROW = re.compile(r"row \d+|(?s:(.*)) \(row \d+\)")
+_NEEDS_IDS = "Use the sheet as it was when you reviewed it, and give each item an id of its own."
 
 
 def read_verdicts(
@@ -64,15 +65,18 @@ def read_verdicts(
 
 
 def fingerprints(catalogue: Catalogue) -> list[str]:
-    """Where the ids only number the rows, a mark of each row's content. Otherwise nothing."""
-    if "id" in catalogue.roles.values() or catalogue.ids == catalogue.names:
+    """For each item, a mark of its content if its id depends on its place. Empty if none does."""
+    by_row = filter(None, map(_BY_ROW.fullmatch, catalogue.ids))
+    # Of the items that share an id, the first keeps it, and so that too depends on the order.
+    if not (placed := {id_ for found in by_row for id_ in found.group(0, 1)}):
         return []
     numbers = {column: own.tolist() for column, own in catalogue.numbers.items()}
     columns = numbers | catalogue.texts | catalogue.links
     files = ([Path(file).name for file in own] for own in catalogue.pictures)
     rows = zip(catalogue.names, files, *(columns[name] for name in sorted(columns)), strict=True)
     # The letter keeps a spreadsheet from taking it for a number.
-    return [f"r{hashlib.sha256(ascii(row).encode()).hexdigest()[:10]}" for row in rows]
+    marks = (f"r{hashlib.sha256(ascii(row).encode()).hexdigest()[:10]}" for row in rows)
+    return [mark if id_ in placed else "" for id_, mark in zip(catalogue.ids, marks, strict=True)]
 
 
 class _Words:
@@ -89,6 +93,15 @@ class _Words:
 
     def alike(self, text: str) -> list[str]:
         return self.by_loose.get(loose(text), [])
+
+    def between(self, cell: str, mark: str) -> list[str]:
+        """A known word stays whole, even if it has the `mark` in it."""
+        pieces, parts = cell.split(mark), []
+        while pieces:
+            runs = (n for n in range(len(pieces), 1, -1) if self.alike(mark.join(pieces[:n])))
+            parts.append(mark.join(pieces[: (size := next(runs, 1))]).strip())
+            del pieces[:size]
+        return parts
 
     def one(self, text: str, row: Row, among: list[str] | None = None) -> str | None:
         alike = self.alike(text := self.bare(text)) if among is None else among
@@ -113,8 +126,9 @@ class _Sheet:
             column: _Words((value for cell in cells for value in cell), is_defused)
             for column, cells in catalogue.links.items()
         }
-        self.fingerprints = fingerprints(catalogue)
-        self.known_fingerprints, self.namesakes = set(self.fingerprints), Counter(catalogue.names)
+        self.fingerprints = fingerprints(catalogue) or [""] * len(catalogue)
+        self.known_fingerprints = set(self.fingerprints) - {""}
+        self.namesakes = Counter(catalogue.names)
 
     def item(self, row: Row) -> int | None:
         """The name tells `007` from `7`, if a spreadsheet has made both the same."""
@@ -132,7 +146,7 @@ class _Sheet:
 
     def is_surely(self, item: int, row: Row) -> bool:
         """A row's number holds only while the sheet keeps its order."""
-        if not self.fingerprints or row.fingerprint == self.fingerprints[item]:
+        if self.fingerprints[item] in ("", row.fingerprint):
             return True
         if row.fingerprint in self.known_fingerprints or not self.has_name(item, row):
             was = f" ({row.name!r})" if row.name else ""
@@ -153,7 +167,7 @@ class _Sheet:
             # Another mark than the sheet's counts only between known values.
             parts = [part.strip() for part in re.split("[,;|\n]", cell)]
             if not all(known.alike(known.bare(part)) for part in parts if part):
-                parts = [part.strip() for part in cell.split(separator.strip() or separator)]
+                parts = known.between(cell, separator.strip() or separator)
         return [known.one(part, row) or known.bare(part) for part in parts if part]
 
 

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pandas as pd
 import pytest
 
@@ -61,6 +63,21 @@ def test_other_formats_are_read_too(tmp_path, form):
 )
 def test_only_a_column_of_sets_is_split(read, column, cell, values):
     assert [v.value for v in read(f'{HEADER}007,{column},"{cell}",yes\n')] == values
+
+
+def test_a_known_value_with_the_separator_in_it_stays_whole(read):
+    catalogue = catalogue_of([*ITEMS, ("014", "Rug", (), ("tan; light",))])
+    found = read(f'{HEADER}007,colours,"red; tan; light; pink",yes\n', catalogue)
+    assert [v.value for v in found] == ["red", "tan; light", "pink"]
+
+
+def test_items_that_share_an_id_are_not_taken_for_each_other(read):
+    ids, text = ["A", "A (row 3)", "B"], NAMED + "A,Oak table,kind,Tables,y"
+    assert read(text, replace(catalogue_of(ITEMS[:3]), ids=ids)) == [TABLES._replace(id="A")]
+    swapped = replace(catalogue_of([ITEMS[1], ITEMS[0], ITEMS[2]]), ids=ids)
+    assert read(NAMED + "B,Renamed,kind,Seats,y", swapped)
+    with pytest.raises(InputError, match="the sheet was sorted"):
+        read(text, swapped)
 
 
 def test_the_mark_before_a_formula_is_taken_off(read):
