@@ -25,6 +25,14 @@ class Page:
         (self.folder / "review.html").write_bytes(review_page(self.findings, "shop.xlsx"))
         self.browser.get("about:blank")
         self.browser.get((self.folder / "review.html").as_uri())
+        return self.ready()
+
+    def reload(self):
+        self.browser.refresh()
+        return self.ready()
+
+    def ready(self):
+        self.wait(lambda: self.all("#said:not(:empty)"))
         return self
 
     def press(self, *keys):
@@ -150,7 +158,7 @@ def test_a_long_list_is_paged_and_a_reload_loses_nothing(page, browser):
     many = [replace(findings.suggestions[3], id=id_) for id_, *_ in items[7:]]
     page.open(replace(findings, suggestions=many)).press("j" * 24, "r", "j", "A")
     assert len(page.all(".card")) == 25
-    browser.refresh()
+    page.reload()
     assert browser.switch_to.active_element.text.startswith("Item 26")
     assert len(page.downloaded()) == 61
     page.press("u")
@@ -166,6 +174,11 @@ def test_verdicts_belong_to_their_sheet_and_a_new_suggestion_is_open(page):
     assert page.texts(".state")[2:] == ["Rejected", "Open"]
 
 
+def test_every_one_of_many_reloads_finds_the_verdicts(page):
+    page.open().press("a")
+    assert {page.reload().texts("#total")[0] for _ in range(20)} == {"2 verdicts"}
+
+
 def test_two_tabs_keep_each_others_work(page, browser):
     first = page.open().browser.current_window_handle
     browser.switch_to.new_window("tab")
@@ -174,7 +187,7 @@ def test_two_tabs_keep_each_others_work(page, browser):
     browser.switch_to.window(first)
     page.press("a")
     page.wait(lambda: page.texts("#total") == ["3 verdicts"])
-    browser.refresh()
+    page.reload()
     assert page.texts(".state") == ["Written · Accepted", "Open", "Rejected", "Open"]
 
 

@@ -1,4 +1,3 @@
-"use strict";
 const data = JSON.parse(document.querySelector("#data").textContent);
 
 // The verdicts are those that `fill` was given, and then the steps taken here, in their order.
@@ -102,4 +101,7 @@ class Verdicts {
   }
 }
 
+// A local file that asks for localStorage too early may get one from Chromium that is empty and is
+// never saved. That no longer happens once the browser has answered this question.
+await navigator.storage?.persisted().catch(() => {});
 const verdicts = new Verdicts();
