@@ -15,6 +15,7 @@ import numpy as np
 import record
 from PIL import Image
 from selenium import webdriver
+from selenium.webdriver.support.wait import WebDriverWait
 
 from mmkg.graph.catalogue import Catalogue
 from mmkg.report.review import review_page
@@ -87,8 +88,9 @@ def measure(count: int, browser: webdriver.Chrome, folder: Path) -> dict[str, fl
         figures[f"{name}_mb"] = round(len(content) / 1e6, 1)
     (page := folder / f"{count}.html").write_bytes(content)
     browser.get(page.as_uri())
-    loaded = "return performance.getEntriesByType('navigation')[0].loadEventStart"
-    figures["open_ms"] = round(browser.execute_script(loaded))
+    ready = "return document.querySelector('.card')?.offsetHeight && performance.now()"
+    opened = WebDriverWait(browser, 60, 0.01).until(lambda _: browser.execute_script(ready))
+    figures["open_ms"] = round(opened)
     times, is_kept = browser.execute_script(ACTIONS)
     browser.execute_script("localStorage.clear()")
     return figures | {f"{name}_ms": round(own) for name, own in times} | {"all_kept": is_kept}
