@@ -7,6 +7,8 @@ from . import nn as nn
 from . import paths as paths
 from . import rerank as rerank
 from . import training as training
+from .api.fill import Filled as Filled
+from .api.fill import fill as fill
 from .errors import InputError as InputError
 from .graph.conversions import to_networkx as to_networkx
 from .graph.conversions import to_pykeen as to_pykeen

@@ -9,11 +9,11 @@ from typing import Annotated, Any, Literal
 import typer
 
 import mmkg
-from mmkg.cli import analogy, completing, options, render, render_analogies
+from mmkg.cli import analogy, completing, filling, options, render, render_analogies
 from mmkg.runtime.console import note, speaks
 
 app = typer.Typer(
-    help="Find the missing facts in a knowledge graph from its structure, texts and pictures.",
+    help="Fill the gaps in a catalogue or a knowledge graph from its links, texts and pictures.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -34,6 +34,9 @@ def main() -> None:
     except mmkg.InputError as error:
         note(f"Error: {error}")
         sys.exit(2)
+
+
+app.command(context_settings={"allow_extra_args": True})(filling.fill)
 
 
 @app.command()

@@ -22,6 +22,10 @@ RunPath = Annotated[Path, typer.Argument(metavar="RUN", help="A folder written b
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON value and nothing else.")]
 Device = Annotated[str | None, typer.Option(help="cpu or cuda. By default a GPU if there is one.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what is in the way.")]
+Changes = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Change a setting. May be repeated."),
+]
 Out = Annotated[Path, typer.Option(help="The folder to write the run to.")]
 Modalities = Annotated[
     str | None,
@@ -73,10 +77,7 @@ class Training:
     resume: Annotated[bool, typer.Option("--resume", help="Go on from the checkpoint.")] = False
     overwrite: Overwrite = False
     device: Device = None
-    changes: Annotated[
-        list[str] | None,
-        typer.Option("--set", metavar="KEY=VALUE", help="Change a setting. May be repeated."),
-    ] = None
+    changes: Changes = None
 
 
 def taking(*groups: type) -> Callable[[Any], Any]:
@@ -100,14 +101,18 @@ def given(context: typer.Context, *names: str) -> dict[str, Any]:
     return found
 
 
-def for_training(context: typer.Context) -> dict[str, Any]:
-    """The keywords of `mmkg.train` and `mmkg.train_analogies`."""
-    settings, changes = {}, context.params["changes"]
+def settings(context: typer.Context) -> dict[str, str]:
+    found, changes = {}, context.params["changes"]
     # `--set a=1 b=2` leaves b=2 as a bare argument.
     for change in (*(changes or ()), *context.args):
         key, equals, value = change.partition("=")
         if not (equals and changes):
             raise InputError(f"{change!r} is out of place. Settings go as --set KEY=VALUE.")
-        settings[key.strip().replace("-", "_")] = value
+        found[key.strip().replace("-", "_")] = value
+    return found
+
+
+def for_training(context: typer.Context) -> dict[str, Any]:
+    """The keywords of `mmkg.train` and `mmkg.train_analogies`."""
     names = [name for name in context.params if name not in ("data", "out", "changes")]
-    return {"set": settings, **given(context, *names)}
+    return {"set": settings(context), **given(context, *names)}

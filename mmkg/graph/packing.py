@@ -1,6 +1,6 @@
 """A data set as JSON and tensors, the form in which a run keeps it."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -9,7 +9,7 @@ from torch import Tensor
 from mmkg.graph.added import Added
 from mmkg.graph.dataset import SPLITS, Dataset
 from mmkg.graph.facts import Facts, no_facts
-from mmkg.graph.knowledge_graph import ENTITY, KnowledgeGraph, build_graph
+from mmkg.graph.knowledge_graph import ENTITY, build_graph
 from mmkg.graph.modalities import features_of
 from mmkg.graph.vocabulary import Vocabulary
 from mmkg.runtime.tensors import prefixed, under
@@ -48,9 +48,8 @@ def unpack(words: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> Dataset:
     graph.number_names = words["number_names"]
     graph[ENTITY].texts = words["texts"]
     graph[ENTITY].update(under(ENTITY, tensors))
-    if stored := under("thumbnails", tensors):
-        files = stored["bytes"].split(stored["sizes"].tolist())
-        graph[ENTITY].thumbnails = [file.numpy().tobytes() for file in files]
+    if files := unpack_thumbnails(tensors):
+        graph[ENTITY].thumbnails = files
     data = Dataset(graph, no_facts(), no_facts(), words["warnings"], words["valid_from_train"])
     data.added = Added.unpack(words["added"]) if "added" in words else None
     return data.with_splits({split: _facts(tensors, split) for split in SPLITS})
@@ -64,9 +63,14 @@ def _facts(tensors: Mapping[str, Tensor], split: str) -> Facts:
     return Facts(triples, weight, torch.arange(len(triples)) < len(true))
 
 
-def pack_thumbnails(graph: KnowledgeGraph) -> dict[str, Tensor]:
+def unpack_thumbnails(tensors: Mapping[str, Tensor]) -> list[bytes]:
+    stored = under("thumbnails", tensors)
+    files = stored["bytes"].split(stored["sizes"].tolist()) if stored else ()
+    return [file.numpy().tobytes() for file in files]
+
+
+def pack_thumbnails(files: Sequence[bytes]) -> dict[str, Tensor]:
     """All thumbnails as [bytes] content and [entities] sizes; nothing if there is none."""
-    files = graph[ENTITY].thumbnails
     if not any(files):
         return {}
     content = torch.frombuffer(bytearray(b"".join(files)), dtype=torch.uint8)

@@ -7,7 +7,7 @@ import pandas as pd
 
 from mmkg.io.assignment import Roles
 from mmkg.io.columns import EMPTY, FALSE, NEGATED, NUMBER, TRUE, Column
-from mmkg.io.export import FORMULA
+from mmkg.io.export import undefused
 from mmkg.io.literals import TAGGED, Literals
 from mmkg.io.names import FACT, id_space, plain
 from mmkg.io.source import UNNAMED_RELATION, FactList, Source
@@ -45,7 +45,7 @@ def read_facts(roles: Roles, source: Source, held_out: bool) -> FactList:
         codes.insert(1, np.zeros(len(rows), np.int64))
     if ".csv" in table.name and {"head_name", "tail_name"} <= {c.name for c in roles.columns}:
         # `complete` wrote it, with a mark before each id that a spreadsheet would calculate.
-        words = [[w.removeprefix("'") if FORMULA.match(w) else w for w in own] for own in words]
+        words = [list(map(undefused, own)) for own in words]
     if id_space(head.name) != id_space(tail.name) or source.has_space(id_space(head.name)):
         for at, end in ((0, head), (2, tail)):
             words[at] = [id_space(end.name) + id_ for id_ in words[at]]

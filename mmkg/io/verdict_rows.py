@@ -1,23 +1,20 @@
 """The rows of a file of verdicts, as they were typed."""
 
-import io
 import re
-import warnings as python_warnings
-import zipfile
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pandas as pd
 
-from mmkg.errors import InputError, first_line
+from mmkg.errors import InputError
 from mmkg.io.columns import FALSE, TRUE
 from mmkg.io.formats import WORKBOOKS, frame_table, read_table
 from mmkg.io.header import TITLE_ROWS, split_header
 from mmkg.io.names import plain
 from mmkg.io.options import ReadOptions
 from mmkg.io.tables import Table
-from mmkg.io.text_files import TextReader, check_size, format_of, read_bytes
+from mmkg.io.text_files import TextReader, format_of
 
 NEEDED = ("id", "column", "value", "verdict")
 OPTIONAL = ("name", "instead", "suggested", "fingerprint")
@@ -58,7 +55,7 @@ def read_rows(
 ) -> Iterator[Row]:
     """Those in which someone has had a say. The ids may stand under one of the `id_columns`."""
     for sheet, table in _tables(source, warnings):
-        header, body = split_header(table, False, NEEDED, (), warnings)
+        header, body = split_header(table, "entities", NEEDED, (), warnings)
         where = f"{table.source}, sheet {sheet!r}," if sheet else table.source
         places = _places(header, id_columns, where)
         columns = [body.cells(body.codes[:, at]) for at in places.values()]
@@ -108,18 +105,10 @@ def _tables(source: Path | pd.DataFrame, warnings: list[str]) -> Iterator[tuple[
 
 def _sheets_with_verdicts(path: Path) -> list[str]:
     """Or else the first. Three names suffice, so that a mistyped fourth is refused, not missed."""
-    import openpyxl
+    from mmkg.io.workbook import opened
 
-    content = io.BytesIO(read_bytes(path, has_lines=False))
-    try:
-        check_size(path, sum(member.file_size for member in zipfile.ZipFile(content).infolist()))
-        with python_warnings.catch_warnings(action="ignore"):  # They are about styling.
-            sheets = openpyxl.load_workbook(content, read_only=True).worksheets
-            tops = {own.title: list(own.iter_rows(1, TITLE_ROWS, 1, 100, True)) for own in sheets}
-    except InputError:
-        raise
-    except Exception as error:  # openpyxl passes on whatever its parsers raise.
-        raise InputError(f"{path} is not a whole .xlsx file: {first_line(error)}.") from error
+    with opened(path) as (_, book):
+        tops = {own.title: [*own.iter_rows(1, TITLE_ROWS, 1, 100, True)] for own in book.worksheets}
     names = {title: [{plain(str(cell)) for cell in row} for row in tops[title]] for title in tops}
     found = [title for title in tops if any(len(row & {*NEEDED}) > 2 for row in names[title])]
     return found or list(tops)[:1]

@@ -31,13 +31,14 @@ class ColumnFigures(NamedTuple):
 def review_page(findings: Findings, title: str) -> bytes:
     """An HTML file of the `findings`, under this `title`, that needs nothing else."""
     catalogue, marks = findings.catalogue, fingerprints(findings.catalogue)
-    row = {id_: at for at, id_ in enumerate(catalogue.ids)}
+    ids = [*catalogue.ids, *findings.earlier]
+    row = {id_: at for at, id_ in enumerate(ids)}
     column = {name: at for at, name in enumerate(catalogue.links)}
     # If there are too many pictures, those of the items that most need a look are kept.
     entries: list[Any] = [*findings.doubts, *sorted(findings.suggestions, key=lambda s: s.written)]
     shown = list(dict.fromkeys(row[entry.id] for entry in entries))
     similar = [row[id_] for entry in entries for id_ in entry.similar]
-    files = {at: findings.thumbnails.get(catalogue.ids[at]) for at in shown + similar}
+    files = {at: findings.thumbnails.get(ids[at]) for at in shown + similar}
     pictures = _within_limit([file for file in files.values() if file])
 
     def about(entry: Any) -> list[Any]:
@@ -55,8 +56,8 @@ def review_page(findings: Findings, title: str) -> bytes:
         "title": title,
         "key": _key(catalogue, marks),
         "formula": FORMULA.pattern,
-        "ids": catalogue.ids,
-        "names": catalogue.names,
+        "ids": ids,
+        "names": [*catalogue.names, *findings.earlier.values()],
         "fingerprints": marks,
         "columns": [_column(catalogue, name) for name in column],
         "fields": (fields := _fields(catalogue)),

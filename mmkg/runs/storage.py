@@ -7,7 +7,9 @@ import safetensors.torch
 from torch import Tensor
 
 from mmkg.encoders.attach import recorded_encoders
+from mmkg.errors import InputError
 from mmkg.graph.dataset import Dataset
+from mmkg.graph.knowledge_graph import ENTITY
 from mmkg.graph.packing import pack, pack_thumbnails, unpack
 from mmkg.runs.folder import MANIFEST, RunFolder
 from mmkg.runs.migrations import migrated
@@ -21,12 +23,17 @@ def write_run(
     folder: RunFolder, record: RunRecord, data: Dataset, weights: Mapping[str, Tensor]
 ) -> None:
     words, tensors = pack(data, record.modalities)
-    graph = to_bytes(tensors | pack_thumbnails(data.graph))
+    graph = to_bytes(tensors | pack_thumbnails(data.graph[ENTITY].thumbnails))
     contents = json.dumps(words).encode(), graph, to_bytes(weights)
     folder.write(record.model_dump(), dict(zip(PARTS, contents, strict=True)))
 
 
 def read_run(folder: RunFolder) -> tuple[RunRecord, Dataset, dict[str, Tensor]]:
+    if is_for_fill(folder):
+        raise InputError(
+            f"{folder.path} is a run for `mmkg fill --run`. For other commands, make a run with "
+            "`mmkg train SHEET`."
+        )
     stored, (words, graph, weights) = folder.read(*PARTS)
     with folder.reading(MANIFEST):
         tensors = migrated(stored, safetensors.torch.load(weights))
@@ -34,6 +41,10 @@ def read_run(folder: RunFolder) -> tuple[RunRecord, Dataset, dict[str, Tensor]]:
         data = unpack(json.loads(words), safetensors.torch.load(graph))
     data.graph.encoded_with = recorded_encoders(record.settings.encoders)
     return record, data, tensors
+
+
+def is_for_fill(folder: RunFolder) -> bool:
+    return folder.read()[0].get("task") == "catalogue"
 
 
 def read_record(folder: RunFolder) -> RunRecord:

@@ -141,7 +141,7 @@ def test_any_chain_of_operations_keeps_the_graph_aligned(facts, data):
             continue
         own = mmkg.load_dataset(given_)
         words, tensors = pack(own, ["vector"])
-        for each in (own, unpack(words, tensors | pack_thumbnails(own.graph))):
+        for each in (own, unpack(words, tensors | pack_thumbnails(own.graph["entity"].thumbnails))):
             assert_rows(each.graph.entities, each.graph["entity"], rows)
             assert named(each) == sorted((f"e{h}", RELATIONS[r], f"e{t}") for h, r, t in left)
             flat = each.graph.to_flat()

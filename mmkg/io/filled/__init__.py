@@ -51,7 +51,7 @@ def filled_frame(
     for cell in _in_empty(sheet, cells):
         rows[cell.line][cell.place] = cell.text
     table = read_table(source, options, TextReader(options.encoding, []))
-    names, body = split_header(table, False, options.asked, (), [])
+    names, body = split_header(table, "catalogue", options.asked, (), [])
     width = len(names) or table.codes.shape[1]
     return pd.DataFrame([rows[line][:width] for line in body.lines], columns=names or None)
 

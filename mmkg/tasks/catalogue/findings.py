@@ -1,6 +1,6 @@
 """What `fill` found in a catalogue, in the user's own words."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from mmkg.graph.catalogue import Catalogue, Verdict
 
@@ -72,6 +72,7 @@ class Findings:
     Attributes:
         thumbnails: By id, a small picture of each item that has one.
         verdicts: Those that were given, and have been applied.
+        earlier: By id, the names of the items of a kept run that reasons refer to.
     """
 
     catalogue: Catalogue
@@ -82,3 +83,4 @@ class Findings:
     spellings: list[Spelling]
     thumbnails: dict[str, bytes]
     verdicts: list[Verdict]
+    earlier: dict[str, str] = field(default_factory=dict)

@@ -1,0 +1,1 @@
+"""The public calls that join a task to its pages."""

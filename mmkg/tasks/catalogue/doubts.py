@@ -1,0 +1,74 @@
+"""From judged cells to the known values that look wrong."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+
+import torch
+
+from mmkg.tasks.catalogue.findings import Doubt, Spelling
+from mmkg.tasks.catalogue.items import Items
+from mmkg.tasks.catalogue.judging import LEAST_RATIO, Judged
+from mmkg.tasks.catalogue.spellings import possible_typos, same_but_for_form
+
+# Before any cell is seen, as if one of a hundred had been wrong.
+PRIOR_CELLS, PRIOR_RATE, ROUNDS = 100, 0.01, 100
+# A spelling of more cells than these is reported once, and not for each of them.
+FEW_CELLS, LEAST_FIT = 3, 0.1
+
+
+def error_rate(items: Items, judged: Mapping[str, Judged]) -> float:
+    """The share of slips that best explains the known cells, by EM."""
+    ratios = [
+        own.slip_ratios(items.links[column]).amax(1)[own.lists.own.any(1)]
+        for column, own in judged.items()
+    ]
+    ratio, rate = torch.cat([torch.zeros(0), *ratios]), PRIOR_RATE
+    for _ in range(ROUNDS):
+        slips = float((rate * ratio / (rate * ratio + 1 - rate)).sum())
+        rate = (slips + PRIOR_CELLS * PRIOR_RATE) / (len(ratio) + PRIOR_CELLS)
+    return rate
+
+
+def unlikely_values(items: Items, column: str, judged: Judged, rate: float) -> Iterator[Doubt]:
+    """Each cell's least likely value, if it is likelier as a slip. `rate` is that of slips."""
+    links, catalogue, lists = items.links[column], items.catalogue, judged.lists
+    ratio, slot = judged.slip_ratios(links).max(1, keepdim=True)
+    rows = (ratio[:, 0] > LEAST_RATIO) & lists.wrong.any(1)
+    values = lists.candidates.gather(1, torch.cat([slot, judged.other], 1))
+    chance = rate * ratio[:, 0] / (rate * ratio[:, 0] + 1 - rate)
+    parts = (own[rows].tolist() for own in (lists.item, values, chance))
+    for item, (value, other), probability in zip(*parts, strict=True):
+        spelt = next(own for own in catalogue.links[column][item] if links.number(own) == value)
+        reason, similar = judged.wording(items, column, item, other)
+        about = catalogue.ids[item], catalogue.names[item], column, spelt, links.values[other]
+        yield Doubt(*about, probability, f"for “{links.values[other]}”: {reason}", similar)
+
+
+def other_spellings(
+    items: Items, column: str, judged: Judged
+) -> tuple[list[Spelling], list[Doubt]]:
+    """The values that are spelt two ways, and a doubt for each cell that has a rare spelling.
+
+    Its probability is that of the usual spelling's value in this cell, times that spelling's share.
+    """
+    links, catalogue, lists = items.links[column], items.catalogue, judged.lists
+    counts, same = links.spellings, same_but_for_form(links.spellings)
+    usual, cells = possible_typos(counts) | same, defaultdict(list)
+    for row, item in enumerate(lists.item.tolist()):
+        for value in filter(usual.__contains__, catalogue.links[column][item]):
+            is_meant = lists.listed[row] & (lists.candidates[row] == links.number(usual[value]))
+            cells[value].append((item, float(judged.logits[row, is_meant].sigmoid().sum())))
+    spellings, doubts = [], []
+    for value, own in cells.items():
+        # One letter can make another word, so the rest of the row must point to the usual one too.
+        if value in same or sum(chance for _, chance in own) >= LEAST_FIT * len(own):
+            other = usual[value]
+            spellings.append(Spelling(column, value, counts[value], other, counts[other]))
+            share = counts[other] / (counts[other] + counts[value])
+            reason = (
+                f"spelt “{other}” in {counts[other]:,} of {counts[other] + counts[value]:,} cells"
+            )
+            for item, chance in own if counts[value] <= FEW_CELLS else own[:1]:
+                about = catalogue.ids[item], catalogue.names[item], column, value, other
+                doubts.append(Doubt(*about, chance * share, reason, []))
+    return spellings, doubts

@@ -1,0 +1,175 @@
+"""Each cell's best few values, with the evidence for them."""
+
+from collections import OrderedDict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from mmkg.rerank.evidence import inputs_of
+from mmkg.rerank.mixer import fold_of
+from mmkg.rerank.mixer_fit import MASKED, Examples
+from mmkg.tasks.catalogue.blocks import Block, Partition
+from mmkg.tasks.catalogue.cells import Cells
+from mmkg.tasks.catalogue.items import Items
+from mmkg.tasks.catalogue.kernel import CONTENT, Kernel
+from mmkg.tasks.catalogue.kinds.base import CellEvidence
+from mmkg.tasks.catalogue.kinds.counts import GuessEvidence, RuleCountEvidence, WordCountEvidence
+from mmkg.tasks.catalogue.kinds.neighbours import NeighbourEvidence
+from mmkg.tasks.catalogue.kinds.ridge import RidgeEvidence, ridge_scores
+from mmkg.tasks.catalogue.kinds.values import MentionEvidence, ValueEvidence
+from mmkg.tasks.catalogue.terms import holds, owners, taken
+
+SHORTEST, LONGEST, OWN_SLOTS = 10, 30, 2
+CELLS_PER_PASS, KEPT_BYTES = 4_000_000, 1_200_000_000
+LIKELY = 0.4
+
+
+@dataclass(frozen=True)
+class Shortlists(Examples):
+    """Cells with their candidates. Those that are neither `right` nor `wrong` are not listed: they
+    are padding, or a cell's own values that did not make its list and are scored to be judged."""
+
+    item: Tensor
+    candidates: Tensor
+    own: Tensor
+    """[Q, K]: the cell's values that another item has too, listed or not."""
+    is_set: Tensor
+    likeness: Tensor
+    """[Q]: how like the item's content is to that of the nearest known item."""
+
+    @property
+    def listed(self) -> Tensor:
+        return self.right | self.wrong
+
+    def logits(self, scores: Tensor) -> Tensor:
+        """[Q, K] log-odds. In a set each value stands alone. Single values share a softmax with
+        "none of these", which scores 0."""
+        listed = scores.masked_fill(~self.listed, MASKED)
+        rivals = listed[:, None] + MASKED * torch.eye(scores.size(1))
+        return scores - F.pad(rivals, (0, 1)).logsumexp(2) * ~self.is_set[:, None]
+
+    def losses(self, scores: Tensor) -> Tensor:
+        scores = scores.masked_fill(~self.listed, -30)
+        each = F.binary_cross_entropy_with_logits(scores, self.right.float(), reduction="none")
+        one = F.pad(scores, (0, 1)).logsumexp(1) - (scores * self.right).sum(1)
+        return torch.where(self.is_set, each.sum(1) / 2, one)
+
+
+def default_evidence() -> list[CellEvidence]:
+    return [
+        *(RidgeEvidence(), NeighbourEvidence(), WordCountEvidence(), RuleCountEvidence()),
+        *(MentionEvidence(), ValueEvidence(), GuessEvidence()),
+    ]
+
+
+def input_names(evidence: Sequence[CellEvidence]) -> list[str]:
+    """The mixer's names for the columns of `Shortlists.x`."""
+    behind = [
+        [f"{kind.name}/{name} behind the best" for name in kind.compared] for kind in evidence
+    ]
+    return [
+        name
+        for kind, more in zip(evidence, behind, strict=True)
+        for name in kind.input_names + more
+    ]
+
+
+class Shortlister:
+    """Gathers the evidence about the cells of the `asked` items.
+
+    Args:
+        kernels: One for each column that is to be filled. Its place is the column's group.
+    """
+
+    def __init__(self, items: Items, kernels: Mapping[str, Kernel], asked: np.ndarray) -> None:
+        self.items, self.kernels, self.evidence = items, kernels, default_evidence()
+        partition = Partition(items, asked)
+        self.groups = {
+            column: partition(column) for column in kernels if len(items.links[column].known)
+        }
+        self._blocks: OrderedDict[tuple[str, int], Block] = OrderedDict()
+        sizes = (len(own.bags.term) / max(len(own.known), 1) for own in items.links.values())
+        self.length = int(np.clip(3 * max(sizes), SHORTEST, LONGEST))
+        [together] = (kind for kind in self.evidence if isinstance(kind, GuessEvidence))
+        together.guesses = {c: dict(self._guesses(c)) for c in self.groups if len(kernels) > 1}
+
+    def cells(
+        self, column: str, at: int, item: np.ndarray, edited: Mapping[str, Sequence[Any]] = {}
+    ) -> Iterator[Cells]:
+        """Batches of these items, which are of the column's group `at` this place."""
+        if not len(item):
+            return
+        block = self._block(column, at)
+        size = max(
+            64, CELLS_PER_PASS // max(len(block.reference), len(self.items.links[column].values))
+        )
+        for start in range(0, len(item), size):
+            rows = slice(start, start + size)
+            own = {name: cells[rows] for name, cells in edited.items()}
+            yield Cells(self.items, column, block, item[rows], own)
+
+    def _block(self, column: str, at: int) -> Block:
+        """The latest are kept, as far as memory allows, since each is read several times."""
+        if (column, at) not in self._blocks:
+            block = Block(self.items, column, self.kernels[column], self.groups[column][at][1])
+            self._blocks[column, at] = block
+            while (
+                len(self._blocks) > 1
+                and sum(b.num_bytes for b in self._blocks.values()) > KEPT_BYTES
+            ):
+                self._blocks.popitem(last=False)
+        self._blocks.move_to_end((column, at))
+        return self._blocks[column, at]
+
+    def _guesses(self, column: str) -> Iterator[tuple[int, tuple[int, ...]]]:
+        for at, (group, _) in enumerate(self.groups[column]):
+            for cells in self.cells(column, at, group):
+                scores = ridge_scores(cells, CONTENT)
+                top, values = scores.topk(min(3 if cells.links.is_set else 1, scores.size(1)))
+                for item, row in zip(
+                    cells.item.tolist(), values.where(top > LIKELY, -1).tolist(), strict=True
+                ):
+                    yield item, tuple(sorted(value for value in row if value >= 0))
+
+    def __call__(self, cells: Cells) -> Shortlists:
+        links, item = cells.links, torch.from_numpy(cells.item)
+        scores = (0.01 * links.counts.log1p()).repeat(len(cells), 1)
+        for kind in self.evidence:
+            kind.propose(cells, scores)
+        bags = taken(links.bags, cells.item)
+        row, value = torch.from_numpy(owners(bags)), torch.from_numpy(bags.term).long()
+        is_lone = links.counts[value] == 1
+        scores[row[is_lone], value[is_lone]] = -torch.inf
+        size = self.length + OWN_SLOTS
+        top, best = scores.topk(min(self.length, len(links.values)))
+        listed, candidates = (F.pad(x, (0, size - x.size(1))) for x in (top.isfinite(), best))
+        # Own values that are not listed go into the last slots.
+        is_left = ~is_lone & (best[row] != value[:, None]).all(1)
+        row, value = row[is_left], value[is_left]
+        slot = self.length + torch.arange(len(row)) - torch.searchsorted(row, row)
+        row, value, slot = (x[slot < size] for x in (row, value, slot))
+        candidates[row, slot] = value
+        right = holds(links.bags, item[:, None], candidates)[:, 0] & listed
+        own = right.index_put((row, slot), torch.tensor(True))
+        group = torch.full_like(item, list(self.kernels).index(cells.column))
+        is_set, x = torch.full((len(item),), links.is_set), self._inputs(cells, candidates, listed)
+        marks = right, listed & ~right, item, candidates, own, is_set
+        return Shortlists(x, group, fold_of(item), *marks, cells.likeness)
+
+    def again(self, cells: Cells, lists: Shortlists) -> Shortlists:
+        """The same candidates, with the evidence that these `cells` have for them."""
+        return replace(lists, x=self._inputs(cells, lists.candidates, lists.listed))
+
+    def _inputs(self, cells: Cells, candidates: Tensor, listed: Tensor) -> Tensor:
+        columns = []
+        for kind in self.evidence:
+            x = inputs_of(kind, cells, candidates)
+            compared = x[[kind.columns.index(name) for name in kind.compared]]
+            best = compared.where(listed, compared.amin(2, keepdim=True)).amax(2, keepdim=True)
+            columns += [x, compared - best]
+        return torch.cat(columns).permute(1, 2, 0).contiguous()
