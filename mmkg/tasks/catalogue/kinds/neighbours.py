@@ -22,10 +22,7 @@ class NeighbourEvidence(CellEvidence):
         has = holds(links.bags, items, candidates).float()
         weight = (SHARPNESS * cosine).softmax(1) * (items >= 0)
         # Where like items have values of their own, this one may well have a new value too.
-        first = links.bags.term[
-            links.bags.start[items.clamp(min=0)].clip(max=len(links.bags.term) - 1)
-        ]
-        first = items.new_tensor(first)
+        first = items.new_tensor(links.bags.term.take(links.bags.start[items.numpy()], mode="clip"))
         lone = (weight * (cells.counts(first) == 1)).sum(1, keepdim=True)
         nearest, vote = (has * cosine[..., None]).amax(1), (has * weight[..., None]).sum(1)
         shares = has[:, 0], has[:, :5].mean(1), has.mean(1)
