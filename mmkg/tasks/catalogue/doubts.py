@@ -1,7 +1,7 @@
 """From judged cells to the known values that look wrong."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 import torch
 
@@ -10,29 +10,14 @@ from mmkg.tasks.catalogue.items import Items
 from mmkg.tasks.catalogue.judging import LEAST_RATIO, Judged
 from mmkg.tasks.catalogue.spellings import possible_typos, same_but_for_form
 
-# Before any cell is seen, as if one of a hundred had been wrong.
-PRIOR_CELLS, PRIOR_RATE, ROUNDS = 100, 0.01, 100
 # A spelling of more cells than these is reported once, and not for each of them.
 FEW_CELLS, LEAST_FIT = 3, 0.1
-
-
-def error_rate(items: Items, judged: Mapping[str, Judged]) -> float:
-    """The share of slips that best explains the known cells, by EM."""
-    ratios = [
-        own.slip_ratios(items.links[column]).amax(1)[own.lists.own.any(1)]
-        for column, own in judged.items()
-    ]
-    ratio, rate = torch.cat([torch.zeros(0), *ratios]), PRIOR_RATE
-    for _ in range(ROUNDS):
-        slips = float((rate * ratio / (rate * ratio + 1 - rate)).sum())
-        rate = (slips + PRIOR_CELLS * PRIOR_RATE) / (len(ratio) + PRIOR_CELLS)
-    return rate
 
 
 def unlikely_values(items: Items, column: str, judged: Judged, rate: float) -> Iterator[Doubt]:
     """Each cell's least likely value, if it is likelier as a slip. `rate` is that of slips."""
     links, catalogue, lists = items.links[column], items.catalogue, judged.lists
-    ratio, slot = judged.slip_ratios(links).max(1, keepdim=True)
+    ratio, slot = judged.slip_ratios.max(1, keepdim=True)
     rows = (ratio[:, 0] > LEAST_RATIO) & lists.wrong.any(1)
     values = lists.candidates.gather(1, torch.cat([slot, judged.other], 1))
     chance = rate * ratio[:, 0] / (rate * ratio[:, 0] + 1 - rate)

@@ -11,7 +11,7 @@ from mmkg.graph.catalogue import Catalogue, Verdict
 from mmkg.graph.vocabulary import spelling_key
 from mmkg.runtime.console import progress
 from mmkg.runtime.device import seeded
-from mmkg.tasks.catalogue.doubts import error_rate, other_spellings, unlikely_values
+from mmkg.tasks.catalogue.doubts import other_spellings, unlikely_values
 from mmkg.tasks.catalogue.encoding import encoded
 from mmkg.tasks.catalogue.findings import Accuracy, Doubt, Findings, Spelling, Suggestion
 from mmkg.tasks.catalogue.items import Items
@@ -72,7 +72,7 @@ def fill_catalogue(
         if item in empty[column]
     ]
     verdicts = [verdict for verdict in verdicts if verdict.column in columns]
-    doubts, spellings = _doubts(items, judged, float(model.error_rate), verdicts)
+    doubts, spellings = _doubts(items, judged, model, verdicts)
     doubts = [*_overruled(catalogue, own, verdicts, found), *doubts]
     ids, names, size = data.catalogue.ids, data.catalogue.names, len(catalogue)
     pictures = {id_: file for id_, file in zip(ids, data.thumbnails, strict=True) if file}
@@ -108,8 +108,6 @@ def judge_all(
             rejections = Rejections(items, column, model.kernels[column], verdicts)
             judged[column] = judge(model, shortlister, rejections, read.pop(column, None))
             bar.update()
-    if is_new:
-        model.error_rate.fill_(error_rate(items, judged))
     return model, {column: judged[column] for column in wanted}
 
 
@@ -124,14 +122,14 @@ def _accuracy(items: Items, column: str, judged: Judged | None) -> Accuracy:
 
 
 def _doubts(
-    items: Items, judged: Mapping[str, Judged], rate: float, verdicts: Sequence[Verdict]
+    items: Items, judged: Mapping[str, Judged], model: CellModel, verdicts: Sequence[Verdict]
 ) -> tuple[list[Doubt], list[Spelling]]:
     """One doubt for a value at most, and none for one that was accepted."""
     doubts, spellings = [], []
     for column, own in judged.items():
         found, in_cells = other_spellings(items, column, own)
         spellings += found
-        doubts += [*in_cells, *unlikely_values(items, column, own, rate)]
+        doubts += [*in_cells, *unlikely_values(items, column, own, model.error_rate(column))]
     seen, kept = {(own.id, own.column, spelling_key(own.value)) for own in verdicts}, []
     for doubt in sorted(doubts, key=lambda own: -own.probability):
         if (key := (doubt.id, doubt.column, spelling_key(doubt.value))) not in seen:

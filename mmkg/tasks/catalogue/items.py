@@ -44,6 +44,8 @@ class Links:
         cells: Each item's values, by number. `bags` has the same as arrays.
         known: The items that have any.
         counts: The number of items that have each value.
+        slips: The chance of each value to be the one that a mistake puts in a cell: half the time
+            any value, and otherwise that of any other cell.
     """
 
     def __init__(self, cells: Sequence[Sequence[str]], is_set: bool) -> None:
@@ -59,6 +61,7 @@ class Links:
         self.is_known = np.diff(self.bags.start) > 0
         self.known = self.is_known.nonzero()[0]
         self.counts = torch.from_numpy(np.bincount(self.bags.term, minlength=len(self.values)))
+        self.slips = (self.counts / self.counts.sum() + 1 / max(len(self.values), 1)) / 2
 
     def number(self, spelling: str) -> int:
         """-1 for a value that no cell has."""

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from mmkg.rerank.mixer_fit import MASKED
-from mmkg.tasks.catalogue.items import Items, Links
+from mmkg.tasks.catalogue.items import Items
 from mmkg.tasks.catalogue.kinds.base import CellReason
 from mmkg.tasks.catalogue.model import CellModel
 from mmkg.tasks.catalogue.reasons import true_reasons
@@ -15,7 +15,7 @@ from mmkg.tasks.catalogue.reviewed import Rejections
 from mmkg.tasks.catalogue.shortlists import Shortlister, Shortlists
 
 # A value is doubted if it is likelier as a slip than as the truth by this factor.
-LEAST_RATIO = 1.5
+LEAST_RATIO = 3
 
 
 @dataclass(frozen=True)
@@ -36,14 +36,10 @@ class Judged:
         """[Q, 1]: the slot of the best value that the cell does not have."""
         return self.logits.masked_fill(~self.lists.wrong, MASKED).argmax(1, keepdim=True)
 
-    def slip_ratios(self, links: Links) -> Tensor:
-        """[Q, K]: for a cell's own values, how much likelier each is as a slip than as the truth.
-
-        A slip puts in another value of the column: any one, or that of any other cell.
-        """
-        usual = links.counts[self.lists.candidates] / links.counts.sum()
-        chance = (usual + 1 / len(links.values)) / 2
-        return (chance * (-self.logits.double()).exp()).where(self.lists.own, 0)
+    @property
+    def slip_ratios(self) -> Tensor:
+        """[Q, K]: for a cell's own values, how much likelier each is as a slip than as the truth."""
+        return (self.lists.slips * (-self.logits.double()).exp()).where(self.lists.own, 0)
 
     def wording(self, items: Items, column: str, item: int, value: int) -> tuple[str, list[str]]:
         """The reasons for this `value` of an `item` in one line, and the ids of the items in it."""
@@ -70,7 +66,7 @@ def judge(
         lists = rejections.without(lists)
         own = Judged(lists, rejections.lowered(model(lists, items), lists, model), {})
         is_empty = torch.from_numpy(~links.is_known)[lists.item]
-        is_doubted = own.slip_ratios(links).amax(1) > LEAST_RATIO
+        is_doubted = own.slip_ratios.amax(1) > LEAST_RATIO
         rows = ((is_empty | is_doubted) & lists.wrong.any(1)).nonzero()[:, 0]
         for cells in shortlister.cells(column, at, lists.item[rows].numpy()):
             some, rows = rows[: len(cells)], rows[len(cells) :]

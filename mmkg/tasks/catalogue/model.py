@@ -1,4 +1,4 @@
-"""All that is learned about a catalogue: weights over views and over evidence. None is an item's."""
+"""All that is learned about a catalogue: weights over views and evidence. None is an item's."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -17,7 +17,7 @@ from mmkg.tasks.catalogue.kernel import Kernel
 from mmkg.tasks.catalogue.shortlists import Shortlister, Shortlists, default_evidence, input_names
 
 MOST_GROUPS, MOST_EXAMPLES, BARE_SHARE, LEAST_BARE = 4, 24_000, 0.25, 200
-CALIBRATION_PRECISION, BELOW_CHANCE = 4.0, 0.75
+CALIBRATION_PRECISION, BELOW_CHANCE, USUAL_SLIP = 4.0, 0.75, -4.6
 QUANTILES = 201
 
 
@@ -29,16 +29,15 @@ class CellModel(nn.Module):
         network: Whether the mixer has one.
 
     Attributes:
-        calibration: [columns, 2]: the logarithm of a factor for the scores, and an offset.
+        calibration: [columns, 3]: the logarithm of a factor for the scores, an offset for them,
+            and half the change in the log-odds of a slip.
         is_informed: [columns]: False where the evidence says nothing, so that only counts do.
         likeness: [columns, QUANTILES] of how like each known item is to its nearest other.
-        error_rate: The share of known cells that seem to be mistakes.
     """
 
     calibration: Tensor
     is_informed: Tensor
     likeness: Tensor
-    error_rate: Tensor
 
     def __init__(self, views: Mapping[str, Sequence[str]], network: bool) -> None:
         super().__init__()
@@ -47,10 +46,9 @@ class CellModel(nn.Module):
         evidence = default_evidence()
         prior = {f"{kind.name}/{name}": w for kind in evidence for name, w in kind.prior.items()}
         self.mixer = Mixer(input_names(evidence), len(views), prior, network)
-        self.register_buffer("calibration", torch.zeros(len(views), 2))
+        self.register_buffer("calibration", torch.zeros(len(views), 3))
         self.register_buffer("is_informed", torch.ones(len(views), dtype=torch.bool))
         self.register_buffer("likeness", torch.zeros(len(views), QUANTILES))
-        self.register_buffer("error_rate", torch.zeros(()))
 
     @classmethod
     def untrained(cls, items: Items) -> "CellModel":
@@ -58,6 +56,10 @@ class CellModel(nn.Module):
         known = sum(len(links.known) for links in items.links.values())
         views = {column: [view.name for view in items.views_for(column)] for column in columns}
         return cls(views, known >= 2 * LEAST_QUERIES["network"])
+
+    def error_rate(self, column: str) -> float:
+        """The share of the `column`'s known cells that seem to be mistakes."""
+        return float(_error_rate(self.calibration[list(self.kernels).index(column)]))
 
     def fit_kernels(self, items: Items) -> None:
         side_by_side(lambda column: self.kernels[column].fit(items, column), list(self.kernels))
@@ -102,12 +104,16 @@ def _calibrated(scores: Tensor, weights: Tensor) -> Tensor:
     return scores * weights[0].exp() + weights[1]
 
 
+def _error_rate(weights: Tensor) -> Tensor:
+    return (USUAL_SLIP + 2 * weights[2]).sigmoid()
+
+
 def _calibration(lists: Shortlists, scores: Tensor) -> Tensor:
     def loss(weights: Tensor) -> Tensor:
-        misfit = lists.losses(_calibrated(scores, weights)).sum()
+        misfit = lists.losses(_calibrated(scores, weights), _error_rate(weights)).sum()
         return (misfit + CALIBRATION_PRECISION * weights.square().sum()) / len(lists)
 
-    return argmin(loss, torch.zeros(2), iterations=15)
+    return argmin(loss, torch.zeros(3), iterations=20)
 
 
 def _examples(shortlister: Shortlister, column: str) -> tuple[Shortlists, list[Shortlists]]:

@@ -26,7 +26,7 @@ from mmkg.tasks.catalogue.terms import holds, owners, taken
 
 SHORTEST, LONGEST, OWN_SLOTS = 10, 30, 2
 CELLS_PER_PASS, KEPT_BYTES = 4_000_000, 1_200_000_000
-LIKELY = 0.4
+LIKELY, ERROR_RATE = 0.4, 0.02
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,8 @@ class Shortlists(Examples):
     candidates: Tensor
     own: Tensor
     """[Q, K]: the cell's values that another item has too, listed or not."""
+    slips: Tensor
+    """[Q, K]: see `Links.slips`."""
     is_set: Tensor
     likeness: Tensor
     """[Q]: how like the item's content is to that of the nearest known item."""
@@ -53,11 +55,16 @@ class Shortlists(Examples):
         rivals = listed[:, None] + MASKED * torch.eye(scores.size(1))
         return scores - F.pad(rivals, (0, 1)).logsumexp(2) * ~self.is_set[:, None]
 
-    def losses(self, scores: Tensor) -> Tensor:
-        scores = scores.masked_fill(~self.listed, -30)
-        each = F.binary_cross_entropy_with_logits(scores, self.right.float(), reduction="none")
-        one = F.pad(scores, (0, 1)).logsumexp(1) - (scores * self.right).sum(1)
-        return torch.where(self.is_set, each.sum(1) / 2, one)
+    def losses(self, scores: Tensor, error_rate: Tensor | float = ERROR_RATE) -> Tensor:
+        """Each cell's negative log-likelihood, if that share of cells are slips. The scores then
+        need not make room for mistakes, which stand out all the more."""
+        scores, slips = scores.masked_fill(~self.listed, -30), error_rate * self.slips * self.listed
+        has = torch.lerp(slips, scores.new_ones(()) - error_rate, scores.sigmoid())
+        each = (has.where(self.right, 1 - has) + 1e-7).log().sum(1) / 2
+        chance = F.pad(scores, (0, 1)).softmax(1) * (1 - error_rate)
+        chance = chance + torch.cat([slips, error_rate - slips.sum(1, keepdim=True)], 1)
+        answer = torch.cat([self.right, ~self.right.any(1, keepdim=True)], 1)
+        return -torch.where(self.is_set, each, ((chance * answer).sum(1).clamp(min=0) + 1e-7).log())
 
 
 def default_evidence() -> list[CellEvidence]:
@@ -158,7 +165,7 @@ class Shortlister:
         own = right.index_put((row, slot), torch.tensor(True))
         group = torch.full_like(item, list(self.kernels).index(cells.column))
         is_set, x = torch.full((len(item),), links.is_set), self._inputs(cells, candidates, listed)
-        marks = right, listed & ~right, item, candidates, own, is_set
+        marks = right, listed & ~right, item, candidates, own, links.slips[candidates], is_set
         return Shortlists(x, group, fold_of(item), *marks, cells.likeness)
 
     def again(self, cells: Cells, lists: Shortlists) -> Shortlists:

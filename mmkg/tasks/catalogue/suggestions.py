@@ -33,7 +33,7 @@ def suggest(
     # So many known cells cannot show that a rule has no exception.
     found = judged.logits[rows].double().sigmoid().clamp(max=1 - 1 / (len(links.known) + 2))
     found, order = (found * lists.listed).sort(dim=1, descending=True, stable=True)
-    found *= torch.minimum(applying, known)[:, None]
+    found *= (1 - model.error_rate(column)) * torch.minimum(applying, known)[:, None]
     may_write = torch.from_numpy(np.isin(lists.item, list(writable)))
     written = to_write(found * may_write[:, None], links.is_set, precision).sum(1)
     likely = (found >= 0.5).sum(1).clamp(min=1, max=None if links.is_set else 1)
