@@ -13,7 +13,8 @@ from typing import Any
 
 import record
 
-DEMO_ROW = re.compile(r"(structure only|texts and pictures) +(\d\.\d+)")
+DEMO_ROW = re.compile(r"^ +(\w+) +(\d+) +(\d+)% +(\d+)% +(\d+) +(\d+) *$", re.M)
+DEMO_FIGURES = ("blanked", "percent_right", "percent_commonest", "written", "written_right")
 
 
 def try_installs(clone: Path, scratch: Path, environment: dict[str, str]) -> dict[str, Any]:
@@ -32,6 +33,7 @@ def try_installs(clone: Path, scratch: Path, environment: dict[str, str]) -> dic
         run(pip, "install", "--only-binary", ":all:", source)
         costs[way] = {
             "demo": run(mmkg, "demo", "--out", f"{way}-demo"),
+            "fill": run(mmkg, "fill", clone / "examples/products.csv", "--out", f"{way}.xlsx"),
             "train": run(mmkg, "train", clone / "examples/catalogue", "--out", f"{way}-run"),
         }
     return costs
@@ -48,7 +50,10 @@ def main(scratch: Path) -> dict[str, Any]:
         figures[name], printed = record.measure(command, cwd=clone, env=environment)
         print(printed[-3000:])
         if name == "demo_again":
-            figures["emoji_test_mrr"] = {row: float(mrr) for row, mrr in DEMO_ROW.findall(printed)}
+            figures["emoji"] = {
+                column: dict(zip(DEMO_FIGURES, map(int, row), strict=True))
+                for column, *row in DEMO_ROW.findall(printed)
+            }
     figures["installed"] = try_installs(clone, scratch, environment)
     return figures
 

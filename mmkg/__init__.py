@@ -1,4 +1,4 @@
-"""Find the missing facts in a knowledge graph from its structure, texts and pictures."""
+"""Fill the gaps in a catalogue or a knowledge graph from its links, texts and pictures."""
 
 import lazy_loader
 

@@ -7,6 +7,7 @@ from . import nn as nn
 from . import paths as paths
 from . import rerank as rerank
 from . import training as training
+from .api.demo import demo as demo
 from .api.fill import Filled as Filled
 from .api.fill import fill as fill
 from .errors import InputError as InputError
@@ -16,7 +17,6 @@ from .graph.dataset import Dataset as Dataset
 from .graph.facts import Facts as Facts
 from .graph.knowledge_graph import KnowledgeGraph as KnowledgeGraph
 from .graph.vectors import attach_vectors as attach_vectors
-from .report.demo import demo as demo
 from .report.page import write_report as write_report
 from .rerank import Evidence as Evidence
 from .tasks.add import add as add

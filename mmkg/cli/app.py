@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 import mmkg
-from mmkg.cli import analogy, completing, filling, options, render, render_analogies
+from mmkg.cli import analogy, completing, filling, options, render, render_analogies, render_demo
 from mmkg.runtime.console import note, speaks
 
 app = typer.Typer(
@@ -41,11 +41,11 @@ app.command(context_settings={"allow_extra_args": True})(filling.fill)
 
 @app.command()
 def demo(
-    out: Annotated[Path | None, typer.Option(help="Keep the run here, not in the cache.")] = None,
+    out: Annotated[Path | None, typer.Option(help="A folder to use, not the cache.")] = None,
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Train on a graph of emoji, with their pictures and names, and show what it finds."""
-    render.demo(mmkg.demo(out, overwrite=overwrite))
+    """Fill a sheet of emoji with blanked cells and planted mistakes, and see what comes back."""
+    render_demo.demo(mmkg.demo(out, overwrite=overwrite))
 
 
 @app.command()

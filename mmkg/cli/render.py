@@ -12,7 +12,6 @@ from mmkg.runtime.console import counted
 if TYPE_CHECKING:
     import pandas as pd
 
-    from mmkg.report.demo import Demo
     from mmkg.tasks.run import Run
 
 FIGURES = {"mrr": "MRR", "hits@1": "Hits@1", "hits@3": "Hits@3", "hits@10": "Hits@10"}
@@ -48,12 +47,12 @@ def inspection(about: Mapping[str, Any]) -> None:
         say(f"Warning: {warning}")
 
 
-def metrics(rows: Mapping[str, Mapping[str, Any]], parts: bool = True) -> None:
+def metrics(rows: Mapping[str, Mapping[str, Any]]) -> None:
     apart = {
         f"{name}, {words}": row[part]
         for part, words in PARTS.items()
         for name, row in rows.items()
-        if parts and part in row
+        if part in row
     }
     table(
         ["", *FIGURES.values(), "mean rank", "queries"],
@@ -180,34 +179,9 @@ def rules(found: "pd.DataFrame") -> None:
     table(["path", "suggests", "support", "confidence"], rows, numeric=2)
 
 
-def demo(result: "Demo") -> None:
-    say("Questions about facts that the model never saw, drawn at random (✓ is right):")
-    rows = []
-    for found in result.questions:
-        first = found.iloc[0]
-        answers = (
-            f"{'✓ ' if row.held_out else ''}{row.tail_name} {row.probability:.0%}"
-            for row in found.itertuples()
-        )
-        is_emoji = ":" not in first["head"]
-        subject = f"{first['head']} {first['head_name']}" if is_emoji else first["head_name"]
-        rows.append([subject, first["relation_name"], ", ".join(answers)])
-    table(["entity", "relation", "best three suggestions"], rows, numeric=0)
-    say("On all test facts, heads and tails:")
-    runs = {"structure only": result.structure_only, "+ texts and pictures": result.run}
-    metrics({name: run.record.metrics["test"] or {} for name, run in runs.items()}, parts=False)
-    _next_step(result.run, ["--relation", "tag", "--tail", "tag:sad", "--explain"])
-    say(f"The report, with pictures of its suggestions, is {result.report}")
-
-
-def _next_step(run: "Run", question: list[str] | None = None) -> None:
+def _next_step(run: "Run") -> None:
     head, relation, _ = run.data.train[0].tolist()
     graph = run.data.graph
-    question = question or [
-        "--head",
-        graph.entities.ids[head],
-        "--relation",
-        graph.relations.ids[relation],
-    ]
+    question = ["--head", graph.entities.ids[head], "--relation", graph.relations.ids[relation]]
     say(f"The run is in {run.path}. Ask it:")
     say("  " + shlex.join(["mmkg", "predict", str(run.path), *question]))

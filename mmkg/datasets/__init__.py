@@ -1,1 +1,1 @@
-"""Named public data sets, and the demo graph."""
+"""Named public data sets, and the demo's emoji."""

@@ -204,9 +204,6 @@ class RunFolder:
                 if is_own_checkpoint(self._checkpoint(stage), stage):
                     self._checkpoint(stage).unlink()
 
-    def refuse_a_foreign_report(self) -> None:
-        _require_own_or_absent(self.path / REPORT, is_own_report)
-
     def _replaceable_checkpoint(self, stage: str) -> Path:
         path = self._checkpoint(stage)
         _require_own_or_absent(path, lambda file: is_own_checkpoint(file, stage))

@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 import mmkg
-from tests.graphs import SHOP, drawing, grouped_facts, write_rows
+from tests.graphs import SHOP, grouped_facts, write_rows
 
 
 def test_inspect_prints_counts(cli, grouped_file):
@@ -86,22 +86,6 @@ def test_bad_input_exits_with_2_and_leaves_no_run(cli, tmp_path, shop):
         "predict", shop.path, "--head", "stol", "--relation", "size", code=2
     )
     assert not out.exists()
-
-
-def test_the_demo_compares_with_structure_alone(cli, tmp_path, monkeypatch):
-    """On a stand-in for the emoji graph, whose pictures take minutes to encode."""
-    folder = tmp_path / "data"
-    write_rows(folder / "triples.tsv", grouped_facts(items=18))
-    write_rows(folder / "entities.tsv", [(f"item{n}", f"thing {n % 6}") for n in range(18)])
-    (folder / "images").mkdir()
-    drawing().save(folder / "images/item0.png")
-    monkeypatch.setattr("mmkg.report.demo.fetch", lambda _: folder)
-    printed = cli("demo", "--out", tmp_path / "run")
-    run = mmkg.load(tmp_path / "run")
-    assert run.record.modalities == ["structure", "text", "image"]
-    assert "structure only" in printed
-    assert f"{run.evaluate()['mrr']:.3f}" in printed
-    assert printed.count("✓") > 2
 
 
 def test_help_does_not_import_torch():

@@ -41,13 +41,6 @@ def newcomers(tmp_path_factory):
     return write_rows(tmp_path_factory.mktemp("new") / "triples.tsv", [("new", "colour", "item0")])
 
 
-@pytest.fixture
-def demo(grouped_file, monkeypatch):
-    monkeypatch.setattr("mmkg.report.demo.fetch", lambda _: grouped_file)
-    monkeypatch.setattr("mmkg.report.demo.train", lambda *a, **k: mmkg.train(*a, **k, **QUICK))
-    return mmkg.demo
-
-
 def test_a_users_files_outlast_every_command(grouped, shop, newcomers, tmp_path):
     names = MINE.keys() - {"run.json", "checkpoint.safetensors"}
     put(tmp_path, *names)
@@ -78,22 +71,6 @@ def test_a_file_in_the_way_of_a_later_stage_is_refused_as_early(tmp_path, stage)
     with pytest.raises(mmkg.InputError, match=f"{name} is in the way"):
         RunFolder(tmp_path).write_checkpoint({}, {}, stage)
     assert are_whole(tmp_path, name)
-
-
-@pytest.mark.parametrize("name", ["run.json", "report.html"])
-def test_the_demo_refuses_a_file_in_its_way(demo, tmp_path, name):
-    put(tmp_path, name)
-    with pytest.raises(mmkg.InputError, match=f"{name} is in the way"):
-        demo(tmp_path, overwrite=True)
-    assert [file.read_bytes() for file in tmp_path.iterdir()] == [MINE[name]]
-
-
-def test_the_demo_replaces_its_own_run_and_never_names_resume(demo, grouped, tmp_path):
-    mmkg.write_report(mmkg.train(grouped, tmp_path, **QUICK))
-    with pytest.raises(mmkg.InputError, match=r"Choose another folder, or replace it"):
-        demo(tmp_path)
-    assert demo(tmp_path, overwrite=True).report.exists()
-    assert not list(tmp_path.glob("checkpoint*"))
 
 
 def test_copies_that_a_user_keeps_of_a_runs_files_stay(grouped, shop, tmp_path):
