@@ -12,6 +12,7 @@ nav: # The hook adds a page for each package to the last section.
   - reference.md
   - analogies.md
   - settings.md
+  - catalogues.md
   - model.md
   - papers.md
   - composing.md

@@ -8,6 +8,7 @@ import shlex
 import sys
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 import mmkg
@@ -91,13 +92,22 @@ def run_commands(page):
 
 def test_commands_in_the_guide(capsys):
     run_commands(ROOT / "docs/guide.md")
-    assert "Bedroom" in capsys.readouterr().out
-    assert "Oak bunk bed" in Path("shop2/report.html").read_text("utf-8")
+    printed = capsys.readouterr().out
+    assert re.search(r"teapot .* Garden > Tools +Kitchen > Tableware", printed)
+    assert "Loom and Lark / Loom & Lark" in printed
+    assert pd.read_excel("reviewed.xlsx", index_col="SKU").at["P1123", "Material"] == "Stoneware"
+    assert (
+        pd.read_excel("new.xlsx", index_col="SKU").at["P1153", "Category"] == "Living > Furniture"
+    )
+    assert len(mmkg.load("shop2").data.removed) == len(pd.read_excel("wrong.xlsx")) > 0
+    assert "Oak bunk bed" in Path("shop3/report.html").read_text("utf-8")
 
 
 def test_commands_in_the_readme(capsys):
     run_commands(PAGES[0])
     assert "Bedroom" in capsys.readouterr().out
+    gaps = pd.read_csv("examples/products.csv").isna().sum().sum()
+    assert pd.read_excel("filled.xlsx").isna().sum().sum() < gaps / 2
     assert mmkg.load("run").record.modalities == ["structure", "text", "number"]
 
 
