@@ -19,6 +19,7 @@ from mmkg.io.text_files import format_of
 
 SEPARATORS = {".csv": ",", ".tsv": "\t"}
 CONVERTED = (*SEPARATORS, ".xlsx")
+ROWS_MEASURED, WIDEST = 1000, 50
 MOST_COLUMNS, MOST_CHARACTERS = 16_384, 32_767
 # Excel shows longer numbers, such as barcodes, as 4.00638E+12.
 MOST_DIGITS = 11
@@ -72,7 +73,13 @@ def _workbook(rows: list[list[str]], decimal: str | None) -> io.BytesIO:
     numbers = [_numbers(set(column), decimal) for column in zip(*rows, strict=True)]
     letters = [get_column_letter(place + 1) for place in range(len(numbers))]
     parts = [f'{HEAD}<worksheet xmlns="{SHEET_MAIN_NS}">']
-    parts.append(f'<dimension ref="A1:{[*"A", *letters][-1]}{len(rows) or 1}"/><sheetData>')
+    parts.append(f'<dimension ref="A1:{[*"A", *letters][-1]}{len(rows) or 1}"/>')
+    lengths = (max(map(len, column)) for column in zip(*rows[:ROWS_MEASURED], strict=True))
+    widths = "".join(
+        f'<col min="{at}" max="{at}" width="{min(length, WIDEST) + 3}" customWidth="1"/>'
+        for at, length in enumerate(lengths, 1)
+    )
+    parts.append(f"<cols>{widths}</cols>" * bool(widths) + "<sheetData>")
     for line, row in enumerate(rows, 1):
         cells = (
             f'<c r="{letter}{line}"><v>{text}</v></c>'

@@ -28,6 +28,7 @@ function filter() {
       words.every((word) => (entry.plain ??= plain(entry.words)).includes(word)),
   );
   if (+order) shown.sort((one, other) => order * (one.percent - other.percent));
+  if (order === "open") shown.sort((one, other) => one.written - other.written || other.percent - one.percent);
   at = 0;
   draw();
 }

@@ -12,15 +12,16 @@ from mmkg.tasks.catalogue.spellings import possible_typos, same_but_for_form
 
 # A spelling of more cells than these is reported once, and not for each of them.
 FEW_CELLS, LEAST_FIT = 3, 0.1
+LEAST_DOUBT = 0.03
 
 
 def unlikely_values(items: Items, column: str, judged: Judged, rate: float) -> Iterator[Doubt]:
     """Each cell's least likely value, if it is likelier as a slip. `rate` is that of slips."""
     links, catalogue, lists = items.links[column], items.catalogue, judged.lists
     ratio, slot = judged.slip_ratios.max(1, keepdim=True)
-    rows = (ratio[:, 0] > LEAST_RATIO) & lists.wrong.any(1)
     values = lists.candidates.gather(1, torch.cat([slot, judged.other], 1))
     chance = rate * ratio[:, 0] / (rate * ratio[:, 0] + 1 - rate)
+    rows = (ratio[:, 0] > LEAST_RATIO) & (chance >= LEAST_DOUBT) & lists.wrong.any(1)
     parts = (own[rows].tolist() for own in (lists.item, values, chance))
     for item, (value, other), probability in zip(*parts, strict=True):
         spelt = next(own for own in catalogue.links[column][item] if links.number(own) == value)

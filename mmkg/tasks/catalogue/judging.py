@@ -38,13 +38,14 @@ class Judged:
 
     @property
     def slip_ratios(self) -> Tensor:
-        """[Q, K]: for a cell's own values, how much likelier each is as a slip than as the truth."""
+        """[Q, K]: for a cell's own values, how much likelier each is as a slip than as true."""
         return (self.lists.slips * (-self.logits.double()).exp()).where(self.lists.own, 0)
 
     def wording(self, items: Items, column: str, item: int, value: int) -> tuple[str, list[str]]:
         """The reasons for this `value` of an `item` in one line, and the ids of the items in it."""
         reasons, links = self.reasons.get(item, []), items.links[column]
-        common = f"{int(links.counts[value]):,} of {len(links.known):,} items have it"
+        count = f"{int(links.counts[value]):,} of {len(links.known):,} items have it"
+        common = f"no single word, rule or item decides ({count})"
         similar = [items.catalogue.ids[at] for reason in reasons for at in reason.similar]
         return "; ".join(reason.text for reason in reasons) or common, similar
 

@@ -37,7 +37,8 @@ class Comparison:
     ) -> tuple[Tensor, Tensor]:
         """The similarities [Q, N] of these `items` to the reference, and [Q] to themselves."""
         own = {view: view.of(items, edited) for view in self.weights}
-        out = torch.cat([torch.zeros(len(items), 0), *map(own.get, self.dense)], 1) @ self.vectors.T
+        dense = [own[view] for view in self.dense]
+        out = torch.cat([torch.zeros(len(items), 0), *dense], 1) @ self.vectors.T
         for view, by_term in self.by_term.items():
             add_products(out, own[view], by_term, self.weights[view])
         return out, self._to_itself(own, len(items))
@@ -80,7 +81,7 @@ class Kernel(nn.Module):
         return _Inverse.apply(matrix)
 
     def fit(self, items: Items, column: str) -> None:
-        """Lower the leave-one-out error of ridge regression, on a few samples of the known cells."""
+        """Lower the leave-one-out error of ridge regression, on samples of the known cells."""
         links, views = items.links[column], items.views_for(column)
         is_content = torch.tensor([items.is_content(view) for view in views], dtype=torch.bool)
         masks = torch.stack([is_content, torch.ones_like(is_content)])
@@ -92,7 +93,7 @@ class Kernel(nn.Module):
         def loss() -> Tensor:
             similarities, y = next(batches)
             sums = torch.tensordot(self._weights * masks, similarities, 1)
-            prior = sum(own.square().sum() for own in self.parameters())
+            prior = self.logarithms.square().sum() + self.form.square().sum()
             total = PRECISION * prior / len(rows)
             for which, similarity in enumerate(sums):
                 inverse = self.inverse(similarity, which)
@@ -116,7 +117,7 @@ class _Inverse(torch.autograd.Function):
         return inverse
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> Tensor:  # type: ignore[override]
+    def backward(ctx: Any, gradient: Tensor) -> Tensor:
         (inverse,) = ctx.saved_tensors
         return -inverse @ gradient @ inverse
 

@@ -123,7 +123,7 @@ def _examples(shortlister: Shortlister, column: str) -> tuple[Shortlists, list[S
     known = [group[links.is_known[group]] for group, _ in groups]
     filled = [at for at, own in enumerate(known) if len(own)]
     chosen = filled[:: -(-len(filled) // MOST_GROUPS)]
-    plain, bare = [], []
+    plain, bare = list[Shortlists](), list[Shortlists]()
     for at in chosen:
         rows = random.permutation(known[at])[
             : MOST_EXAMPLES // len(shortlister.kernels) // len(chosen)

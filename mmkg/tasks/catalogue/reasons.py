@@ -29,10 +29,15 @@ def true_reasons(
             falls = before[rows] - model(without, cells.items).gather(1, slot[rows])[:, 0]
             for (query, reason), fall in zip(reasons.items(), falls.tolist(), strict=True):
                 found[query] += [(fall, reason)] * (fall > LEAST_FALL)
-    return [
-        [reason for _, reason in sorted(own, key=lambda pair: -pair[0])[:MOST_REASONS]]
-        for own in found
-    ]
+    return list(map(_strongest, found))
+
+
+def _strongest(found: list[tuple[float, CellReason]]) -> list[CellReason]:
+    """One for each text that they point to, as a word and the value's name are often the same."""
+    kept: dict[str | None, CellReason] = {}
+    for _, reason in sorted(found, key=lambda pair: -pair[0]):
+        kept.setdefault(reason.edit[0] if reason.edit else None, reason)
+    return list(kept.values())[:MOST_REASONS]
 
 
 def _without(cells: Cells, reasons: dict[int, CellReason]) -> Cells:

@@ -48,6 +48,7 @@ def suggest(
             yield item, without_model(items, item, column, (), False)
             continue
         reason, similar = judged.wording(items, column, item, candidates[0])
+        reason = f"for “{values[0]}”: " * ((sure or most) > 1) + reason
         reason += f"; but items of its kind have no {column}" * is_idle
         reason += f"; but it is unlike the items whose {column} is known" * (is_strange > is_idle)
         about = catalogue.ids[item], catalogue.names[item], column, values, chances[:size]

@@ -19,6 +19,7 @@ MEASURES = ("purest", "sure", "typical", "against", "lift", "likelihood", "pure 
 # After the measures: the number of terms, then the best term's gain, number and two counts.
 TERMS, GAIN, BEST, WITH_VALUE, WITH_TERM = range(len(MEASURES), len(MEASURES) + 5)
 DOUBT = 4
+CODE = re.compile(r"\S*(\d|[A-Z]{2})")
 
 
 class _CountEvidence(CellEvidence):
@@ -48,15 +49,19 @@ class _CountEvidence(CellEvidence):
         if not (views := cells.items.views_for(cells.column, self.families)):
             return [None] * len(cells)
         x = np.stack([self._tally(cells, candidate, [view])[..., 0] for view in views])
-        # A start often ends within a word, so it is named only where no word does as well.
-        gains = x[:, GAIN] * np.array([[0.85 if v.kind == "starts" else 1] for v in views])
+        gains = x[:, GAIN]
+        # The start of a code reads as a reason. That of a word does not.
+        for own, view in (
+            (own, v) for own, v in zip(gains, views, strict=True) if v.kind == "starts"
+        ):
+            own *= [bool(CODE.match(cells.cell(view.column, q))) for q in range(len(cells))]
         found: list[CellReason | None] = [None] * len(cells)
         for query in (gains.max(0) > 0).nonzero()[0]:
-            view, own = views[at := gains[:, query].argmax()], x[at, :, query].astype(int)
+            view, best = views[at := gains[:, query].argmax()], x[at, :, query].astype(int)
             assert view.terms is not None
-            term, cell = view.terms.names[own[BEST]], cells.cell(view.column, query)
+            term, cell = view.terms.names[best[BEST]], cells.cell(view.column, query)
             condition, without = self._described(cells, view, term, cell)
-            text = f"{condition} ({own[WITH_VALUE]:,} of {own[WITH_TERM]:,} such items have it)"
+            text = f"{condition} ({best[WITH_VALUE]:,} of {best[WITH_TERM]:,} such items have it)"
             found[query] = CellReason(text, edit=(view.column, without))
         return found
 

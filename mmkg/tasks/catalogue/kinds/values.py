@@ -43,7 +43,7 @@ class MentionEvidence(CellEvidence):
             for query in (self._in(cells, view).gather(1, candidate) > 0.999).nonzero()[:, 0]:
                 value = cells.links.values[candidate[query]]
                 rest = without_words(cells.cell(view.column, query), words(value))
-                found[query] = CellReason(f"{view.column} names it", edit=(view.column, rest))
+                found[query] = CellReason(f"“{value}” in {view.column}", edit=(view.column, rest))
         return found
 
     def _named(self, cells: Cells) -> list[Tensor]:
