@@ -23,7 +23,7 @@ class NeighbourEvidence(CellEvidence):
         weight = (SHARPNESS * cosine).softmax(1) * (items >= 0)
         # Where like items have values of their own, this one may well have a new value too.
         first = links.bags.term[
-            links.bags.start[items.clamp(min=0)].clip(max=len(links.bags.term) - 1)
+            links.bags.start[items.clamp(min=0).numpy()].clip(max=len(links.bags.term) - 1)
         ]
         first = items.new_tensor(first)
         lone = (weight * (cells.counts(first) == 1)).sum(1, keepdim=True)
