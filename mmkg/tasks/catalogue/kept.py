@@ -1,8 +1,9 @@
 """A catalogue with what was learned from it, which can be stored and asked about new rows."""
 
 import json
-from collections import Counter
-from collections.abc import Hashable, Sequence
+import re
+from collections import defaultdict, deque
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -15,8 +16,10 @@ from mmkg import __version__
 from mmkg.errors import InputError
 from mmkg.graph.catalogue import Catalogue, Verdict
 from mmkg.graph.packing import pack_thumbnails, unpack_thumbnails
+from mmkg.graph.vocabulary import spelling_key
 from mmkg.runs.folder import MANIFEST, RunFolder
 from mmkg.runs.storage import is_for_fill
+from mmkg.runtime.device import seeded
 from mmkg.runtime.tensors import prefixed, to_bytes, under
 from mmkg.tasks.catalogue.findings import Accuracy
 from mmkg.tasks.catalogue.items import Vectors
@@ -87,7 +90,8 @@ class KeptRun:
         with folder.reading(MANIFEST):
             record, words = FillRecord.model_validate(stored), json.loads(text)
             features, weights = map(safetensors.torch.load, tensors)
-            model = CellModel(record.views, record.network)
+            with seeded(0, torch.device("cpu")):
+                model = CellModel(record.views, record.network)
             if model.mixer.names != record.mixer_inputs:
                 raise ValueError("its mixer reads other evidence")
             model.load_state_dict(weights)
@@ -122,15 +126,58 @@ class KeptRun:
         )
 
     def places_in(self, new: Catalogue, by_id: bool) -> list[int | None]:
-        """For each of the run's items, the same item of a later sheet that is `aligned`."""
-        places = {key: at for at, key in enumerate(_keys(new, by_id))}
-        return [places.get(key) for key in _keys(self.data.catalogue, by_id)]
+        """For each of the run's items, the same item of a later sheet that is `aligned`.
+
+        A wrong match would hand an item another's verdicts. A missed one lets it vouch for itself.
+        """
+        old = self.data.catalogue
+        if by_id:
+            places = _places(*([*map(_lasting_id, own.ids, own.names)] for own in (old, new)))
+            # Some exports number their rows from the start each time.
+            pairs = [
+                (own, new.names[at])
+                for own, at in zip(old.names, places, strict=True)
+                if at is not None
+            ]
+            named = [before == now for before, now in pairs if before and now]
+            if 2 * sum(named) >= len(named):
+                return places
+        texts = [(old.texts[c], own) for c, own in new.texts.items() if any(own)]
+        numbers = [
+            (old.numbers[c].astype(str), own.astype(str))
+            for c, own in new.numbers.items()
+            if not np.isnan(own).all()
+        ]
+        if not texts and not numbers:
+            # Only their order is left, and it counts if most rows have the links that they had.
+            rows = (zip(*own.links.values(), strict=True) for own in (old, new))
+            same = sum(before == now and any(now) for before, now in zip(*rows, strict=False))
+            size = len(new) if 2 * same > len(old) else 0
+            return _places(range(len(old)), range(size))
+        exact, by_text = _places_by(texts + numbers), _places_by(texts) if texts else []
+        # If most of the run's texts come again, it is the same sheet, with new prices or stock.
+        if 2 * sum(at is not None for at in by_text) > len(old):
+            taken = set(exact)
+            return [
+                b if a is None and b not in taken else a
+                for a, b in zip(exact, by_text, strict=True)
+            ]
+        return exact
 
     def verdicts_on(self, new: Catalogue, places: Sequence[int | None]) -> list[Verdict]:
-        """The run's verdicts on the items that a later sheet has too, under that sheet's ids."""
-        pairs = zip(self.data.catalogue.ids, places, strict=True)
-        ids = {id_: new.ids[at] for id_, at in pairs if at is not None}
-        return [own._replace(id=ids[own.id]) for own in self.data.verdicts if own.id in ids]
+        """The run's verdicts on the items that a later sheet has too, under that sheet's ids.
+
+        An accepted value yields to another that was typed into its cell since.
+        """
+        place = dict(zip(self.data.catalogue.ids, places, strict=True))
+        judged = {(own.id, own.column, spelling_key(own.value)) for own in self.data.verdicts}
+        found = []
+        for own in self.data.verdicts:
+            if (at := place[own.id]) is not None:
+                cell = {(own.id, own.column, spelling_key(v)) for v in new.links[own.column][at]}
+                if cell <= judged or not own.accepted or own.column in new.separators:
+                    found.append(own._replace(id=new.ids[at]))
+        return found
 
     def after(self, new: Encoded, places: Sequence[int | None]) -> Encoded:
         """The `new` items, then those of the run's that have no place among them."""
@@ -168,14 +215,19 @@ class KeptRun:
 _WORDS = ("ids", "names", "roles", "texts", "links", "separators")
 
 
-def _keys(catalogue: Catalogue, by_id: bool) -> Sequence[Hashable]:
-    """Without ids, rows are the same if their texts and numbers are, and they come as often."""
-    if by_id:
-        return catalogue.ids
-    numbers = ([*map(str, own)] for own in catalogue.numbers.values())
-    seen: Counter[Hashable] = Counter()
-    keys = []
-    for row in zip([""] * len(catalogue), *catalogue.texts.values(), *numbers, strict=True):
-        seen[row] += 1
-        keys.append((row, seen[row]))
-    return keys
+def _lasting_id(id_: str, name: str) -> Hashable:
+    """An item whose id is blank was named after its row, which another may have next week."""
+    return (name,) if re.fullmatch(r"row \d+", id_) else id_
+
+
+def _places_by(columns: Sequence[tuple[Any, Any]]) -> list[int | None]:
+    """Rows are the same if they agree in these columns, each given as it was and as it is."""
+    return _places(*(zip(*own, strict=True) for own in zip(*columns, strict=True)))
+
+
+def _places(old: Iterable[Hashable], new: Iterable[Hashable]) -> list[int | None]:
+    """Each old key's place among the new ones. Equal keys are paired in their order."""
+    free = defaultdict[Hashable, deque[int]](deque)
+    for at, key in enumerate(new):
+        free[key].append(at)
+    return [free[key].popleft() if free[key] else None for key in old]

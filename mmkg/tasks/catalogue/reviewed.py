@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -70,7 +69,7 @@ class Rejections:
             return logits
         views, item, value = self.items.views_for(self.column), self.item, self.value
         item, value = item[-MOST_COMPARED:], value[-MOST_COMPARED:]
-        comparison = Comparison(views, self.kernel.weights(views), np.array(item))
+        comparison = Comparison(views, self.kernel.weights(views), item.numpy())
         nearest = lists.x[..., model.mixer.names.index("neighbours/nearest")]
         logits = logits.clone()
         for rows in is_empty.nonzero()[:, 0].split(ROWS_PER_PASS):
