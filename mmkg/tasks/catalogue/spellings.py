@@ -9,8 +9,8 @@ from mmkg.graph.vocabulary import spelling_key
 
 SHORTEST_WORD, LONGEST_VALUE, RARER = 5, 60, 3
 _ACCENTS = re.compile("[\u0300-\u036f]")
-# Signs that tell values apart stay: C and C++, A+ and A-, 1.5 and 15.
-_BETWEEN = re.compile(r"(?<=[^\W\d])[ .,'’_/-]+(?=\w)|(?<=\d) (?=[^\W\d])|[.,;:]+$")
+# Signs that tell values apart stay: C and C++, A+ and A-, 1.5 and 15, min -20 and min 20.
+_BETWEEN = re.compile(r"(?<=[^\W\d])(?! [.-]\d)[ .,'’_/-]+(?=\w)|(?<=\d) (?=[^\W\d])|[.,;:]+$")
 _PLURAL = re.compile(r"(?<=[a-z]{2}[^s\W])s\b")
 
 
@@ -24,7 +24,7 @@ def same_but_for_form(counts: Counter[str]) -> dict[str, str]:
 
 
 def possible_typos(counts: Counter[str]) -> dict[str, str]:
-    """For each rare spelling that is one letter, within a long word, from a common one: that one."""
+    """For each rare spelling that is one letter of a long word from a common one: that one."""
     common = defaultdict(list)
     for spelling in sorted(counts, key=lambda own: (-counts[own], own)):
         for key in _shortened(spelling) if counts[spelling] >= RARER else ():
