@@ -6,7 +6,7 @@ import os
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import pandas as pd
 
@@ -16,18 +16,18 @@ from mmkg.io.catalogue import Sheet, read_catalogue
 from mmkg.io.filled import FilledCell, check_writable, filled_frame, writable_cells, write_filled
 from mmkg.io.options import ReadOptions, several
 from mmkg.io.verdicts import read_verdicts
-from mmkg.report.review import review_page
+from mmkg.report.review import percent, review_page
 from mmkg.report.review_workbook import review_workbook
 from mmkg.runs.folder import RunFolder
 from mmkg.runs.ownership import writable
-from mmkg.runtime.atomic import write_atomically
+from mmkg.runtime.atomic import file_digest, write_atomically
 from mmkg.runtime.console import note
 from mmkg.runtime.write_errors import writing
 from mmkg.tasks.catalogue.fill import fill_catalogue
 from mmkg.tasks.catalogue.findings import Doubt, Findings, Spelling, Suggestion
 from mmkg.tasks.catalogue.kept import KeptRun
 
-Source = str | os.PathLike[str] | pd.DataFrame
+Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 LEAST_MENTIONED = 0.3
 
 
@@ -38,21 +38,22 @@ class Filled:
         findings: All that the model found.
         sheet: The table that was read.
         options: How it was read.
+        digest: Of the table's file when it was read.
 
     Attributes:
         roles: The role of each column.
         files: The sheet, the review page and the review workbook, if they were written.
     """
 
-    def __init__(self, findings: Findings, sheet: Sheet, options: ReadOptions) -> None:
-        self.findings, self.sheet, self._options = findings, sheet, options
+    def __init__(self, findings: Findings, sheet: Sheet, options: ReadOptions, digest: str) -> None:
+        self.findings, self.sheet, self._options, self._digest = findings, sheet, options, digest
         self.roles = sheet.catalogue.roles
         self.files: list[Path] = []
 
     @cached_property
     def frame(self) -> pd.DataFrame:
         """The filled sheet: a copy of a DataFrame with its types, or a file's cells as text."""
-        return filled_frame(self.sheet.source, self._options, self._cells)
+        return filled_frame(self._unchanged_source(), self._options, self._cells)
 
     @cached_property
     def suggestions(self) -> pd.DataFrame:
@@ -103,8 +104,14 @@ class Filled:
             for line in sheet.empty[own.column][items[own.id]]
         ]
 
+    def _unchanged_source(self) -> Path | pd.DataFrame:
+        """Cells are written by their line, which in a sorted sheet is another item's."""
+        if _digest(self.sheet) != self._digest:
+            raise InputError(f"{self.sheet.source} has changed since it was read. Fill it again.")
+        return self.sheet.source
+
     def _write(self, out: Path) -> None:
-        write_filled(self.sheet.source, self._options, self._cells, out)
+        write_filled(self._unchanged_source(), self._options, self._cells, out)
         self.files = [out, page, workbook] = _files(out)
         with writing(page):
             write_atomically(page, review_page(self.findings, out.name))
@@ -149,16 +156,22 @@ def fill(
     settings = EncoderSettings(**options)
     folder = None if run is None else RunFolder(run)
     kept = KeptRun.load(folder) if folder and folder.is_finished() else None
-    if kept and (changed := [k for k in options if getattr(settings, k) != kept.settings.get(k)]):
+    before = EncoderSettings(**kept.settings) if kept else settings
+    if changed := [key for key in options if getattr(settings, key) != getattr(before, key)]:
         raise InputError(f"A kept run keeps its encoders, so {changed[0]} cannot change.")
-    table = read_catalogue(_source(sheet), reading, kept and kept.data.catalogue)
-    sources = [verdicts] if isinstance(verdicts, pd.DataFrame) else several(verdicts)
-    given = [
-        own
-        for source in sources
-        for own in read_verdicts(_source(source), table.catalogue, table.warnings)
+    table = read_catalogue(_source(sheet), reading, kept.data.catalogue if kept else None)
+    digest = _digest(table)
+    sources = [
+        *map(_source, [verdicts] if isinstance(verdicts, pd.DataFrame) else several(verdicts))
     ]
-    if target := out and _checked(Path(out).expanduser(), table, overwrite):
+    given = [
+        own for source in sources for own in read_verdicts(source, table.catalogue, table.warnings)
+    ]
+    if target := _checked(Path(out).expanduser(), table, overwrite) if out else None:
+        if target.exists() and any(isinstance(s, Path) and target.samefile(s) for s in sources):
+            raise InputError(f"{target} holds your verdicts. Change --out.")
+        if folder and target.resolve() == folder.path.resolve():
+            raise InputError(f"{target} cannot be both --out and --run. Change one.")
         check_writable(table.source, reading, target)
     for warning in table.warnings:
         note(f"Warning: {warning}")
@@ -175,7 +188,7 @@ def fill(
         findings, learned = fill_catalogue(table.catalogue, *arguments)
         if folder and not kept:
             learned.save(folder)
-    filled = Filled(findings, table, reading)
+    filled = Filled(findings, table, reading, digest)
     if target:
         filled._write(target)
     return filled
@@ -183,12 +196,17 @@ def fill(
 
 def _source(given: Source) -> Path | pd.DataFrame:
     if isinstance(given, pd.DataFrame):
-        return given
+        return given.copy()  # `Filled.frame` reads it later, when the user may have sorted theirs.
     if not isinstance(given, str | os.PathLike):
         raise InputError(f"A {type(given).__name__} is no table. Give a path or a DataFrame.")
     if not (path := Path(given).expanduser()).exists():
         raise InputError(f"There is no file or folder {path}.")
     return path
+
+
+def _digest(sheet: Sheet) -> str:
+    file = sheet.source
+    return file_digest(file) if isinstance(file, Path) and file.is_file() else ""
 
 
 def _files(out: Path) -> list[Path]:
@@ -220,8 +238,8 @@ def _empty_cells(sheet: Sheet, options: ReadOptions) -> dict[str, dict[int, bool
 
 def _note(own: Suggestion, separator: str) -> str:
     pairs = list(zip(own.values, own.probabilities, strict=True))
-    chosen = ", ".join(f"{value} {chance:.0%}" for value, chance in pairs if value in own.chosen)
-    more = [f"{v} {p:.0%}" for v, p in pairs if v not in own.chosen and p >= LEAST_MENTIONED]
+    chosen = ", ".join(f"{v} {percent(p)}%" for v, p in pairs if v in own.chosen)
+    more = [f"{v} {percent(p)}%" for v, p in pairs if v not in own.chosen and p >= LEAST_MENTIONED]
     perhaps = f"\nPerhaps also: {', '.join(more)}" if more and separator else ""
     return f"Filled by mmkg: {chosen}\nWhy: {own.reason}{perhaps}"
 
