@@ -83,7 +83,7 @@ def test_a_rules_figures_are_a_literal_count_of_the_other_items(items, kernels, 
 
 
 @pytest.mark.parametrize("column", ["kind", "country", "tags"])
-@pytest.mark.parametrize("row", [4, 15])
+@pytest.mark.parametrize("row", [4, 11], ids=["a whole row", "a row with a gap"])
 def test_a_cells_own_value_never_reaches_its_evidence(items, kernels, column, row):
     def inputs(cell):
         links = {name: list(own) for name, own in items.catalogue.links.items()}

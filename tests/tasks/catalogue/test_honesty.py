@@ -11,8 +11,9 @@ from mmkg.tasks.catalogue.precision import to_write
 from tests.sheets import KINDS, LINKS, blanked, furniture, marked, nonsense
 
 
+@pytest.mark.parametrize("names", ["nonsense", "identical"])
 @pytest.mark.parametrize("labels", ["random", "balanced", "pairs"])
-def test_labels_that_nothing_tells_are_at_chance_and_not_written(fill, labels):
+def test_labels_that_nothing_tells_are_at_chance_and_not_written(fill, labels, names):
     random = np.random.default_rng(1)
     known = {
         "random": random.integers(4, size=120),
@@ -22,6 +23,8 @@ def test_labels_that_nothing_tells_are_at_chance_and_not_written(fill, labels):
     words = nonsense(random, 60)
     shelves = [words[own] for own in known] + [None] * 30
     sheet = pd.DataFrame({"name": nonsense(random, 150), "shelf": shelves})
+    if names == "identical":
+        sheet = sheet.assign(name="Thing", id=range(150))
     filled = fill(sheet, roles={"shelf": "link"})
     level = 1 / len(set(known))
     assert filled.accuracy.accuracy["shelf"] < level + 0.15
@@ -90,7 +93,10 @@ def test_written_cells_are_expected_to_be_right_as_often_as_asked(rows, is_set, 
 def test_a_column_that_is_not_for_a_kind_of_item_is_left_empty_there(fill):
     truth = furniture(160, seed=3)[["sku", "name", "kind"]]
     is_light = truth.kind == "Lights"
-    truth["bulb"] = np.where(truth.name.str.contains("sconce"), "small screw", "bayonet")
+    # Only the kind sets lights apart: their names are like the others'.
+    is_small = truth.index % 3 == 0
+    truth["name"] = truth.name.str.split().str[0] + np.where(is_small, " mini", " grand")
+    truth["bulb"] = np.where(is_small, "small screw", "bayonet")
     sheet = truth.assign(bulb=truth.bulb.where(is_light & (truth.index % 8 > 0)))
     found = fill(sheet, roles={"bulb": "link"}).suggestions
     lights = found["id"].isin(truth.sku[is_light])
