@@ -21,7 +21,7 @@ from mmkg.report.review_workbook import review_workbook
 from mmkg.runs.folder import RunFolder
 from mmkg.runs.ownership import writable
 from mmkg.runtime.atomic import file_digest, write_atomically
-from mmkg.runtime.console import note
+from mmkg.runtime.console import counted, note
 from mmkg.runtime.write_errors import writing
 from mmkg.tasks.catalogue.fill import fill_catalogue
 from mmkg.tasks.catalogue.findings import Doubt, Findings, Spelling, Suggestion
@@ -120,7 +120,7 @@ class Filled:
 
 
 def fill(
-    sheet: Source,
+    data: Source,
     out: str | os.PathLike[str] | None = None,
     *,
     run: str | os.PathLike[str] | None = None,
@@ -134,7 +134,7 @@ def fill(
     """Fill the empty link cells of a catalogue, and find the known ones that look wrong.
 
     Args:
-        sheet: A table with a row for each item: a file, a DataFrame, or a folder with
+        data: A table with a row for each item: a file, a DataFrame, or a folder with
             `catalogue.*` and perhaps `images/`. It is never changed.
         out: Write the filled sheet here, and beside it a page and a workbook for its review.
         run: A folder. If it holds a run, the sheet is filled from that, which stays as it is.
@@ -144,7 +144,7 @@ def fill(
         overwrite: Replace `out` and its review files.
         device: Where the encoders compute: "cpu" or "cuda"; by default a GPU if there is one.
         set: Settings of the encoders, by name, such as `text_encoder`.
-        **options: Those of reading, such as `roles` and `images`; or settings, as in `set`.
+        **options: Those of reading, such as `roles`, `sheet` and `images`; or settings.
     """
     if not 0 < precision <= 1:
         raise InputError(
@@ -159,7 +159,7 @@ def fill(
     before = EncoderSettings(**kept.settings) if kept else settings
     if changed := [key for key in options if getattr(settings, key) != getattr(before, key)]:
         raise InputError(f"A kept run keeps its encoders, so {changed[0]} cannot change.")
-    table = read_catalogue(_source(sheet), reading, kept.data.catalogue if kept else None)
+    table = read_catalogue(_source(data), reading, kept.data.catalogue if kept else None)
     digest = _digest(table)
     sources = [
         *map(_source, [verdicts] if isinstance(verdicts, pd.DataFrame) else several(verdicts))
@@ -175,6 +175,9 @@ def fill(
         check_writable(table.source, reading, target)
     for warning in table.warnings:
         note(f"Warning: {warning}")
+    if folder and kept:
+        items = counted(len(kept.data.catalogue), "item")
+        note(f"Filling from the run in {folder.path}. The accuracy is that on its {items}.")
 
     with folder.claimed(None, False) if folder and not kept else contextlib.nullcontext():
         arguments = (
@@ -188,6 +191,7 @@ def fill(
         findings, learned = fill_catalogue(table.catalogue, *arguments)
         if folder and not kept:
             learned.save(folder)
+            note(f"The run is kept in {folder.path}. Give it to --run to fill later sheets.")
     filled = Filled(findings, table, reading, digest)
     if target:
         filled._write(target)

@@ -38,8 +38,10 @@ def filled(result: "Filled") -> None:
     if pairs := [f"{own.value} / {own.instead}" for own in findings.spellings]:
         say(f"Spelt two ways: {a_few(pairs)}.")
     sheet, page, workbook = result.files
-    say(f"The filled sheet is {sheet}")
-    say(f"Review the rest in {page} or {workbook}, and give your verdicts to --verdicts.")
+    written, empty = sum(own.written for own in findings.suggestions), len(findings.suggestions)
+    say(f"Wrote {written:,} of {counted(empty, 'empty cell')}. The filled sheet is {sheet}")
+    say(f"Review the rest in {page} or {workbook}.")
+    say("Then fill the original sheet again, with --verdicts and your file of verdicts.")
 
 
 def share(value: float | None) -> str:

@@ -240,7 +240,9 @@ def _role_of_words(column: Column, cells: Mapping[str, int], is_link: bool) -> t
 def _settle_sets(column: Column, cells: Mapping[str, int], precedent: Precedent | None) -> None:
     """Whether a link column has one value to a cell or several, and what separates them."""
     if precedent and column.role == "links" and column.name in precedent.separators:
-        column.separator = precedent.separators[column.name]
+        usual, known = precedent.separators[column.name], precedent.values.get(column.name, ())
+        is_absent = not any(usual.strip(" ") in cell for cell in cells)
+        column.separator = (is_absent and find_separator(cells, column.name, known, True)) or usual
         return
     is_told = column.reason == ASKED or (precedent is not None and precedent.is_whole)
     if column.role == "link" and is_told:

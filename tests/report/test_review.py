@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pytest
 from selenium.webdriver import ActionChains, Keys
+from selenium.webdriver.support.select import Select
 from selenium.webdriver.support.wait import WebDriverWait
 
 from mmkg.io.verdicts import read_verdicts
@@ -20,12 +21,16 @@ class Page:
         self.browser, self.folder = browser, folder
         self.file = folder / "shop.verdicts.csv"
 
-    def open(self, findings=None):
+    def open(self, findings=None, order="As in the sheet"):
         self.findings = findings or findings_of()
         (self.folder / "review.html").write_bytes(review_page(self.findings, "shop.xlsx"))
         self.browser.get("about:blank")
         self.browser.get((self.folder / "review.html").as_uri())
-        return self.ready()
+        self.ready()
+        if order:
+            Select(self.all("#order")[0]).select_by_visible_text(order)
+            self.browser.execute_script("document.activeElement.blur()")
+        return self
 
     def reload(self):
         self.browser.refresh()
@@ -209,3 +214,12 @@ def test_nothing_to_review_breaks_no_key(page):
     page.open(findings_of(suggestions=[valueless], doubts=[], verdicts=[]))
     page.press("ar1cAujk", "v", "ar1ctAujk", "v", "ar1ctA", "v", "tBeds", Keys.ENTER)
     assert page.downloaded() == {("007", "kind", "Beds", True)}
+
+
+def test_it_opens_on_the_surest_of_the_unwritten_suggestions(page):
+    page.open(order=None)
+    ranked = sorted(page.findings.suggestions, key=lambda own: (own.written, -own.probability))
+    assert ranked != page.findings.suggestions
+    for card, own in zip(page.texts(".card"), ranked, strict=True):
+        assert own.id in card
+        assert f"{review.percent(own.probability)}%" in card or not own.values

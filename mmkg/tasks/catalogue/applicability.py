@@ -28,6 +28,9 @@ def applies(items: Items, column: str, empty: np.ndarray) -> Tensor:
     found = np.ones(len(empty))
     if is_filled[is_old].all() or not len(empty):
         return torch.from_numpy(found).float()
+    # Beside a single value, as in a column of ticks, an empty cell is as likely to mean "no".
+    if len(items.links[column].values) == 1:
+        found *= is_filled[is_old].mean()
     for other in (
         links for name, links in items.links.items() if name != column and len(links.known)
     ):
@@ -71,7 +74,7 @@ class _Mixture:
 
 
 def familiar(likeness: Tensor, quantiles: Tensor, known: int) -> Tensor:
-    """A factor from 0 to 1 for each empty cell, from its item's `likeness` to the nearest known one.
+    """A factor up to 1 for each empty cell, from its item's `likeness` to the nearest known one.
 
     It is low where far more items are strange than the `quantiles` of the `known` cells lead one to
     expect, as when a new kind of item has come that no known value fits.

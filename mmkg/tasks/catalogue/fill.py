@@ -95,7 +95,7 @@ def judge_all(
 ) -> tuple[CellModel, dict[str, Judged]]:
     """Judge these `columns` of the first `asked` items. Without a `model`, one is fitted first."""
     is_new, judged = model is None, {}
-    with seeded(0, torch.device("cpu")), progress("Filling", None, unit=" columns") as bar:
+    with seeded(0, torch.device("cpu")), progress("Filling", len(columns), unit=" columns") as bar:
         if model is None:
             model = CellModel.untrained(items)
             model.fit_kernels(items)
@@ -144,7 +144,7 @@ def _overruled(
     verdicts: Sequence[Verdict],
     found: Mapping[tuple[int, str], Suggestion],
 ) -> Iterator[Doubt]:
-    """Known values that a verdict has found wrong. They stay in the sheet, for a person to change."""
+    """Known values that a verdict has found wrong. They stay in the sheet all the same."""
     place = {id_: at for at, id_ in enumerate(given.ids)}
     for item, column in dict.fromkeys((place[own.id], own.column) for own in verdicts):
         before, after = given.links[column][item], learned.links[column][item]

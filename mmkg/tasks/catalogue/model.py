@@ -1,6 +1,7 @@
 """All that is learned about a catalogue: weights over views and evidence. None is an item's."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from mmkg.rerank.mixer import Mixer
-from mmkg.rerank.mixer_fit import LEAST_QUERIES, fit_mixer
+from mmkg.rerank.mixer_fit import LEAST_QUERIES, MASKED, fit_mixer
 from mmkg.runtime.compiled import side_by_side
 from mmkg.runtime.fitting import argmin
 from mmkg.runtime.tensors import sampled
@@ -29,8 +30,9 @@ class CellModel(nn.Module):
         network: Whether the mixer has one.
 
     Attributes:
-        calibration: [columns, 3]: the logarithm of a factor for the scores, an offset for them,
-            and half the change in the log-odds of a slip.
+        calibration: [columns, 5]: the logarithm of a factor for the scores and an offset for them,
+            how those two change where a row lacks its links, and half the change in the log-odds
+            of a slip.
         is_informed: [columns]: False where the evidence says nothing, so that only counts do.
         likeness: [columns, QUANTILES] of how like each known item is to its nearest other.
     """
@@ -46,7 +48,7 @@ class CellModel(nn.Module):
         evidence = default_evidence()
         prior = {f"{kind.name}/{name}": w for kind in evidence for name, w in kind.prior.items()}
         self.mixer = Mixer(input_names(evidence), len(views), prior, network)
-        self.register_buffer("calibration", torch.zeros(len(views), 3))
+        self.register_buffer("calibration", torch.zeros(len(views), 5))
         self.register_buffer("is_informed", torch.ones(len(views), dtype=torch.bool))
         self.register_buffer("likeness", torch.zeros(len(views), QUANTILES))
 
@@ -83,7 +85,7 @@ class CellModel(nn.Module):
             with torch.enable_grad():
                 fit_mixer(self.mixer, examples, lambda: 1)
                 for group, own in taught.items():
-                    self.calibration[group] = _calibration(own, own.held_out_scores(self.mixer))
+                    self.calibration[group] = self._calibration(own)
         return plain
 
     def forward(self, lists: Shortlists, items: Items) -> Tensor:
@@ -97,23 +99,30 @@ class CellModel(nn.Module):
         scores = torch.empty(lists.candidates.shape)
         scores[is_known] = self.mixer(*(x[is_known] for x in (lists.x, lists.group, lists.fold)))
         scores[~is_known] = self.mixer(lists.x[~is_known], lists.group[~is_known])
-        return lists.logits(_calibrated(scores, self.calibration[group]))
+        return lists.logits(self._calibrated(scores, lists, self.calibration[group]))
 
+    def _calibrated(self, scores: Tensor, lists: Shortlists, weights: Tensor) -> Tensor:
+        lacking = 1 - lists.x[:, :1, self.mixer.names.index("ridge/share of links")]
+        factor, offset = weights[:2, None, None] + 3 * weights[2:4, None, None] * lacking
+        return scores * factor.exp() + offset
 
-def _calibrated(scores: Tensor, weights: Tensor) -> Tensor:
-    return scores * weights[0].exp() + weights[1]
+    def _calibration(self, lists: Shortlists) -> Tensor:
+        scores = lists.held_out_scores(self.mixer)
+        # In a set, the first value would otherwise count for little beside the many others.
+        first = scores.masked_fill(~lists.listed, MASKED).argmax(1, keepdim=True)
+        is_first = torch.zeros_like(lists.right).scatter_(1, first, True)
+        firsts = replace(lists, right=lists.right & is_first, wrong=lists.wrong & is_first)
+
+        def loss(weights: Tensor) -> Tensor:
+            own = self._calibrated(scores, lists, weights), _error_rate(weights)
+            misfit = lists.losses(*own) + (2 * firsts.losses(*own) if lists.is_set[0] else 0)
+            return (misfit.sum() + CALIBRATION_PRECISION * weights.square().sum()) / len(lists)
+
+        return argmin(loss, torch.zeros(5), iterations=20)
 
 
 def _error_rate(weights: Tensor) -> Tensor:
-    return (USUAL_SLIP + 2 * weights[2]).sigmoid()
-
-
-def _calibration(lists: Shortlists, scores: Tensor) -> Tensor:
-    def loss(weights: Tensor) -> Tensor:
-        misfit = lists.losses(_calibrated(scores, weights), _error_rate(weights)).sum()
-        return (misfit + CALIBRATION_PRECISION * weights.square().sum()) / len(lists)
-
-    return argmin(loss, torch.zeros(3), iterations=20)
+    return (USUAL_SLIP + 2 * weights[4]).sigmoid()
 
 
 def _examples(shortlister: Shortlister, column: str) -> tuple[Shortlists, list[Shortlists]]:

@@ -12,7 +12,7 @@ from mmkg.tasks.catalogue.judging import Judged
 from mmkg.tasks.catalogue.model import CellModel
 from mmkg.tasks.catalogue.precision import to_write
 
-SHOWN, LEAST_SHOWN = 5, 0.1
+SHOWN, LEAST_SHOWN, DOUBTFUL = 5, 0.1, 0.75
 ACCEPTED, NOTHING_KNOWN = "accepted in review", "no value is known that could go here"
 
 
@@ -25,46 +25,64 @@ def suggest(
     writable: Collection[int],
 ) -> Iterator[tuple[int, Suggestion]]:
     """Each empty cell's item and suggestion. Only those of the `writable` items are written."""
-    links, group = items.links[column], list(model.kernels).index(column)
+    links, catalogue = items.links[column], items.catalogue
     rows = torch.from_numpy(~links.is_known)[judged.lists.item]
-    lists, catalogue = judged.lists[rows], items.catalogue
+    lists, known = judged.lists[rows], len(links.known)
     applying = applies(items, column, lists.item.numpy())
-    known = familiar(lists.likeness, model.likeness[group], len(links.known))
+    usual = familiar(lists.likeness, model.likeness[list(model.kernels).index(column)], known)
+    found = judged.logits[rows].double().sigmoid() * lists.listed
+    found, order = found.sort(dim=1, descending=True, stable=True)
     # So many known cells cannot show that a rule has no exception.
-    found = judged.logits[rows].double().sigmoid().clamp(max=1 - 1 / (len(links.known) + 2))
-    found, order = (found * lists.listed).sort(dim=1, descending=True, stable=True)
-    found *= (1 - model.error_rate(column)) * torch.minimum(applying, known)[:, None]
+    found = (found * (1 - model.error_rate(column))).clamp(max=1 - 1 / (known + 2))
+    found *= torch.minimum(applying, usual)[:, None]
+
     may_write = torch.from_numpy(np.isin(lists.item, list(writable)))
     written = to_write(found * may_write[:, None], links.is_set, precision).sum(1)
     likely = (found >= 0.5).sum(1).clamp(min=1, max=None if links.is_set else 1)
-    shown = (found >= LEAST_SHOWN).sum(1).clamp(min=SHOWN).minimum(lists.listed.sum(1))
-    parts = lists.item, lists.candidates.gather(1, order), found.round(decimals=4), shown, written
-    doubts = zip(likely.tolist(), (applying < 0.5).tolist(), (known < 0.75).tolist(), strict=True)
-    for item, candidates, chances, size, sure, (most, is_idle, is_strange) in zip(
-        *(own.tolist() for own in parts), doubts, strict=True
-    ):
-        values = [links.values[value] for value in candidates[:size]]
-        if not values:
+    chosen, is_written = written.where(written > 0, likely).tolist(), (written > 0).tolist()
+    shown = (found >= LEAST_SHOWN).sum(1).clamp(min=SHOWN).minimum(lists.listed.sum(1)).tolist()
+    candidates, chances = (
+        lists.candidates.gather(1, order).tolist(),
+        found.round(decimals=4).tolist(),
+    )
+    caveats = np.select(
+        [(applying < DOUBTFUL).numpy(), (usual < DOUBTFUL).numpy()],
+        [f"; but items of its kind have no {column}", f"; but it is unlike those with a {column}"],
+        "",
+    )
+    for row, item in enumerate(lists.item.tolist()):
+        if not (values := [links.values[value] for value in candidates[row][: shown[row]]]):
             yield item, without_model(items, item, column, (), False)
             continue
-        reason, similar = judged.wording(items, column, item, candidates[0])
-        reason = f"for “{values[0]}”: " * ((sure or most) > 1) + reason
-        reason += f"; but items of its kind have no {column}" * is_idle
-        reason += f"; but it is unlike the items whose {column} is known" * (is_strange > is_idle)
-        about = catalogue.ids[item], catalogue.names[item], column, values, chances[:size]
-        yield (
-            item,
-            Suggestion(*about, chances[0], values[: sure or most], sure > 0, reason, similar),
+        reason, similar = judged.wording(items, column, item, candidates[row][0])
+        suggestion = Suggestion(
+            id=catalogue.ids[item],
+            name=catalogue.names[item],
+            column=column,
+            values=values,
+            probabilities=chances[row][: shown[row]],
+            probability=chances[row][0],
+            chosen=values[: chosen[row]],
+            written=is_written[row],
+            reason=f"for “{values[0]}”: " * (chosen[row] > 1) + f"{reason}{caveats[row]}",
+            similar=similar,
         )
+        yield item, suggestion
 
 
 def without_model(
     items: Items, item: int, column: str, accepted: Sequence[str], writable: bool
 ) -> Suggestion:
-    """For a cell whose values were `accepted`; without any, for one of which nothing can be said."""
-    about, values = (items.catalogue.ids[item], items.catalogue.names[item], column), [*accepted]
-    reason, is_sure = ACCEPTED if values else NOTHING_KNOWN, bool(values)
-    chances = [1.0] * len(values)
+    """For a cell whose values were `accepted`; without any, for one that nothing can be said of."""
     return Suggestion(
-        *about, values, chances, float(is_sure), values, is_sure and writable, reason, []
+        id=items.catalogue.ids[item],
+        name=items.catalogue.names[item],
+        column=column,
+        values=list(accepted),
+        probabilities=[1.0] * len(accepted),
+        probability=float(bool(accepted)),
+        chosen=list(accepted),
+        written=bool(accepted) and writable,
+        reason=ACCEPTED if accepted else NOTHING_KNOWN,
+        similar=[],
     )

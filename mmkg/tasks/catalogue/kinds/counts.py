@@ -194,7 +194,7 @@ def _tally(
                 item = hidden[query, at]
                 shares_it[at] = item >= 0 and _weight_of(of_items, item, term) > 0
                 with_term -= shares_it[at]
-            if with_term < 1:
+            if not 0 < with_term < totals[query]:
                 continue
             usual = with_term / total
             for column in range(len(values)):

@@ -16,7 +16,7 @@ from mmkg.tasks.catalogue.kinds.ridge import ridge_scores
 from mmkg.tasks.catalogue.terms import add_products, bags_of, owners, transposed, words
 
 MODALITIES = ("text", "image")
-RIVALS, FEW = 8, 3
+RIVALS, EVEN = 8, 0.5
 
 
 class MentionEvidence(CellEvidence):
@@ -24,7 +24,7 @@ class MentionEvidence(CellEvidence):
 
     name = "mentions"
     columns = compared = ("phrases", "words")
-    prior = {"phrases": 2.0}
+    prior = {"phrases": 3.0}
 
     def __init__(self) -> None:
         super().__init__()
@@ -104,9 +104,10 @@ class ValueEvidence(CellEvidence):
                 alike = (centred[candidates] @ centred[rivals].mT).clamp(min=0).square()
                 alike *= candidates[..., None] != rivals[:, None]
                 found["like values"] = (alike * top.clamp(min=0)[:, None]).sum(2)
-        # Among equally common values, one fewer would betray the cell's own.
-        counts = cells.links.counts[candidates]
-        counts = counts.where(counts > FEW, cells.counts(candidates)).float()
+        counts, whole = cells.counts(candidates).float(), cells.links.counts.float()
+        # Among values that are more equally common than by chance, one fewer betrays a cell's own.
+        if whole.var(correction=0) < EVEN * whole.mean() and whole.min() > 1:
+            counts = whole.mean().expand_as(counts)
         sizes = counts.log1p(), 1 / (counts + 1), counts / cells.total.clamp(min=1), 1
         return stacked([*found.values(), *sizes], candidates)
 
