@@ -116,13 +116,12 @@ def removed(run: "Run") -> None:
 
 
 def written(found: "pd.DataFrame", out: Path) -> None:
-    measure = "probability" if "probability" in found else "suspicion"
     rows = (
-        [row["head_name"], row["relation_name"], row["tail_name"], f"{row[measure]:.3f}"]
+        [row["head_name"], row["relation_name"], row["tail_name"], f"{row['probability']:.3f}"]
         for _, row in found.head(ROWS_SHOWN).iterrows()
     )
     if len(found):
-        table(["head", "relation", "tail", measure], rows, numeric=1)
+        table(["head", "relation", "tail", "probability"], rows, numeric=1)
     say(f"Wrote {counted(len(found), 'fact')} to {out}.")
 
 

@@ -81,7 +81,7 @@ def _n_triples(facts: pd.DataFrame, file: BinaryIO) -> None:
     ids = facts[["head", "relation", "tail"]].to_numpy().ravel()
     in_brackets = any(id_[:1] == "<" for id_ in ids) and not any(map(_IRI.fullmatch, ids))
     file.write(IN_BRACKETS.encode() if in_brackets else b"")
-    measure = "probability" if "probability" in facts else "suspicion"
+    measure = "suspicion" if "suspicion" in facts else "probability"
     for head, relation, tail, value in facts[["head", "relation", "tail", measure]].to_numpy():
         line = f"{term(head)} {term(relation, False)} {term(tail)} . # {measure} {value:.4f}\n"
         file.write(line.encode())

@@ -32,9 +32,8 @@ def link_content(run: Run) -> Content:
     content.warnings = [*data.warnings, *found]
     content.gallery_title = "Suggestions"
     content.gallery_note = (
-        "The likeliest facts that the data lacks, each with the path that raised its score most. "
-        "Of suggestions with such a percentage, about that share were held-out facts. Others may "
-        "be true and never recorded, so take it as a lower bound."
+        "The likeliest facts that the data lacks, each with what raised its score most. The "
+        "percentage estimates the chance that it is true, from how well known facts are predicted."
     )
     content.cards = _cards(run)
     return content

@@ -10,6 +10,7 @@ from mmkg.evaluation.breakdowns import Rows
 from mmkg.evaluation.calibration import Calibration
 from mmkg.evaluation.figures import Figures
 from mmkg.evaluation.reliability import Reliability
+from mmkg.evaluation.truth import Truth
 from mmkg.rerank.second_stage import SecondStageRecord
 from mmkg.runs.settings import RunSettings
 from mmkg.training.progress import HistoryEntry
@@ -40,6 +41,7 @@ class RunRecord(BaseModel, defer_build=True):
         calibration: By what a query asks for: "entities" and "relations", or "analogies".
         metrics: What `Run.evaluate` gave for "valid" and "test" at the end of the training.
         final: Whether it is a last fit on all facts. `first_fit` is then what its report shows.
+        truth: In such a run, what the first fit's held-out facts said about missing ones.
         first_added: The number of the first entity from `mmkg.add`.
         query_relations: How many the weights are for, after `mmkg.add`, which may empty some.
         blueprint: The shapes of a former's towers.
@@ -62,6 +64,7 @@ class RunRecord(BaseModel, defer_build=True):
     started_from: bool = False
     final: bool = False
     first_fit: Analysis | None = None
+    truth: Truth | None = None
     first_added: int | None = None
     query_relations: int = 0
     blueprint: dict[str, Any] | None = None

@@ -27,13 +27,13 @@ from mmkg.runtime.device import choose_device, seeded
 from mmkg.tasks.analogy.answering import Given, solve
 from mmkg.tasks.analogy.metrics import evaluate_analogies
 from mmkg.tasks.analogy.solver import Solver
+from mmkg.tasks.completing import Completer
 from mmkg.tasks.links.add import with_additions
-from mmkg.tasks.links.complete import Scope, complete
+from mmkg.tasks.links.complete import Scope
 from mmkg.tasks.links.names import Names, chosen, resolve
 from mmkg.tasks.links.new_entities import described
 from mmkg.tasks.links.predict import ExcludeKnown, Predictor
 from mmkg.tasks.links.restore import require_recipe, restored_stages
-from mmkg.tasks.links.suspect import suspects
 from mmkg.tasks.links.wording import fact_table, rule_table
 
 PathLike = str | os.PathLike[str]
@@ -166,7 +166,8 @@ class Run:
     ) -> pd.DataFrame:
         """The `k` likeliest missing facts of the whole graph, each with its best reason.
 
-        False facts and blank nodes are left out. If none is found, a note says why.
+        False facts and blank nodes are left out. If none is found, a note says why. Where items
+        point at shared values, as in a catalogue, the facts come from the model of `fill`.
 
         Args:
             out: A .csv, .xlsx or .nt file to write them to.
@@ -175,7 +176,7 @@ class Run:
             candidates: Only these are answers.
             least_probability: Nothing less likely.
             exclude_known: With "train", held-out facts may be suggested.
-            questions: The most queries to ask.
+            questions: The most queries to ask. `fill`'s model needs one for each item.
             overwrite: Replace `out` if it exists.
         """
         if min(k, questions) < 1 or not 0 <= least_probability <= 1:
@@ -188,7 +189,7 @@ class Run:
             chosen(graph.relations, relations, "relation"),
             *(k, least_probability, questions, exclude_known != "train"),
         )
-        found = complete(self.stages, self.record.calibration["entities"], scope)
+        found = self._completer.complete(scope)
         if file:
             write_facts(found.drop(columns="path"), file)
         return found
@@ -202,13 +203,19 @@ class Run:
         entities: Names = None,
         overwrite: bool = False,
     ) -> pd.DataFrame:
-        """The `k` training facts that look most wrong, each judged without its own evidence.
+        """The `k` facts that look most wrong, each with the `probability` that it is.
 
+        Each is judged without its own evidence. Held-out facts are judged only in a catalogue.
         `out`, `relations`, `entities` and `overwrite` are as in `complete`.
         """
         file = None if out is None else writable(out, overwrite, tuple(WRITERS))
+        graph = self.data.graph
+        masks = (
+            chosen(graph.relations, relations, "relation"),
+            chosen(graph.entities, entities, "entity"),
+        )
         with seeded(self.record.settings.training.seed, self.task.device):
-            found = suspects(self.stages, _most(k), relations, entities)
+            found = self._completer.suspect(_most(k), *masks)
         if file:
             write_facts(found, file)
         return found
@@ -266,6 +273,10 @@ class Run:
     @cached_property
     def _predictor(self) -> Predictor:
         return Predictor(self.stages, self.record.calibration)
+
+    @cached_property
+    def _completer(self) -> Completer:
+        return Completer(self.stages, self.record)
 
     @cached_property
     def _encoders(self) -> RunEncoders:

@@ -96,7 +96,7 @@ def test_a_run_with_texts_and_pictures_needs_nothing_new(gallery_run):
 def test_what_suspect_wrote_is_read_back(run, suspects, monkeypatch, tmp_path, suffix):
     wanted = [WRONG, *ODD_IDS]
     kept = suspects[[fact in wanted for fact in suspects[ROLES].itertuples(index=False)]]
-    monkeypatch.setattr("mmkg.tasks.run.suspects", lambda *_: kept)
+    monkeypatch.setattr("mmkg.tasks.completing.suspects", lambda *_: kept)
     for rows in (3, 1):
         kept = kept[:rows]
         run.suspect(out=tmp_path / f"wrong.{suffix}", overwrite=True)
@@ -105,10 +105,10 @@ def test_what_suspect_wrote_is_read_back(run, suspects, monkeypatch, tmp_path, s
 
 
 def test_rows_that_were_cleared_in_a_workbook_stay(run, suspects, monkeypatch, tmp_path):
-    monkeypatch.setattr("mmkg.tasks.run.suspects", lambda *_: suspects[:20])
+    monkeypatch.setattr("mmkg.tasks.completing.suspects", lambda *_: suspects[:20])
     run.suspect(out=(file := tmp_path / "wrong.xlsx"))
     book = openpyxl.load_workbook(file)
-    for row in book.active["A3:G20"]:
+    for row in book.active["A3:H20"]:
         for cell in row:
             cell.value = None
     book.save(file)

@@ -54,7 +54,8 @@ def fill_catalogue(
         vectors, thumbnails, _ = encoded(own, run.settings, device, list(run.data.vectors.items))
         data = run.after(Encoded(own, vectors, thumbnails, verdicts), places)
     items, columns = Items(data.catalogue, data.vectors), list(catalogue.links)
-    model, judged = judge_all(items, len(catalogue), columns, data.verdicts, run and run.model)
+    kept = run.model if run else None
+    model, judged = judge_all(items, len(catalogue), columns, data.verdicts, kept)
     if run is None:
         accuracy = {column: _accuracy(items, column, judged.get(column)) for column in columns}
         run = KeptRun(data, model, dict(settings), accuracy)
@@ -72,7 +73,7 @@ def fill_catalogue(
         if item in empty[column]
     ]
     verdicts = [verdict for verdict in verdicts if verdict.column in columns]
-    doubts, spellings = _doubts(items, judged, model, verdicts)
+    doubts, spellings = doubts_in(items, judged, model, verdicts)
     doubts = [*_overruled(catalogue, own, verdicts, found), *doubts]
     ids, names, size = data.catalogue.ids, data.catalogue.names, len(catalogue)
     pictures = {id_: file for id_, file in zip(ids, data.thumbnails, strict=True) if file}
@@ -121,7 +122,7 @@ def _accuracy(items: Items, column: str, judged: Judged | None) -> Accuracy:
     return Accuracy(round(right / known, 4), round(int(links.counts.max()) / known, 4), known)
 
 
-def _doubts(
+def doubts_in(
     items: Items, judged: Mapping[str, Judged], model: CellModel, verdicts: Sequence[Verdict]
 ) -> tuple[list[Doubt], list[Spelling]]:
     """One doubt for a value at most, and none for one that was accepted."""
@@ -144,7 +145,7 @@ def _overruled(
     verdicts: Sequence[Verdict],
     found: Mapping[tuple[int, str], Suggestion],
 ) -> Iterator[Doubt]:
-    """Known values that a verdict has found wrong. They stay in the sheet, for a person to change."""
+    """Known values that a verdict has found wrong. They stay, for a person to change."""
     place = {id_: at for at, id_ in enumerate(given.ids)}
     for item, column in dict.fromkeys((place[own.id], own.column) for own in verdicts):
         before, after = given.links[column][item], learned.links[column][item]

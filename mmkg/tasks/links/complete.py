@@ -1,5 +1,6 @@
 """The likeliest missing facts of a whole graph."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,15 +10,18 @@ from torch import Tensor
 
 from mmkg.evaluation.calibration import Calibration
 from mmkg.evaluation.ranks import checked, chunk_size
+from mmkg.evaluation.truth import DOUBT, Truth
 from mmkg.graph.answers import KnownAnswers
-from mmkg.graph.facts import distinct
+from mmkg.graph.facts import among, distinct
 from mmkg.rerank.stages import Stages
 from mmkg.runtime.console import counted, note, progress
 from mmkg.tasks.links.explain import Explanation
+from mmkg.tasks.links.names import chosen
 from mmkg.tasks.links.query_prior import QueryPrior, fit_chance
-from mmkg.tasks.links.wording import fact_table, path_facts
+from mmkg.tasks.links.wording import fact_table, facts_in, path_facts
 
 ANSWERS_PER_QUESTION = 20
+FITTED_QUESTIONS, MOST_FITTED_FACTS = 2000, 2000
 NO_PATH = "no path raised this score"
 
 
@@ -34,37 +38,90 @@ class Scope:
     hides_held_out: bool
 
 
-def complete(stages: Stages, calibration: Calibration, scope: Scope) -> pd.DataFrame:
-    """P(fact) = P(its question has a missing answer) P(the answer is this one | it has).
+def complete(
+    stages: Stages, calibration: Calibration, truth: Truth | None, scope: Scope
+) -> tuple[pd.DataFrame, Callable[[], str]]:
+    """The facts, and a function that says why if there are none. A `truth` is fitted unless given.
 
+    P(validation fact) = P(its question has a validation answer) P(the answer is this one | it has).
     Questions are asked in the order of the first factor, until it alone is too small for the list.
-    Where the list is empty, a note says why.
     """
-    search = _Search(stages, calibration, scope)
+    weights = question_weights(stages)
+    truth = truth or fit_truth(stages, calibration, weights)
+    search = _Search(stages, calibration, weights, scope, truth)
     best = search.best(scope.k, scope.least_probability)
     if search.was_cut_short:
         note(f"Only the {len(search.queries):,} likeliest questions were asked (--questions).")
-    found = _with_reasons(stages, best)
-    if found.empty:
-        note(f"There is no fact to suggest: {search.why_nothing()}.")
-    return found
+    return _with_reasons(stages, best), search.why_nothing
+
+
+def too_unlikely(likeliest: float, scope: Scope) -> str:
+    return (
+        f"the likeliest has a probability of {likeliest:.3g}, below the least that was asked for, "
+        f"{scope.least_probability:g} (--least-probability)"
+    )
+
+
+def question_weights(stages: Stages) -> Tensor:
+    data = stages.data
+    valid = data.of_trained_relations(data.held_out("valid"))
+    return fit_chance(data.train, valid, data.graph.num_nodes, stages.first_stage.num_relations)
+
+
+def fit_truth(stages: Stages, calibration: Calibration, weights: Tensor) -> Truth | None:
+    """Fitted on the whole graph, so that no limit changes a probability."""
+    data = stages.data
+    held_out = data.of_trained_relations(torch.cat([data.held_out("valid"), data.held_out("test")]))
+    if not len(held_out):
+        return None
+    graph = data.graph
+    entities, relations = (chosen(own, None, "") for own in (graph.entities, graph.relations))
+    k = min(MOST_FITTED_FACTS, 2 * len(held_out))
+    scope = Scope(entities, entities, relations, k, 0.0, FITTED_QUESTIONS, hides_held_out=False)
+    search = _Search(stages, calibration, weights, scope, None)
+    search.hidden = KnownAnswers(data.train)  # False facts are filtered, and change no number.
+    if (best := search.best(k, 0.0)).empty:
+        return None
+    chance, is_held_out = (
+        torch.tensor(best["probability"].tolist()),
+        among(facts_in(best), held_out),
+    )
+    return Truth.fit(chance, is_held_out, len(held_out), len(data.train) + len(held_out))
 
 
 class _Search:
-    def __init__(self, stages: Stages, calibration: Calibration, scope: Scope) -> None:
+    """`weights` are the `question_weights`. Without a `truth`, it finds validation facts."""
+
+    def __init__(
+        self,
+        stages: Stages,
+        calibration: Calibration,
+        weights: Tensor,
+        scope: Scope,
+        truth: Truth | None,
+    ) -> None:
         data, num_relations = stages.data, stages.first_stage.num_relations
         size, train, named = data.graph.num_nodes, data.train, ~data.graph.entities.is_blank
-        self.stages, self.calibration = stages, calibration
+        self.stages, self.calibration, self.truth = stages, calibration, truth
         self.scope = replace(scope, entities=scope.entities & named, answers=scope.answers & named)
         features = "features" in stages.context.models and stages.context.ranker("features")
-        prior = QueryPrior(train, size, num_relations, features.x.cpu() if features else None)
-        known = train
+        shape = size, num_relations, features.x.cpu() if features else None
+        prior, known, supplied = QueryPrior(train, *shape), train, None
         if scope.hides_held_out:
             known = distinct(data.of_trained_relations(torch.cat(list(data.splits.values()))))
+            supplied = QueryPrior(known, *shape)
             prior.also_count(known)
-        valid = data.of_trained_relations(data.held_out("valid"))
-        weights = fit_chance(train, valid, size, num_relations)
-        self.queries, self.chances, self.allowed = _likeliest_queries(prior, weights, self.scope)
+        self.prior = prior
+
+        def chances(rows: Tensor) -> Tensor:
+            """[rows, query relations, 2]: of an answer that is missing, and of a validation one."""
+            valid = (prior.inputs(rows) @ weights).sigmoid().double()
+            missing = self._true(valid)
+            if supplied:
+                missing = missing.maximum((1 - DOUBT) * supplied.is_lacking(rows))
+            return torch.stack([missing, valid], 2)
+
+        self.queries, self.chances, self.allowed = _likeliest_queries(prior, chances, self.scope)
         self.hidden = KnownAnswers(torch.cat([known, data.false_facts]))
         self.loops = train[train[:, 0] == train[:, 2], 1]
         self.was_cut_short = self.met_an_answer = False
@@ -74,7 +131,7 @@ class _Search:
         best, score, step = _Best(k), stages.scorer("entities"), chunk_size(size)
         with progress("Asking", len(queries), unit=" questions") as bar:
             for asked, chance in zip(queries.split(step), self.chances.split(step), strict=True):
-                if not len(asked) or chance[0] < floor:
+                if not len(asked) or chance[0, 0] < floor:
                     break
                 entity, relation = asked.T.contiguous()
                 scores = checked(score(entity.to(stages.device), relation.to(stages.device))).cpu()
@@ -86,23 +143,31 @@ class _Search:
                     min(size, max(ANSWERS_PER_QUESTION, -(-k // len(queries))))
                 )
                 trained = stages.context.trained().of(entity, relation)
-                found = self.calibration.probabilities(scores, trained, answers) * chance[:, None]
+                share = self.calibration.probabilities(scores, trained, answers)
+                found = self._true(share * chance[:, 1:])
+                if self.scope.hides_held_out:
+                    # Without any answer, the rivals are known not to be held out either.
+                    is_bare = self.prior.counts(entity, relation)[:, None] == 0
+                    found = found.maximum(is_bare * share * chance[:, :1])
                 row, column = (top.isfinite() & (found >= floor)).nonzero().T
                 best.add(entity[row], relation[row], answers[row, column], found[row, column])
                 floor = max(floor, best.floor)
                 bar.update(len(asked))
             else:
                 is_full = len(queries) == self.scope.most_queries
-                self.was_cut_short = is_full and bool(self.chances[-1] >= floor)
+                self.was_cut_short = is_full and bool(self.chances[-1, 0] >= floor)
             bar.total = bar.n
         return best.table
+
+    def _true(self, chance: Tensor) -> Tensor:
+        return self.truth(chance, self.scope.hides_held_out) if self.truth else chance
 
     def why_nothing(self) -> str:
         scope = self.scope
         if not scope.relations[self.stages.data.train[:, 1]].any():
             return "no chosen relation has a training fact"
-        for chosen, kind in ((scope.entities, "entity"), (scope.answers, "candidate")):
-            if not chosen.any():
+        for mask, kind in ((scope.entities, "entity"), (scope.answers, "candidate")):
+            if not mask.any():
                 return f"no {kind} is chosen, not counting blank nodes"
         full = "as many answers as such entities have"
         if not len(self.queries):
@@ -113,10 +178,7 @@ class _Search:
             )
         # Asked again, as the least probability is the cause only if there is something below it.
         if scope.least_probability and len(below := self.best(1, 0.0)):
-            return (
-                f"the likeliest has a probability of {below['probability'].iloc[0]:.3g}, below "
-                f"the least that was asked for, {scope.least_probability:g} (--least-probability)"
-            )
+            return too_unlikely(below["probability"].iloc[0], scope)
         asked = counted(len(self.queries), "question")
         if self.met_an_answer:
             return f"every sensible answer to the {asked} is known already, as true or as false"
@@ -138,19 +200,19 @@ class _Allowed:
 
 
 def _likeliest_queries(
-    prior: QueryPrior, weights: Tensor, scope: Scope
+    prior: QueryPrior, chances_of: Callable[[Tensor], Tensor], scope: Scope
 ) -> tuple[Tensor, Tensor, _Allowed]:
     allowed = _Allowed(*prior.shape)
     wanted = scope.relations.repeat_interleave(2)[: prior.shape[1]]
-    queries, chances = torch.zeros(0, 2, dtype=torch.long), torch.zeros(0)
+    queries, chances = torch.zeros(0, 2, dtype=torch.long), torch.zeros(0, 2)
     for rows in prior.passes(torch.arange(prior.shape[0])):
         sensible = prior.allows(rows)
         allowed.bits[rows.numpy()] = np.packbits(sensible.numpy(), axis=1)
         row, relation = (sensible & wanted & scope.entities[rows, None]).nonzero().T
         queries = torch.cat([queries, torch.stack([rows[row], relation], 1)])
-        chances = torch.cat([chances, (prior.inputs(rows)[row, relation] @ weights).sigmoid()])
-        chances, kept = chances.topk(min(len(chances), scope.most_queries))
-        queries = queries[kept]
+        chances = torch.cat([chances, chances_of(rows)[row, relation]])
+        kept = chances[:, 0].topk(min(len(chances), scope.most_queries)).indices
+        queries, chances = queries[kept], chances[kept]
     return queries, chances, allowed
 
 
@@ -201,7 +263,6 @@ def _with_reasons(stages: Stages, best: pd.DataFrame) -> pd.DataFrame:
                     texts[row] = reason.text
                     paths[row] = path_facts(graph, stages.context.index, reason.path)
             bar.update(len(rows))
-    facts = torch.from_numpy(best[["head", "relation", "tail"]].to_numpy(np.int64, copy=True))
-    return fact_table(graph, facts, probability=best["probability"]).assign(
+    return fact_table(graph, facts_in(best), probability=best["probability"]).assign(
         reason=texts, path=paths
     )

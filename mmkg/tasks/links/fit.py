@@ -24,6 +24,7 @@ from mmkg.runtime.console import name_of, note
 from mmkg.runtime.device import reseed
 from mmkg.runtime.tensors import sampled
 from mmkg.tasks.links.analysis import analysis
+from mmkg.tasks.links.complete import fit_truth, question_weights
 from mmkg.tasks.links.warm_start import restore_features, take_over
 from mmkg.tasks.plan import Plan
 from mmkg.tasks.run import Run
@@ -98,6 +99,8 @@ def fit_finally(first: Run, whole: Plan, stored: Stored, earlier: Run | None) ->
     """
     # Taken now: a module of the user's own cannot be built afresh, and goes on from its first fit.
     first_fit, device, data = analysis(first), first.stages.device, first.data.all_in_training()
+    calibration = first.record.calibration["entities"]
+    truth = fit_truth(first.stages, calibration, question_weights(first.stages))
     reseed(whole.training.seed, device)
     best = Progress(history=first.record.history).best_epoch
     steps = math.ceil(best * math.ceil(len(data.train) / whole.training.batch_size))
@@ -113,7 +116,7 @@ def fit_finally(first: Run, whole: Plan, stored: Stored, earlier: Run | None) ->
         reseed(plan.training.seed, device)
         budget = Budget(plan.training.time_limit, spent)
         refit_second_stage(stages, first.stages, plan.training, budget)
-    record = first.record.model_copy(update={"final": True, "first_fit": first_fit})
+    record = first.record.model_copy(update={"final": True, "first_fit": first_fit, "truth": truth})
     record.settings = record.settings.updated({"time_limit": whole.training.time_limit})
     record.training_seconds += spent + working_time() - fitted
     return Run(stages, record)

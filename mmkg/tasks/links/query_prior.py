@@ -17,6 +17,8 @@ NEIGHBOURS = 5
 FITTED_ENTITIES = 20_000
 FITTED_UNASKED = 100_000
 HELD_OUT_SHARE = 0.1
+# A relation that so many entities of one kind have is taken to hold for all of that kind.
+MOST, NEARLY_ALL, DOUBTING_ENTITIES = 0.6, 0.85, 5
 
 
 class QueryPrior:
@@ -40,6 +42,8 @@ class QueryPrior:
             at_least += (counts > torch.arange(COUNTED_ANSWERS + 1).view(-1, 1, 1)).sum(1)
         self.holders = together.diagonal().clamp(min=1)
         self.given_other = together / self.holders.unsqueeze(1)
+        others = (together / (self.holders + DOUBTING_ENTITIES).unsqueeze(1)).fill_diagonal_(0)
+        self.usual = others.amax(0).clamp(max=NEARLY_ALL)
         # Row n: of the entities with n answers or more, the share that have more than n.
         going_on = at_least[1:] / at_least[:-1].clamp(min=1)
         self.continuation = F.pad(going_on, (0, 0, 1, 0), value=1)
@@ -51,6 +55,10 @@ class QueryPrior:
         """All the `facts` that the user has: a held-out birthplace rules out a second one too."""
         self.supplied = _counts(facts, self.shape)
 
+    def counts(self, entity: Tensor, relation: Tensor) -> Tensor:
+        """How many supplied answers each query has."""
+        return _dense(self.supplied, entity)[torch.arange(len(entity)), relation]
+
     def passes(self, entities: Tensor) -> Iterator[Tensor]:
         yield from entities.split(max(1, CELLS_PER_PASS // self.shape[1]))
 
@@ -59,6 +67,13 @@ class QueryPrior:
         counts = _dense(self.supplied, entities)
         fits = self._profile(entities) @ self.given_other >= LEAST_AFFINITY
         return (fits | (counts > 0)) & (self._going_on(counts) >= LEAST_CONTINUATION)
+
+    def is_lacking(self, entities: Tensor) -> Tensor:
+        """[entities, query relations]: for a query without an answer, the chance that it has one,
+        from the share of like entities that do."""
+        share = (self._profile(entities) @ self.given_other).clamp(max=NEARLY_ALL)
+        chance = (share.logit() - self.usual.logit(1e-6)).exp().clamp(max=1)
+        return chance * (self.usual >= MOST) * (_dense(self.answers, entities) == 0)
 
     def inputs(self, entities: Tensor) -> Tensor:
         """[entities, query relations, inputs], for the chance that an answer is missing."""

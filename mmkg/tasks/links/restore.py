@@ -54,8 +54,12 @@ def restored_stages(
     return stages
 
 
+def has_own_modules(record: RunRecord) -> bool:
+    return record.model == CUSTOM or bool(record.second_stage and record.second_stage.own_evidence)
+
+
 def require_recipe(record: RunRecord, purpose: str) -> None:
-    if record.model == CUSTOM or (record.second_stage and record.second_stage.own_evidence):
+    if has_own_modules(record):
         raise InputError(
             f"{purpose} needs one of mmkg's models, with no module or evidence of your own."
         )

@@ -28,8 +28,7 @@ from mmkg.rerank.evidence import inputs_of
 from mmkg.rerank.mixer import fold_of
 from mmkg.rerank.mixer_fit import Examples, fit_mixer
 from mmkg.rerank.stages import Stages
-from mmkg.runtime.console import note, progress
-from mmkg.tasks.links.names import Names, chosen
+from mmkg.runtime.console import progress
 from mmkg.tasks.links.wording import fact_table
 from mmkg.training.links import fit_link_predictor
 from mmkg.training.rankers import Ranker
@@ -42,6 +41,9 @@ MOST_FORGED = 50_000
 FACTS_PER_PASS = 512
 # Only the top of the list matters here, and weights that fit noise put the wrong facts there.
 SHRINKAGE = 4
+# The mixer has seen the mistakes as real facts, which hides a few. And where it can hardly tell
+# forged facts from real ones, the data puts no bound on them.
+LEAST_ERRORS, MOST_ERRORS = 0.01, 0.03
 
 
 class _Labelled(Examples):
@@ -51,22 +53,39 @@ class _Labelled(Examples):
         return F.binary_cross_entropy_with_logits(scores, self.right.float(), reduction="none")
 
 
-def suspects(stages: Stages, k: int | None, relations: Names, entities: Names) -> pd.DataFrame:
-    graph, facts = stages.data.graph, stages.data.train
-    wanted = chosen(graph.relations, relations, "relation")[facts[:, 1]]
-    wanted &= chosen(graph.entities, entities, "entity")[facts[:, [0, 2]]].any(1)
-    if not wanted.any():
-        note(
-            "There is no fact to judge: only training facts are judged, and none has one of the "
-            "chosen relations and one of the chosen entities."
-        )
-    found = suspicions(stages)[wanted] if wanted.any() else torch.zeros(0, dtype=torch.float64)
-    found, order = found.sort(descending=True, stable=True)
-    return fact_table(graph, facts[wanted][order[:k]], suspicion=found[:k].numpy())
+def suspects(stages: Stages, wanted: Tensor, k: int | None) -> pd.DataFrame:
+    """The `k` likeliest to be wrong of the training facts in the mask `wanted`."""
+    scores, rate = torch.zeros(len(wanted), dtype=torch.float64), 0.0
+    if wanted.any():
+        scores, of_forged = forgery_scores(stages)
+        rate = error_rate(scores, of_forged)
+    scores, order = scores[wanted].sort(descending=True, stable=True)
+    suspicion = scores[:k].sigmoid()
+    # The mixer took the mistakes for real facts, so its odds compare forged facts with all facts.
+    # The last factor keeps the surest in their order.
+    probability = (rate * scores[:k].exp()).clamp(max=1) * suspicion
+    facts = stages.data.train[wanted][order[:k]]
+    return fact_table(
+        stages.data.graph, facts, suspicion=suspicion.numpy(), probability=probability.numpy()
+    )
 
 
-def suspicions(stages: Stages) -> Tensor:
-    """From 0 to 1 for each training fact: how much more it is like a forged fact than a real one.
+def error_rate(scores: Tensor, of_forged: Tensor) -> float:
+    """The share of mistakes among facts with these `scores`, if mistakes are like forged facts.
+
+    Above any score, the share of the facts is at least that rate times the share of the forged.
+    """
+    scores, above = scores.sort(descending=True).values, torch.arange(len(scores))
+    forged_above = 1 - torch.searchsorted(of_forged.sort().values, scores, right=True) / len(
+        of_forged
+    )
+    # With a margin for chance, as the least of many bounds is taken.
+    bounds = (above + 2 * above.sqrt() + 3) / len(scores) / forged_above
+    return float(bounds.min().clamp(LEAST_ERRORS, MOST_ERRORS))
+
+
+def forgery_scores(stages: Stages) -> tuple[Tensor, Tensor]:
+    """The log-odds of being forged: for each training fact, and for some forged ones.
 
     A mixer learns to tell the facts from copies with another head or tail of the same relation. It
     reads the paths and counts with the fact hidden, and the scores of an embedding model that was
@@ -89,7 +108,8 @@ def suspicions(stages: Stages) -> Tensor:
     names, relations = [*map(str, range(x.size(1)))], len(stages.data.graph.relations)
     mixer = Mixer(names, relations, network=True, folds=0, refit=True)
     fit_mixer(mixer, examples[taught[torch.randperm(len(taught))]], lambda: 1, SHRINKAGE)
-    return examples[: len(facts)].held_out_scores(mixer)[:, 0].double().sigmoid()
+    scores = examples.held_out_scores(mixer)[:, 0].double()
+    return scores[: len(facts)], scores[len(facts) :]
 
 
 def _forgeries(facts: Tensor) -> tuple[Tensor, Tensor]:

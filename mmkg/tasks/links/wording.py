@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 from torch import Tensor
 
 from mmkg.graph.knowledge_graph import KnowledgeGraph
@@ -23,6 +24,11 @@ def fact_table(graph: KnowledgeGraph, facts: Tensor, **measures: Any) -> pd.Data
             **{f"{role}_name": [own.names[at] for at in rows] for role, own, rows in columns},
         }
     )
+
+
+def facts_in(table: pd.DataFrame) -> Tensor:
+    """[n, 3] from a table that has entities and relations by number."""
+    return torch.from_numpy(table[list(ROLES)].to_numpy(np.int64, copy=True))
 
 
 def path_facts(graph: KnowledgeGraph, index: PathIndex, edges: Any) -> list[list[str]]:

@@ -1,4 +1,5 @@
 import dataclasses
+import random
 
 import pandas as pd
 import pytest
@@ -7,6 +8,7 @@ import torch
 import mmkg
 from mmkg.evaluation.reliability import calibration_error, reliability
 from mmkg.graph.knowledge_graph import with_facts
+from mmkg.tasks.links.suspect import error_rate
 from tests.graphs import citizen_facts, dataset_of, named
 
 KINDS = {
@@ -80,6 +82,8 @@ def test_facts_that_contradict_the_rest_are_suspected():
     data = dataclasses.replace(data, graph=with_facts(graph, facts))
     found = mmkg.train(data, model="complex", epochs=1).suspect(15, relations="nationality")
     assert len(set(facts_in(found)) & set(named(data, facts[rows]))) >= 8
+    assert found["probability"].is_monotonic_decreasing
+    assert found["probability"][:5].mean() > 0.1 > found["probability"].iloc[-1]
 
 
 def test_probabilities_come_true_about_as_often_as_they_say(citizens):
@@ -88,3 +92,21 @@ def test_probabilities_come_true_about_as_often_as_they_say(citizens):
     score, fitted = citizens.stages.scorer("entities"), citizens.record.calibration["entities"]
     assert reliability(score, fitted, citizens.data).error < 0.03
     assert reliability(score, dataclasses.replace(fitted, intercept=3), citizens.data).error > 0.1
+
+
+@pytest.mark.parametrize("final", [False, True])
+def test_facts_that_the_data_never_had_come_true_as_often_as_is_said(final, tmp_path):
+    facts, draw = citizen_facts(400), random.Random(0)
+    given = [fact for fact in facts if fact[1] != "nationality" or draw.random() > 0.3]
+    mmkg.train(dataset_of(given), tmp_path, epochs=3, rank=4, shortlist=32, final=final)
+    found = mmkg.load(tmp_path).complete(80, relations="nationality")
+    came = sum(fact in facts for fact in facts_in(found)) / len(found)
+    assert came > 0.9
+    assert found["probability"].mean() == pytest.approx(came, abs=0.2)
+
+
+@pytest.mark.parametrize("rate", [0.012, 0.018, 0.025])
+def test_the_share_of_mistakes_is_read_off_the_scores(rate):
+    scores, forged = torch.randn(2, 20_000).double() + torch.tensor([[-2], [3]])
+    scores[: int(rate * len(scores))] += 5
+    assert error_rate(scores, forged) == pytest.approx(rate, abs=0.004)
