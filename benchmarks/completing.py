@@ -1,9 +1,9 @@
 """Whether the probabilities of `complete` and `--suspect` come true.
 
-python benchmarks/completing.py graph DATA RUN    a graph, from which facts are hidden altogether
-python benchmarks/completing.py sheet SHEET RUN   a folder that catalogue_sheets.py wrote
+python benchmarks/completing.py graph DATA RUN [MORE]   facts are hidden from DATA altogether
+python benchmarks/completing.py sheet SHEET RUN         a folder that catalogue_sheets.py wrote
 
-RUN is trained unless it exists.
+RUN is trained unless it exists. MORE is a graph whose facts are true too.
 """
 
 import sys
@@ -24,11 +24,11 @@ HIDDEN_SHARE, WRONG_SHARE, FIRST_DOUBTS = 0.15, 0.02, 100
 ROLES = ["head", "relation", "tail"]
 
 
-def spoiled(facts: torch.Tensor, hidden_share: float) -> torch.Tensor:
+def spoiled(facts: torch.Tensor) -> torch.Tensor:
     """Without a share of the `facts`, and with some given another tail of their relation."""
     generator = torch.Generator().manual_seed(0)
     sizes, rows = torch.bincount(facts[:, 1]), torch.randperm(len(facts), generator=generator)
-    kept = facts[rows[int(hidden_share * len(facts)) :]]
+    kept = facts[rows[int(HIDDEN_SHARE * len(facts)) :]]
     wrong, draw = kept.clone(), torch.randint(2**31, (len(kept),), generator=generator)
     wrong[:, 2] = facts[(sizes.cumsum(0) - sizes)[wrong[:, 1]] + draw % sizes[wrong[:, 1]], 2]
     changed = (~among(wrong, facts)).nonzero()[: int(WRONG_SHARE * len(kept)), 0]
@@ -36,19 +36,24 @@ def spoiled(facts: torch.Tensor, hidden_share: float) -> torch.Tensor:
     return kept
 
 
+def named(data: mmkg.Dataset) -> set[tuple[str, str, str]]:
+    entities, relations = data.graph.entities.ids, data.graph.relations.ids
+    facts = torch.cat([*data.splits.values()]).tolist()
+    return {(entities[h], relations[r], entities[t]) for h, r, t in facts}
+
+
 def figures(said: pd.Series, came: list[bool]) -> dict[str, Any]:
     error = calibration_error(torch.tensor(said.tolist()), torch.tensor(came).float())
     return {"facts": len(came), "said": said.mean(), "came": sum(came) / len(came), "error": error}
 
 
-def graph(path: Path, folder: Path, hidden_share: float = HIDDEN_SHARE) -> dict[str, Any]:
+def graph(path: Path, folder: Path, *more: Path) -> dict[str, Any]:
     whole = mmkg.load_dataset(path)
     facts = distinct(torch.cat([*whole.splits.values()]))
     if not folder.exists():
-        given = {"train": Facts(spoiled(facts, hidden_share))}
+        given = {"train": Facts(spoiled(facts))}
         mmkg.train(mmkg.Dataset.of(whole.graph, given, 0, []), folder, modalities="structure")
-    run, entities, relations = mmkg.load(folder), whole.graph.entities, whole.graph.relations
-    true = {(entities.ids[h], relations.ids[r], entities.ids[t]) for h, r, t in facts.tolist()}
+    run, true = mmkg.load(folder), named(whole).union(*map(named, map(mmkg.load_dataset, more)))
 
     def is_true(found: pd.DataFrame) -> list[bool]:
         return [fact in true for fact in found[ROLES].itertuples(index=False, name=None)]
@@ -80,7 +85,9 @@ def sheet(path: Path, folder: Path) -> dict[str, Any]:
 
 
 if __name__ == "__main__":
-    kind, data, run_folder = sys.argv[1], *map(Path, sys.argv[2:])
-    commit, measured = record.commit(), {"graph": graph, "sheet": sheet}[kind](data, run_folder)
-    command = f"python benchmarks/completing.py {kind} {data.name} RUN"
+    kind, paths = sys.argv[1], [*map(Path, sys.argv[2:])]
+    data, _, *more = paths
+    commit, measured = record.commit(), {"graph": graph, "sheet": sheet}[kind](*paths)
+    names = [data.name, "RUN", *(own.name for own in more)]
+    command = " ".join(["python benchmarks/completing.py", kind, *names])
     record.write(f"completing-{data.name.lower()}", command, commit, measured)

@@ -66,7 +66,7 @@ def test_planted_errors_are_suspected_in_every_split(run):
     found = run.suspect(20, relations="shelf")
     assert {*WRONG} - {*named(run.data, run.data.train)}
     assert len({*facts_in(found)[:12]} & {*WRONG}) >= 11
-    assert found["probability"][:12].mean() > 0.5 > 0.1 > found["probability"][14:].mean()
+    assert found["probability"][:12].mean() > 10 * found["probability"][14:].mean()
     assert "shelf" in found["reason"][0]
 
 

@@ -59,6 +59,7 @@ class JudgedGraph:
         """Every fact of the columns, with the probability that it is wrong."""
         rates = {r: self.model.error_rate(column) for r, column in self.sheet.column.items()}
         # Nothing more can be said of a value that no other item has.
+        found: dict[tuple[int, int, int], tuple[float, str]]
         found = {(h, r, t): (rates[r], "") for h, r, t in self.facts.tolist()}
         for relation, column in self.sheet.column.items():
             judged = self.judged[column]
@@ -70,7 +71,7 @@ class JudgedGraph:
             tail = self.tails[doubt.column][doubt.value]
             fact = self.graph.entities[doubt.id], relations[doubt.column], tail
             found[fact] = doubt.probability, doubt.reason
-        return _table([(*fact, *own) for fact, own in found.items()])
+        return _table([(*fact, own[0], own[1]) for fact, own in found.items()])
 
     def _in_empty_cells(self, relation: int, column: str) -> Iterator[Row]:
         for item, own in suggest(self.model, self.items, column, self.judged[column], 1.0, []):
