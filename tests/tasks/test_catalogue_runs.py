@@ -156,3 +156,11 @@ def test_entities_and_relations_of_one_name_stay_apart():
     sheet = GraphCatalogue(graph, data.train, catalogue_shape(graph, data.train), ["text"])
     assert [len({*cells}) for cells in sheet.catalogue.links.values()] == [6] * 4
     assert len(sheet.catalogue.roles) == 7
+
+
+@pytest.mark.parametrize("values", [1, 5])
+def test_one_column_and_nothing_else_is_enough(values):
+    facts = [(f"item{n}", "kind", f"kind{n % values}") for n in range(60)]
+    run = mmkg.train(labelled(train=facts[:55], valid=facts[55:], test=[]), **QUICK)
+    assert run.complete().empty
+    assert len(run.suspect()) == len(facts)
