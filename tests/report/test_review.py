@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import pytest
 from selenium.webdriver import ActionChains, Keys
-from selenium.webdriver.support.select import Select
 from selenium.webdriver.support.wait import WebDriverWait
 
 from mmkg.io.verdicts import read_verdicts
@@ -21,14 +20,14 @@ class Page:
         self.browser, self.folder = browser, folder
         self.file = folder / "shop.verdicts.csv"
 
-    def open(self, findings=None, order="As in the sheet"):
+    def open(self, findings=None, order="As"):
         self.findings = findings or findings_of()
         (self.folder / "review.html").write_bytes(review_page(self.findings, "shop.xlsx"))
         self.browser.get("about:blank")
         self.browser.get((self.folder / "review.html").as_uri())
         self.ready()
         if order:
-            Select(self.all("#order")[0]).select_by_visible_text(order)
+            self.all("#order")[0].send_keys(order)
             self.browser.execute_script("document.activeElement.blur()")
         return self
 
