@@ -102,6 +102,10 @@ def read_into(data: Path | pd.DataFrame, source: Source, precedent: Precedent | 
         {c.name: c.separator for c in roles.of("links")},
     )
     empty = {c.name: _empty_cells(c, roles, items) for c in linked}
+    if not any(empty.values()):
+        gaps = [c.name for c in linked if c.where(r"NA|\[\]|" + PLACEHOLDER).any()]
+        gaps = [name for name in gaps if not all(catalogue.links[name])]
+        source.warn_of("column", "with placeholders such as NA, which are never filled", gaps)
     places, reasons = {c.name: c.at for c in columns}, {c.name: c.reason for c in columns}
     return Sheet(catalogue, data, table, places, empty, reasons, source.warnings)
 

@@ -16,7 +16,7 @@ from mmkg.io.assignment import BY_PLACE
 from mmkg.io.catalogue import STEMS, read_into
 from mmkg.io.catalogue_roles import Precedent
 from mmkg.io.formats import TABLE_FORMATS, frame_table, read_table
-from mmkg.io.header import catalogue_header
+from mmkg.io.header import UNLIKE, catalogue_header
 from mmkg.io.names import FACT, fit, says
 from mmkg.io.source import FactList, Source
 from mmkg.io.text_files import TextReader, format_of
@@ -47,16 +47,32 @@ def read_lone_table(data: Path | pd.DataFrame, source: Source) -> None:
     except InputError:
         if not _has_catalogue_header(data, source):
             raise
+        is_of_items = True
+    else:
+        may_be_header = any(UNLIKE in warning for warning in source.warnings)
+        is_of_items = may_be_header and _has_catalogue_header(data, source)
+    if is_of_items:
         source.warnings.clear()
         source.roles.clear()
         read_as_graph(data, source)
     names = [column for _, column, *_ in source.roles]
     is_guessed = any(own[2:] == ("head", BY_PLACE) for own in source.roles)
     if is_guessed and _has_links(names) and any(says("name", name) for name in names):
-        source.warnings.append(
-            "The table was read as facts. If each row is an item, name a column of shared values "
-            "with --role COLUMN=link."
+        _question_facts(data, source)
+
+
+def _question_facts(data: Path | pd.DataFrame, source: Source) -> None:
+    """A header such as `sku, name, category` fits both readings, so the user has to choose."""
+    column_of = {role: column for _, column, role, _ in source.roles}
+    head, relation, tail = (column_of.get(role, "") for role in FACT)
+    cure = "name a column of shared values with --role COLUMN=link."
+    is_of_items = says("name", relation) or (bool(relation) and _has_links([tail]))
+    if is_of_items and _has_catalogue_header(data, source):
+        raise InputError(
+            f"The table may list items, or facts whose relation is in {relation!r}. For facts, "
+            f"give --columns '{head},{relation},{tail}'. For items, {cure}"
         )
+    source.warnings.append(f"The table was read as facts. If each row is an item, {cure}")
 
 
 def _is_called_so(data: Path | pd.DataFrame) -> bool:

@@ -13,6 +13,7 @@ import pyarrow as pa
 from mmkg.io.assignment import AS_IN_RUN, ASKED, BY_NAME, Items, Roles
 from mmkg.io.columns import FALSE, NUMBER, TRUE, TRUTH, WHOLE, Column
 from mmkg.io.dates import are_dates
+from mmkg.io.list_cells import are_lists
 from mmkg.io.names import fit, plain, says
 from mmkg.io.tables import matches
 from mmkg.io.values import PLACEHOLDER, SAMPLE, find_separator, split_cells
@@ -20,7 +21,8 @@ from mmkg.io.variants import conflicts, find_items, is_axis
 
 LINKS = ("link", "links")
 _PICTURE = r"(?is).*\.(jpe?g|png|webp|gif|tiff?|bmp|heic|avif|jp2)([?#,;|\n].*)?"
-_ADDRESS = r"(?i)(https?://|www\.)\S+|\S+@\S+\.\w+"
+_ADDRESS = r"(?i)(https?://|www\.)\S+|\S+@\S+\.\w+|\S+\.(pdf|svg|html?|zip|mp[34])"
+_TIME = r"(?i).*\d:\d\d(:\d\d| ?[ap]m\b).*"
 _CODE = r"[!-~]*\d[!-~]*"
 _UNNAMED = r"(column|unnamed) \d+|index|level 0"
 
@@ -52,7 +54,7 @@ def give_catalogue_roles(roles: Roles, precedent: Precedent | None, warnings: li
             column.take("text", "no relation of the run")
     for column in (c for c in roles.columns if c.role in LINKS):
         _settle_sets(column, _counts(column, items), precedent)
-    usual = next((column.separator for column in roles.of("links") if column.separator), ", ")
+    usual = next((c.separator for c in roles.of("links") if c.separator.strip(" +")), ", ")
     for column in roles.of("links"):
         column.separator = column.separator or usual
     if not roles.of("name") and not (precedent and precedent.is_whole):
@@ -100,6 +102,9 @@ def _is_plain_number(column: Column) -> bool:
 def _find_id(roles: Roles) -> None:
     """A product's key before a variant's, a usual name before another, and then content."""
     names = roles.of("name")
+    # An `Item` such as `Cheeseburger` is a name.
+    worded = roles.free(lambda c: not names and _is_called(c, "item") and c.share(_CODE) < 0.5)
+    roles.settle("name", BY_NAME, worded[:1])
     filled = roles.free(lambda c: _filled(c) >= 0.5)
     keys = [c for c in filled if c.uniqueness > 0.9 and not c.is_fractional]
     keys = [c for c in keys if not (says("link", c.name) or _is_called(c, _UNNAMED))]
@@ -181,7 +186,7 @@ def _role_of(column: Column, cells: Mapping[str, int]) -> tuple[str, str]:
         return "picture", "file names"
     if says("picture", name) and share(rf"{TRUTH}|\d\d?") < 1 and share(r".* .* .*") < 0.5:
         return "picture", BY_NAME
-    if share(_ADDRESS) > 0.5 and not is_link:
+    if (share(_ADDRESS) > 0.5 and not is_link) or (says("address", name) and share(r".+\..+")):
         return "ignore", "addresses"
     if len(cells) == 1 and not is_link and sum(cells.values()) > 2 and not says("measure", name):
         return "ignore", "one value"
@@ -192,13 +197,29 @@ def _role_of(column: Column, cells: Mapping[str, int]) -> tuple[str, str]:
     is_dated = says("date", name) and not says("measure", name)
     if are_dates(sample) and (is_dated or not (says("id", name) or share(NUMBER) > 0.5)):
         return "date", "dates"
+    if _are_classes(column, cells):
+        return "link", "a few numbers that recur"
     if column.is_numeric or (column.unit and (len(cells) > 12 or says("measure", name))):
         return _role_of_numbers(column, cells)
-    if says("text", name) or (says("date", name) and not is_link):
+    if (says("text", name) or says("date", name)) and not is_link:
         return "text", BY_NAME
-    if share(r"(?s)\[.*\]|\{.*\}|.*</\w+>.*|\w+=.*") > 0.5:
+    if share(_TIME) > 0.5:
+        return "text", "times"
+    is_code = share(r"(?s)\[.*\]|\{.*\}|.*</\w+>.*|\w+=.*") > 0.5
+    if is_code and not are_lists(sample.tolist()):
         return "text", "markup or code"
     return _role_of_words(column, cells, is_link)
+
+
+def _are_classes(column: Column, cells: Mapping[str, int]) -> bool:
+    """Numbers with gaps that are chosen from a few, as stars and shoe sizes are."""
+    count, name = sum(cells.values()), column.name
+    if column.codes.all() or column.share(NUMBER) <= 0.5 or len(cells) < 2:
+        return False
+    if says("scale", name) or says("size", name):
+        return len(cells) <= min(20, count / 3)
+    is_measure = says("measure", name) or says("date", name) or column.is_fractional
+    return not is_measure and len(cells) <= min(8, count / 10)
 
 
 def _role_of_numbers(column: Column, cells: Mapping[str, int]) -> tuple[str, str]:
@@ -232,7 +253,10 @@ def _role_of_words(column: Column, cells: Mapping[str, int], is_link: bool) -> t
         return "link", BY_NAME
     if words > (3.5 if len(counts) > 50 else 8):
         return "text", "free phrases"
-    if recurring >= (0.5 if counts.total() > 100 else 0.4) and len(counts) > 1:
+    # Most makers have one item or two. Where such a column has gaps, its owner wants them filled.
+    is_wanted = not (column.codes.all() or says("id", column.name) or _is_called(column, ".*name"))
+    least = 0.2 if is_wanted and column.share(_CODE) < 0.5 else 0.5 if counts.total() > 100 else 0.4
+    if recurring >= least and len(counts) > 1:
         return "link", "values that recur"
     return "text", "values that seldom recur"
 

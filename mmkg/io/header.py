@@ -13,6 +13,7 @@ from mmkg.io.tables import Table, matches
 from mmkg.runtime.console import a_few, counted
 
 TITLE_ROWS = 50
+UNLIKE = "read as a fact, but unlike the others"
 _CURE = "If it is a header, give --role or --columns its names; if not, numbers (--role 1=...)."
 _SUBTOTAL = r"(?i)(.+ |sub-?)?totals?:?|zwischensumme|小計|小计"
 _TOTAL = r"(?i)(total.*|sum|summe|gesamt.*|average|mean|count|totaal|итого|合計|合计|总计):?"
@@ -139,7 +140,7 @@ def _header_of_facts(
         is_odd |= bool(roles_named([cell for cell in table.row(first) if cell[2:]]))
         if (is_odd or width < 3 or _above_numbers(table, first)) and not known:
             raise table.error(first, f"this may be a header or a fact. {_CURE}")
-        notes.append(str(table.error(first, f"read as a fact, but unlike the others. {_CURE}")))
+        notes.append(str(table.error(first, f"{UNLIKE}. {_CURE}")))
     return None
 
 

@@ -71,7 +71,7 @@ _NUMBERED = r"(id|no|nr|num|number|code|key)"
 WORDS = {
     "id": rf"(.+ )?({_NUMBERED}|sku|uuid|guid|ref|reference|référence|referencia|codice|c[oó]digo)"
     r"|(.+ )?(isbn|ean|upc|gtin|asin|mpn|barcode|accession|shelfmark|slug)( ?\d+)?"
-    r"|\w*(nummer|nr)|(product|item|object|record)id|артикул|номер|код|编号|番号|品番|商品コード",
+    r"|\w*(nummer|nr)|(product|item|object|record)id|cote|signatur|артикул|номер|код|编号|番号|品番|商品コード",
     "group": r"(url )?handle|(parent|master|style|item group|product group) (id|sku|no|code|number)"
     r"|parent",
     "variant": r"variant( .+)?|option ?\d( .+)?|attribute \d+ .+|store view code",
@@ -89,15 +89,26 @@ WORDS = {
     r"|family|genus|genre|brand|vendor|manufacturer|maker|supplier|publisher|producer|department"
     r"|collection|series|section|material|colou?r|style|country|region|nationality|language"
     r"|culture|author|artist|creator|director|collector|designer|status|condition|grade|tier|zone"
-    r"|cuisine|course|variety|grape|gender|season|format|subject|tag|room)"
+    r"|cuisine|course|variety|grape|gender|season|format|subject|tag|room"
+    r"|writer|composer|illustrator|translator|editor|photographer|painter|architect|performer"
+    r"|developer|maintainer|owner|studio|company|winery|brewery|distillery|roaster|mfr|mfg"
+    r"|licen[cs]e|platform|origin|appellation|species|theme|franchise|job title)"
     r"( (name|id|code|path|\d+))?|\w*(kategorie|gruppe|klasse)|marke|hersteller|farbe|land|autor"
+    r"|autorin|verfasser(in)?|verlag|künstler(in)?|regie|interpret|lieferant|weingut|[ée]diteur"
+    r"|réalisateur|artiste|fabricant|fournisseur|editorial|editora|artista|fabricante|proveedor"
+    r"|autore|editore|produttore|uitgever|автор|производитель|издательство|著者|作者|出版社|メーカー"
     r"|marque|couleur|pays|auteur|marca|tipo|país|merk|категория|бренд|тип|カテゴリー?|分类|类别|品牌",
     "links": r"(.+ )?(tags|keywords|labels|categories|collections|genres|subjects|topics|themes"
     r"|authors|artists|creators|directors|actors|cast|materials|colou?rs|countries|languages"
-    r"|ingredients|allergens|features|grapes)( \d+)?|kategorien|schlagw(orte|örter)|zutaten"
+    r"|ingredients|allergens|features|grapes|writers|producers|publishers|developers|designers"
+    r"|studios|platforms|mechanics|(flavou?r|aroma|top|middle|base) notes)( \d+)?"
+    r"|kategorien|schlagw(orte|örter)|zutaten|autoren|auteurs|autores"
     r"|catégories|mots cl[eé]s|étiquettes|categor[ií]as|etiquetas|теги|タグ|标签",
     "people": r"(.+ )?(author|artist|creator|director|collector|designer|writer|editor|composer"
     r"|actor|cast|star|autor|auteur)s?( names?)?|.+ by",
+    "scale": r"(.+ )?(rating|stars|generation|level|priority|difficulty|vintage|class|shelf|floor"
+    r"|aisle)|bewertung|sterne|jahrgang|regal|millésime",
+    "address": r"(.+ )?(url|website|homepage|e ?mail)",
     "measure": r"(.+ )?(price|cost|weight|width|height|length|depth|stock|quantity|qty|count"
     r"|amount|year|age|rating|score)( .+)?",
     "date": r"(.+ )?(date|created|updated|modified|added|acquired)( .+)?|\w*datum|fecha( .+)?",

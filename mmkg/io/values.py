@@ -5,10 +5,21 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from itertools import pairwise
 
+from mmkg.io.list_cells import are_lists, listed_in
 from mmkg.io.names import says
 
 # The first that fits wins, so a comma beside any other mark is part of a value.
-_MARKS = {"\n": r"\n", "|": r"\|", ";": ";", "、": "、", ",": r"(?<!\\),", "/": r"(?<=\s)/(?=\s)"}
+_MARKS = {
+    "\n": r"\n",
+    "|": r"\|",
+    ";": ";",
+    "、": "、",
+    ",": r"(?<!\\),(?! (?:Inc|Ltd|LLC|Jr|Sr)\b)",
+    "/": r"(?<=\s)/(?=\s)",
+    "+": r"(?<=\s)\+(?=\s)",
+    " ": " ",
+}
+_NEEDS_CARE = re.compile(r"[(&\\]|, [ILJS]")
 # A mark within brackets, or at the end of an entity such as `&amp;`, separates nothing.
 _ENTITY = r"&(?:#\w+|amp|nbsp|quot|apos|[lg]t|[lr][sd]quo|szlig|\w(?:acute|grave|uml|tilde|dash));"
 _SPLITS = {
@@ -22,12 +33,12 @@ SAMPLE = 5000
 
 
 def mark_of(separator: str) -> str:
-    return "\n" if "\n" in separator else separator.strip()
+    return "\n" if "\n" in separator else separator.strip() or separator
 
 
 def _parts(cell: str, mark: str) -> list[str]:
     """As they stand between the marks, with their spaces."""
-    if mark not in cell or not (mark == "/" or "(" in cell or "&" in cell or "\\" in cell):
+    if mark not in cell or not (mark in "/+" or _NEEDS_CARE.search(cell)):
         return cell.split(mark)
     cuts = [found.start() for found in _SPLITS[mark].finditer(cell) if found.group(1)]
     return [cell[start + 1 : end] for start, end in pairwise([-1, *cuts, len(cell)])]
@@ -44,14 +55,15 @@ def find_separator(
         known: The values that a run has in this column.
         of_sets: Whether the user says that the cells are sets.
     """
+    if are_lists(list(cells)[:SAMPLE]):
+        return "\n"  # As for the lists in a DataFrame.
     of_sets = of_sets or says("links", name)
     for mark in _MARKS:
         marked = [cell for cell in cells if mark in cell and cell not in known]
         several = {c: parts for c in marked[:SAMPLE] if len(parts := _parts(c, mark)) > 1}
         # A few odd cells do not make a column one of sets.
-        if not several or (
-            not of_sets and 200 * sum(cells[c] for c in marked) < sum(cells.values())
-        ):
+        share = sum(cells[cell] for cell in marked) / max(sum(cells.values()), 1)
+        if not several or (not of_sets and (share < 0.005 or mark == " ")):
             continue
         sets = [[part.strip().casefold() for part in parts] for parts in several.values()]
         alone = [cell for cell in (*list(cells)[: 4 * SAMPLE], *known) if cell not in several]
@@ -59,16 +71,22 @@ def find_separator(
         # A member of a set also stands first or alone. A first name or a county never does.
         later = [part for own in sets for part in own[1:] if part]
         moves = sum(part in leading for part in later) / max(len(later), 1)
+        # And it stands later too. A town before its country never does, nor `dark` before `red`.
+        following = set(later) if mark == " " else {*later, *map(str.casefold, alone)}
+        returns = sum(own[0] in following for own in sets) / len(sets)
         if mark == ",":
-            fits = _comma_separates(several, cells, moves, name, of_sets)
+            fits = _comma_separates(several, cells, moves, returns, name, of_sets)
+        elif mark == " ":
+            fits = min(moves, returns) >= 0.7 and share > 0.5
         else:
-            fits = bool(later) and (mark != "/" or moves >= 0.3)
+            is_plain = mark not in "/+" and (of_sets or share > 0.02)
+            fits = bool(later) and (is_plain or moves >= 0.3)
         if fits:
             pairs = (pair for parts in several.values() for pair in pairwise(parts))
             forms = Counter(
                 " " * a.endswith(" ") + mark + " " * b.startswith(" ") for a, b in pairs
             )
-            return mark if mark == "\n" else forms.most_common(1)[0][0]
+            return mark if mark.isspace() else forms.most_common(1)[0][0]
     return ""
 
 
@@ -76,6 +94,7 @@ def _comma_separates(
     several: Mapping[str, list[str]],
     cells: Mapping[str, int],
     moves: float,
+    returns: float,
     name: str,
     of_sets: bool,
 ) -> bool:
@@ -88,7 +107,11 @@ def _comma_separates(
     # Smith, John
     pairs = sum(len(own) == 2 and not own[0].islower() for own in several.values())
     if says("people", name) or not (of_sets or are_few or pairs < 0.9 * len(several)):
-        return moves >= 0.7
+        return moves >= 0.7 and returns > 0
+    # soft, artisan
+    lasts = [own[-1].strip() for own in several.values()]
+    if all(map(str.islower, parts)) and returns >= 0.3 and len(set(lasts)) < len(lasts):
+        return True
     is_spaced = any(own[1].startswith(" ") for own in several.values())
     are_words = not is_spaced and not any(part[:1].isdigit() for part in parts)
     # Home, Garden & DIY
@@ -105,6 +128,9 @@ def split_cells(
     split = [_parts(cell, mark) if mark else [cell] for cell in cells]
     if mark and (bound := _bound_pairs(split, mark, known)):
         split = [_rejoined(parts, mark, bound) for parts in split]
+    for at, cell in enumerate(cells if mark else ()):
+        if (listed := listed_in(cell)) is not None:
+            split[at] = listed
     words = {part: part.strip() for parts in split for part in parts}
     gaps = set(filter(_IS_PLACEHOLDER.fullmatch, words.values()))
     # Among codes, NA is Namibia or North America.

@@ -2,6 +2,7 @@
 
 import datetime
 import io
+import json
 
 import pandas as pd
 import pytest
@@ -13,6 +14,7 @@ from mmkg import InputError
 from mmkg.graph.vocabulary import spelling_key
 from mmkg.io import catalogue as reading
 from mmkg.io.catalogue import read_catalogue
+from mmkg.io.filled import FilledCell, write_filled
 from mmkg.io.options import ReadOptions
 
 JUGS = """SKU,Name,Category,Tags,Price
@@ -89,6 +91,19 @@ DISTINCT = range(40)
         ("package", ["0402", "0603", "1206"], "link"),
         ("scan", [f"{n}.JPG" for n in DISTINCT], "picture"),
         ("has image", ["yes", "no"], "link"),
+        ("my rating", ["1", "2.5", "5", ""], "link"),
+        ("Größe", ["38", "40", ""], "link"),
+        ("vintage", ["2012", "2013", "NV", ""], "link"),
+        ("cylinders", ["4", "6", "8", ""], "link"),
+        ("stock", ["4", "6", "8", ""], "number"),
+        ("rating", [*(f"7.{n}" for n in range(39)), ""], "number"),
+        ("Verlag", [f"Haus{n}" for n in DISTINCT], "link"),
+        ("forge", [*(f"Smith {'y' * (n % 33)}" for n in range(39)), ""], "link"),
+        ("job title", ["Cook", "Baker"], "link"),
+        ("scraped", ["Mon Jan 04 10:00:00 +0000 2021", "Tue Jan 05 11:00:00 +0000 2021"], "text"),
+        ("website", ["acme.example", "bolt.example/x"], "ignore"),
+        ("manual", ["a.pdf", "b.pdf"], "ignore"),
+        ("crew", ["[{'id': 1}]", "[{'id': 2}]"], "text"),
     ],
 )
 def test_a_role_follows_from_name_and_content(name, cells, role):
@@ -100,7 +115,7 @@ def test_many_recurring_phrases_are_text():
     assert with_column("technique", phrases, rows=240).roles["technique"] == "text"
 
 
-@pytest.mark.parametrize("separator", ["; ", ";", ",", ", ", "|", " | ", " / ", "、", "\n"])
+@pytest.mark.parametrize("separator", ["; ", ";", ",", ", ", "|", " | ", " / ", " + ", "、", "\n"])
 def test_each_usual_separator_is_found(separator):
     sets = [("oak", "on/off"), ("on/off",), ("tin", "oak", "red wool"), ("red wool", "tin")]
     found = with_column("made of", [separator.join(own) for own in sets])
@@ -119,6 +134,8 @@ def test_each_usual_separator_is_found(separator):
         ("Vendor", ["Acme, Inc.", "Bolt, Inc.", "Corax", "Dyno"]),
         ("origin", ["Portland, OR", "Salem, OR", "Austin, TX"]),
         ("Colour", ["red (dark; matt)", "blue"]),
+        ("Colours", ["dark red", "light blue", "dark blue", "red", "blue"]),
+        ("origin", ["Paris, France", "Lyon, France", "Rome, Italy", "France", "Italy"]),
     ],
 )
 def test_a_mark_within_single_values_separates_nothing(name, cells):
@@ -133,6 +150,9 @@ def test_a_mark_within_single_values_separates_nothing(name, cells):
         ("Categories", ", ", [("Cups\\, mugs", "Sale"), ("Sale", "New")]),
         ("categories", ",", [("Default/Men/Tops", "Default/Sale"), ("Default/Men/Tops",)]),
         ("Director", ", ", [("Joel Coen", "Ethan Coen"), ("Agnès Varda",), ("Bong Joon-ho",)]),
+        ("Tags", " ", [("#oak", "#tin"), ("#tin", "#wool", "#oak"), ("#wool",)]),
+        ("type", ", ", [("soft", "artisan"), ("hard", "artisan"), ("soft",), ("hard",)]),
+        ("publishers", ",", [("Acme, Inc.", "Bolt"), ("Bolt", "Corax, Ltd."), ("Acme, Inc.",)]),
         ("category ids", ",", [("3", "15"), ("15",), ("4", "3", "15")]),
         ("Tags", ", ", [("Home, Garden", "new"), ("old", "Home, Garden"), ("Home, Garden",)]),
     ],
@@ -156,6 +176,37 @@ def test_lists_in_a_frame_are_sets_whatever_they_hold():
     sheet = of_frame(frame)
     assert sheet.catalogue.links["tags"] == [("x, y",), ("x",), ()]
     assert (sheet.catalogue.separators, sheet.empty) == ({"tags": "\n"}, {"tags": {2: (3,)}})
+
+
+@given(
+    sets=st.lists(st.lists(st.text("aé,;'\"\\[] "), max_size=3), max_size=5),
+    spelt=st.sampled_from([str, json.dumps]),
+)
+def test_cells_that_spell_lists_are_sets(sets, spelt):
+    sets = [["oak", "tin"], *([*dict.fromkeys(f"x{value}y" for value in own)] for own in sets)]
+    frame = pd.DataFrame({"id": range(len(sets)), "tags": map(spelt, sets)})
+    assert of_frame(frame).catalogue.links["tags"] == list(map(tuple, sets))
+
+
+@pytest.mark.parametrize("spelt", [str, json.dumps])
+@pytest.mark.parametrize("ending", [".csv", ".xlsx"])
+def test_a_column_of_spelt_lists_is_filled_with_such_lists(tmp_path, spelt, ending):
+    frame = pd.DataFrame({"id": ["a1", "a2", "a3"], "tags": [spelt(["oak"]), "[]", ""]})
+    file, out = tmp_path / f"in{ending}", tmp_path / f"out{ending}"
+    (frame.to_csv if ending == ".csv" else frame.to_excel)(file, index=False)
+    sheet, values = read_catalogue(file, ReadOptions()), ["oak", "o'er, tin"]
+    assert sheet.empty == {"tags": {2: (4,)}}
+    cell = FilledCell(4, 1, tuple(values), sheet.catalogue.separators["tags"], "")
+    write_filled(file, ReadOptions(), [cell], out)
+    assert read_catalogue(out, ReadOptions()).table.row(2)[1] == spelt(values)
+
+
+def test_a_sheet_whose_only_gaps_are_placeholders_says_so(read):
+    assert "never filled: type" in read("id,type\na1,pot\na2,NA\n").warnings[0]
+
+
+def test_an_item_column_of_words_is_the_name(read):
+    assert read("Item,Type\nVeggie burger,a\nFries,b\n").catalogue.roles["Item"] == "name"
 
 
 def test_a_placeholder_is_neither_a_value_nor_empty(read):
@@ -337,7 +388,7 @@ def test_next_week_s_sheet_is_read_like_the_run_s(read):
     sheet = read('tags,Brand,Category,SKU\n"tin, red",Acme,,N1\n,Acme,,N2\n', like)
     found = sheet.catalogue
     assert found.roles == {"Tags": "links", "Brand": "ignore", "Category": "link", "SKU": "id"}
-    assert (found.separators, found.links["Tags"]) == ({"Tags": "; "}, [("tin, red",), ()])
+    assert (found.separators, found.links["Tags"]) == ({"Tags": ", "}, [("tin", "red"), ()])
     assert sheet.empty["Category"] == {0: (2,), 1: (3,)}
     assert read(JUGS, like, roles={"Tags": "text"}).catalogue.roles["Tags"] == "text"
 

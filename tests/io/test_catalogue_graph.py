@@ -70,7 +70,8 @@ def test_a_role_makes_a_narrow_table_a_catalogue(tmp_path):
 
 def added(tmp_path, old, new):
     graph = mmkg.load_dataset(saved(tmp_path / "catalogue.csv", old)).graph
-    additions = read_additions(saved(tmp_path / "new.csv", new), ReadOptions(), graph)
+    source = read_source(saved(tmp_path / "new.csv", new), ReadOptions(), graph)
+    additions = read_additions(source, "new.csv", graph)
     ids, relations = graph.entities.ids + additions.newcomers.entities.ids, graph.relations.ids
     facts = additions.facts["train"].triples.tolist()
     return sorted((ids[h], relations[r], ids[t]) for h, r, t in facts)
@@ -101,8 +102,33 @@ def test_facts_under_unusual_names_do_not_become_a_catalogue():
 
 
 def test_a_narrow_table_of_items_that_reads_as_facts_says_so():
-    frame = pd.DataFrame({"name": ["jug", "bed"], "type": ["pot", "cot"], "room": ["a", "b"]})
+    frame = pd.DataFrame({"name": ["jug", "bed"], "type": ["pot", "cot"], "value": ["a", "b"]})
     assert "--role COLUMN=link" in mmkg.load_dataset(frame).warnings[0]
+
+
+@pytest.mark.parametrize("header", ["name,type,room", "sku,name,category"])
+@pytest.mark.parametrize("rows", [2, 40])
+def test_a_narrow_file_with_a_header_of_items_is_a_catalogue(tmp_path, header, rows):
+    text = header + "".join(f"\nware{n},sort{n % 20},hall" for n in range(rows))
+    data = mmkg.load_dataset(saved(tmp_path / "a.csv", text))
+    assert "name" not in data.graph.entities.ids + data.graph.relations.ids
+    assert header.split(",")[-1] in data.graph.relations.ids
+
+
+@pytest.mark.parametrize("header", ["name,type,room", "sku,name,category"])
+def test_a_frame_that_fits_items_and_facts_is_refused_with_both_cures(header):
+    frame = pd.read_csv(io.StringIO(f"{header}\njug,pot,hall\nbed,cot,hall\n"))
+    with pytest.raises(mmkg.InputError, match=f"--columns '{header}'.*--role COLUMN=link"):
+        mmkg.load_dataset(frame)
+    assert ("jug", "pot", "hall") in named(mmkg.load_dataset(frame, columns=header))
+    last = header.split(",")[-1]
+    assert ("jug", last, "hall") in named(mmkg.load_dataset(frame, roles={last: "link"}))
+
+
+def test_facts_that_repeat_their_heads_stay_facts_under_such_a_header():
+    rows = "".join(f"{who},{how},Peru\n" for who in ("Ann", "Bo") for how in ("born in", "visits"))
+    facts = named(mmkg.load_dataset(pd.read_csv(io.StringIO(f"name,type,country\n{rows}"))))
+    assert ("Ann", "visits", "Peru") in facts
 
 
 def test_a_trained_catalogue_answers_by_name_in_the_sheet_s_words(tmp_path):

@@ -20,6 +20,7 @@ from mmkg.io.filled.sheet import FilledCell, Sheet
 from mmkg.io.filled.workbook import WorkbookSheet
 from mmkg.io.formats import JSON_LINES, UNREADABLE, WORKBOOKS, read_table
 from mmkg.io.header import split_header
+from mmkg.io.list_cells import list_quote
 from mmkg.io.options import ReadOptions
 from mmkg.io.text_files import TextReader, format_of
 from mmkg.runtime.atomic import write_atomically
@@ -96,9 +97,12 @@ def _open(source: Path | pd.DataFrame, options: ReadOptions) -> Sheet:
 
 
 def _in_empty(sheet: Sheet, cells: Sequence[FilledCell]) -> list[FilledCell]:
-    """One for each place, in the sheet's order."""
+    """One for each place, in the sheet's order, and spelt as a list where its column is."""
     by_place = {cell[:2]: cell for cell in cells if cell.values and sheet.is_empty(*cell[:2])}
-    return sorted(by_place.values())
+    of_lists = {cell.place for cell in by_place.values() if cell.separator == "\n"}
+    rows = sheet.rows().values() if of_lists else ()
+    quotes = {place: list_quote(row[place] for row in rows) for place in of_lists}
+    return sorted(cell._replace(quote=quotes.get(cell.place, "")) for cell in by_place.values())
 
 
 def _ending(path: Path) -> tuple[str, str]:

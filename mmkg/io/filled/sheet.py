@@ -9,6 +9,7 @@ import numpy as np
 
 from mmkg.io.export import FORMULA
 from mmkg.io.formats import as_text
+from mmkg.io.list_cells import list_cell
 from mmkg.io.tables import PADDING
 
 LISTS = (list, tuple, np.ndarray)
@@ -25,6 +26,7 @@ class FilledCell(NamedTuple):
         values: As the sheet spells them.
         separator: What stands between two values; "" in a column of single values.
         note: The probability and the reason.
+        quote: That of a column whose cells spell lists, such as `['oak', 'tin']`.
     """
 
     line: int
@@ -32,10 +34,13 @@ class FilledCell(NamedTuple):
     values: tuple[str, ...]
     separator: str
     note: str
+    quote: str = ""
 
     @property
     def text(self) -> str:
-        return self.separator.join(self.values)
+        return (
+            list_cell(self.values, self.quote) if self.quote else self.separator.join(self.values)
+        )
 
 
 class Sheet:
