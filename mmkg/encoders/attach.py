@@ -87,7 +87,7 @@ class Encoders:
         if lost := [text for text in texts if not text.isascii() and is_notable(text, unread)]:
             name = self.settings.text_encoder
             other = (
-                f" A training from the start with --set text_encoder={MULTILINGUAL[name]} can."
+                f" A new run with --set text_encoder={MULTILINGUAL[name]} can."
                 if name in MULTILINGUAL
                 else ""
             )

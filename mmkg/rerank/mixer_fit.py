@@ -83,10 +83,14 @@ class MixerChoice:
 
 
 def fit_mixer(
-    mixer: Mixer, examples: Examples, share_left: Callable[[], float], shrinkage: float = 1
+    mixer: Mixer,
+    examples: Examples,
+    share_left: Callable[[], float],
+    shrinkage: float = 1,
+    layer_precision: float = 0,
 ) -> None:
-    """All weights, by Adam on batches. `share_left` tells how much of the time is left, and
-    `shrinkage` multiplies the priors' precisions."""
+    """All weights, by Adam on batches. `share_left` tells how much of the time is left.
+    `shrinkage` multiplies the priors' precisions, and the network's layers have their own."""
     kind = "network" if mixer.network else "linear"
     spread, mean = torch.std_mean(examples.x[:2000].flatten(0, 1).float(), 0)
     mixer.mean.copy_(mean)
@@ -98,6 +102,8 @@ def fit_mixer(
     def loss() -> Tensor:
         total = shrinkage * SHARED_PRECISION / 2 * mixer.shared.square().sum()
         total = total + shrinkage * GROUP_PRECISION[kind] / 2 * mixer.by_group.square().sum()
+        for layer in (mixer.input_layer, mixer.hidden_layer) if layer_precision else ():
+            total = total + layer_precision / 2 * layer.square().sum()
         for at, rows in enumerate(others):
             if len(rows):
                 batch = examples[rows[torch.randint(len(rows), (size,))]]

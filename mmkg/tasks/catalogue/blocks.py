@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from mmkg.tasks.catalogue.items import Items
+from mmkg.tasks.catalogue.items import ASPECTS, Items
 from mmkg.tasks.catalogue.kernel import ALL, CONTENT, Comparison, Kernel
 from mmkg.tasks.catalogue.terms import owners, taken
 
@@ -24,6 +24,8 @@ class Block:
     Attributes:
         place: Each item's place in the reference, or -1. Its last entry is -1, for "no item".
         values: Those that the reference has.
+        aspects: The comparisons of content; `links` is that of the other link columns.
+        diagonals: For CONTENT and ALL, the reference items' similarities to themselves.
     """
 
     def __init__(self, items: Items, column: str, kernel: Kernel, reference: np.ndarray) -> None:
@@ -31,8 +33,15 @@ class Block:
         self.place = torch.full((len(items) + 1,), -1)
         self.place[self.reference] = torch.arange(len(reference))
         views = items.views_for(column)
-        sides = [[v for v in views if items.is_content(v) == own] for own in (True, False)]
-        self.content, self.links = (Comparison(v, kernel.weights(v), reference) for v in sides)
+        linked = [view for view in views if not items.is_content(view)]
+        self.links = Comparison(linked, kernel.weights(linked), reference)
+        self.aspects = {
+            name: Comparison(own, kernel.weights(own), reference)
+            for name, kinds in ASPECTS.items()
+            if (own := items.views_for(column, kinds))
+        }
+        content = sum((own.diagonal for own in self.aspects.values()), torch.zeros(len(reference)))
+        self.diagonals = content, content + self.links.diagonal
         bags = taken(items.links[column].bags, reference)
         values, local = np.unique(bags.term, return_inverse=True)
         self.values = torch.from_numpy(values).long()
@@ -41,9 +50,10 @@ class Block:
     @cached_property
     def solutions(self) -> list[tuple[Tensor, Tensor]]:
         """For each kernel, the inverse [N, N] and the coefficients [N, values]."""
-        similarity, found = torch.zeros(()), []
-        for which, comparison in ((CONTENT, self.content), (ALL, self.links)):
-            similarity = comparison(self.reference.numpy())[0].add_(similarity)
+        similarity, found = torch.zeros(len(self.reference), len(self.reference)), []
+        for which, comparisons in ((CONTENT, [*self.aspects.values()]), (ALL, [self.links])):
+            for comparison in comparisons:
+                comparison(self.reference.numpy(), to=similarity)
             inverse, (value, item) = self.kernel.inverse(similarity, which), self._marks
             order = value.argsort(stable=True)
             starts = torch.searchsorted(value[order], torch.arange(len(self.values)))

@@ -3,18 +3,34 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from mmkg.runtime.compiled import compiled, in_parts
 from mmkg.tasks.catalogue.blocks import Block
 from mmkg.tasks.catalogue.items import Items, Links, View
 from mmkg.tasks.catalogue.kernel import ALL, CONTENT
 from mmkg.tasks.catalogue.terms import holds
 
 NEIGHBOURS = 20
+Nearest = tuple[Tensor, Tensor]
+"""The cosines [Q, R] of the most similar known items, and those items; -1 for none."""
+
+
+class Compared(NamedTuple):
+    """A batch of items beside the reference of their block."""
+
+    similarities: tuple[Tensor, Tensor]
+    """For CONTENT and ALL: [Q, N], with 0 for the hidden items."""
+    nearest: Nearest
+    by_aspect: dict[str, Nearest]
+    likeness: Tensor
+    """[Q]: the cosine of the item's content with that of the nearest known item."""
+    share_of_links: Tensor
+    """[Q]: how much of the weight of the other link columns is in cells that the item has."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,27 +85,46 @@ class Cells:
         return self.items.cells[column][self.item[query]] if own is None else own[query]
 
     @cached_property
-    def similarities(self) -> list[tuple[Tensor, Tensor]]:
-        """For CONTENT and ALL: [Q, N] to the reference, 0 to the hidden; and [Q] to themselves."""
-        content, own = self.block.content(self.item, self.edited)
-        links, own_links = self.block.links(self.item, self.edited)
-        found = {CONTENT: (content, own), ALL: (links.add_(content), own + own_links)}
-        place = self.block.place[self.hidden]
-        for similarity, _ in found.values():
-            similarity[(place >= 0).nonzero()[:, 0], place[place >= 0]] = 0
-        return [found[CONTENT], found[ALL]]
+    def compared(self) -> Compared:
+        block, place = self.block, self.block.place[self.hidden]
+        hidden = (place >= 0).nonzero()[:, 0], place[place >= 0]
+        content, own = torch.zeros(len(self), len(block.reference)), torch.zeros(len(self))
+        part, by_aspect = torch.empty_like(content), {}
+        for name, comparison in block.aspects.items():
+            _, to_itself = comparison(self.item, self.edited, part.zero_())
+            part[hidden] = 0
+            by_aspect[name] = self._nearest(part, to_itself, comparison.diagonal)
+            content += part
+            own += to_itself
+        whole, more = block.links(self.item, self.edited, part.copy_(content))
+        whole[hidden] = 0
+        likeness = self._nearest(content, own, block.diagonals[CONTENT])[0][:, 0]
+        nearest = self._nearest(whole, own + more, block.diagonals[ALL])
+        share = more / (sum(block.links.weights.values()) + 1e-6)
+        return Compared((content, whole), nearest, by_aspect, likeness, share)
 
-    @cached_property
-    def nearest(self) -> tuple[Tensor, Tensor]:
-        """The cosines [Q, R] of the most similar known items, and those items; -1 for none."""
-        block, (similarity, own) = self.block, self.similarities[ALL]
-        scale = (block.content.diagonal + block.links.diagonal).clamp(min=1e-6).rsqrt()
-        top, place = (similarity * scale).topk(min(NEIGHBOURS, len(scale)))
-        cosine = top.clamp(min=0) * own.clamp(min=1e-6).rsqrt()[:, None]
-        return cosine, block.reference[place].where(cosine > 0, -1)
+    def _nearest(self, similarity: Tensor, own: Tensor, theirs: Tensor) -> Nearest:
+        size = min(NEIGHBOURS, len(theirs))
+        top, place = torch.zeros(len(self), size), torch.zeros(len(self), size, dtype=torch.long)
+        arrays = [x.numpy() for x in (similarity, theirs.clamp(min=1e-6).rsqrt(), top, place)]
+        in_parts(lambda rows: _largest(rows.start, rows.stop, *arrays), len(self))
+        cosine = top * own.clamp(min=1e-6).rsqrt()[:, None]
+        return cosine, self.block.reference[place].where(cosine > 0, -1)
 
-    @property
-    def likeness(self) -> Tensor:
-        """[Q]: the cosine of each item's content with that of the nearest known item."""
-        (similarity, own), theirs = self.similarities[CONTENT], self.block.content.diagonal
-        return (similarity * theirs.clamp(min=1e-6).rsqrt()).amax(1) * own.clamp(min=1e-6).rsqrt()
+
+@compiled
+def _largest(
+    first: int, last: int, x: np.ndarray, scale: np.ndarray, top: np.ndarray, place: np.ndarray
+) -> None:
+    """Each row's largest positive products with the `scale`. Several times as fast as `topk`."""
+    for row in range(first, last):
+        values, best, least = x[row], top[row], top[row, -1]
+        for column in range(len(scale)):
+            value = values[column] * scale[column]
+            if value > least:
+                at = len(best) - 1
+                while at > 0 and best[at - 1] < value:
+                    best[at], place[row, at] = best[at - 1], place[row, at - 1]
+                    at -= 1
+                best[at], place[row, at] = value, column
+                least = best[-1]

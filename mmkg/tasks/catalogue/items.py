@@ -19,13 +19,23 @@ from mmkg.rerank.kinds.words import Bags
 from mmkg.tasks.catalogue import terms
 from mmkg.tasks.catalogue.terms import Terms, bags_of, taken
 
-OF_TEXTS = {own.__name__: own for own in (terms.phrases, terms.letters, terms.shapes, terms.starts)}
+CUTS = terms.phrases, terms.letters, terms.runs, terms.shapes, terms.starts, terms.places
+# The kinds of view of an item's content, by what they see.
+ASPECTS = {
+    "wording": ("phrases", "letters", "runs"),
+    "codes": ("shapes", "starts", "places"),
+    "meaning": ("text",),
+    "subject": ("image",),
+    "look": ("texture", "pixels"),
+    "numbers": ("number", "size"),
+}
+LOOK_SIZE = 128
 WAVES, SMOOTHEST = 24, 2.0
 
 
 @dataclass(frozen=True)
 class Vectors:
-    """Frozen features by modality, "text" or "image".
+    """Frozen features by kind: "text" and "image", and a picture's "texture" and "pixels".
 
     Attributes:
         items: [items, D], with zeros for an item that has none.
@@ -114,9 +124,9 @@ class Items:
             c: Links(own, c in catalogue.separators) for c, own in catalogue.links.items()
         }
         self.cells: dict[str, Sequence[Any]] = {}
-        self.views = [View(kind, vectors=_centred(x)) for kind, x in vectors.items.items()]
+        self.views = [View(kind, vectors=_centred(x, kind)) for kind, x in vectors.items.items()]
         for column, texts in (catalogue.texts | _telling_ids(catalogue)).items():
-            self._add(column, texts, OF_TEXTS)
+            self._add(column, texts, {cut.__name__: cut for cut in CUTS})
         for column, numbers in catalogue.numbers.items():
             ranks = pd.Series(numbers).rank(pct=True).tolist()
             cells = [None if math.isnan(rank) else rank for rank in ranks]
@@ -148,9 +158,13 @@ def present(features: Bags | Tensor) -> Tensor:
     return torch.from_numpy(np.diff(features.start) > 0).float()
 
 
-def _centred(x: Tensor) -> Tensor:
+def _centred(x: Tensor, kind: str) -> Tensor:
     has = x.any(1, keepdim=True)
-    return F.normalize((x - x.sum(0) / has.sum().clamp(min=1)) * has, eps=1e-4)
+    x = (x - x.sum(0) / has.sum().clamp(min=1)) * has
+    # These are wide, and a few directions hold nearly all that they say.
+    if kind in ASPECTS["look"] and min(x.shape) > LOOK_SIZE:
+        x = x @ torch.linalg.eigh((x.T @ x).double()).eigenvectors[:, -LOOK_SIZE:].float()
+    return F.normalize(x, eps=1e-4)
 
 
 def _waves(quantiles: Sequence[float | None]) -> Tensor:

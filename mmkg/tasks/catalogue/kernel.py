@@ -13,7 +13,7 @@ from mmkg.runtime.fitting import minimise
 from mmkg.tasks.catalogue.items import Items, Links, View, present
 from mmkg.tasks.catalogue.terms import add_products, owners, taken, transposed
 
-SAMPLES, SAMPLE_SIZE, STEPS, LEARNING_RATE = 4, 500, 24, 0.3
+SAMPLES, SAMPLE_SIZE, STEPS, LEARNING_RATE = 3, 700, 24, 0.3
 # Of a Gaussian prior on the logarithms, so that a few cells leave the weights nearly equal.
 PRECISION = 0.5
 RIDGE, LEAST_RIDGE, SHARPNESS = 0.1, 2e-3, 8.0
@@ -33,12 +33,14 @@ class Comparison:
         self.vectors = torch.cat([torch.zeros(len(reference), 0), *scaled], 1)
 
     def __call__(
-        self, items: np.ndarray, edited: Mapping[str, Sequence[Any]] = {}
+        self, items: np.ndarray, edited: Mapping[str, Sequence[Any]] = {}, to: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:
-        """The similarities [Q, N] of these `items` to the reference, and [Q] to themselves."""
+        """The similarities [Q, N] of these `items` to the reference, and [Q] to themselves. The
+        first may be added `to` others, in place."""
         own = {view: view.of(items, edited) for view in self.weights}
-        dense = [own[view] for view in self.dense]
-        out = torch.cat([torch.zeros(len(items), 0), *dense], 1) @ self.vectors.T
+        out = torch.zeros(len(items), self.size) if to is None else to
+        if self.dense:
+            out.addmm_(torch.cat([own[view] for view in self.dense], 1), self.vectors.T)
         for view, by_term in self.by_term.items():
             add_products(out, own[view], by_term, self.weights[view])
         return out, self._to_itself(own, len(items))

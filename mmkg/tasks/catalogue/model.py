@@ -19,7 +19,7 @@ from mmkg.tasks.catalogue.shortlists import Shortlister, Shortlists, default_evi
 
 MOST_GROUPS, MOST_EXAMPLES, BARE_SHARE, LEAST_BARE = 4, 24_000, 0.25, 200
 CALIBRATION_PRECISION, BELOW_CHANCE, USUAL_SLIP = 4.0, 0.75, -4.6
-QUANTILES = 201
+QUANTILES, LAYER_PRECISION = 201, 20.0
 
 
 class CellModel(nn.Module):
@@ -83,7 +83,7 @@ class CellModel(nn.Module):
                 taught[group] = Shortlists.cat([plain[column], *bare])
         if taught and (examples := sampled(Shortlists.cat([*taught.values()]))).right.any():
             with torch.enable_grad():
-                fit_mixer(self.mixer, examples, lambda: 1)
+                fit_mixer(self.mixer, examples, lambda: 1, layer_precision=LAYER_PRECISION)
                 for group, own in taught.items():
                     self.calibration[group] = self._calibration(own)
         return plain

@@ -19,12 +19,12 @@ from mmkg.tasks.catalogue.items import Items
 from mmkg.tasks.catalogue.kernel import CONTENT, Kernel
 from mmkg.tasks.catalogue.kinds.base import CellEvidence
 from mmkg.tasks.catalogue.kinds.counts import GuessEvidence, RuleCountEvidence, WordCountEvidence
-from mmkg.tasks.catalogue.kinds.neighbours import NeighbourEvidence
+from mmkg.tasks.catalogue.kinds.neighbours import AspectEvidence, NeighbourEvidence
 from mmkg.tasks.catalogue.kinds.ridge import RidgeEvidence, ridge_scores
 from mmkg.tasks.catalogue.kinds.values import MentionEvidence, ValueEvidence
 from mmkg.tasks.catalogue.terms import holds, owners, taken
 
-SHORTEST, LONGEST, OWN_SLOTS = 10, 30, 2
+SHORTEST, LONGEST, OWN_SLOTS = 15, 30, 2
 CELLS_PER_PASS, KEPT_BYTES = 4_000_000, 1_200_000_000
 LIKELY, ERROR_RATE = 0.4, 0.02
 
@@ -69,8 +69,8 @@ class Shortlists(Examples):
 
 def default_evidence() -> list[CellEvidence]:
     return [
-        *(RidgeEvidence(), NeighbourEvidence(), WordCountEvidence(), RuleCountEvidence()),
-        *(MentionEvidence(), ValueEvidence(), GuessEvidence()),
+        *(RidgeEvidence(), NeighbourEvidence(), AspectEvidence(), WordCountEvidence()),
+        *(RuleCountEvidence(), MentionEvidence(), ValueEvidence(), GuessEvidence()),
     ]
 
 
@@ -166,7 +166,7 @@ class Shortlister:
         group = torch.full_like(item, list(self.kernels).index(cells.column))
         is_set, x = torch.full((len(item),), links.is_set), self._inputs(cells, candidates, listed)
         marks = right, listed & ~right, item, candidates, own, links.slips[candidates], is_set
-        return Shortlists(x, group, fold_of(item), *marks, cells.likeness)
+        return Shortlists(x, group, fold_of(item), *marks, cells.compared.likeness)
 
     def again(self, cells: Cells, lists: Shortlists) -> Shortlists:
         """The same candidates, with the evidence that these `cells` have for them."""

@@ -17,7 +17,7 @@ from mmkg.runtime.compiled import compiled, in_parts
 
 # Python's \w leaves out the marks with which Indic scripts and Thai write their vowels.
 WORD = re.compile(r"(?:[^\W_]|[\u0300-\u036f\u0900-\u0963\u0966-\u0eff])+")
-MOST_WORDS, MOST_LETTERS, LONGEST_START = 150, 80, 12
+MOST_WORDS, MOST_LETTERS, CODE_LETTERS, LONGEST_START = 150, 80, 16, 12
 _SHAPES = str.maketrans(
     "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ", "9" * 10 + "a" * 26 + "A" * 26
 )
@@ -43,6 +43,18 @@ def shapes(text: str) -> list[str]:
 
 def starts(text: str) -> list[str]:
     return [text[:end].lower() for end in range(2, min(len(text), LONGEST_START) + 1)]
+
+
+def places(text: str) -> list[str]:
+    """Letters with their distance from the start, and the last few: a code's fields."""
+    first = text[:CODE_LETTERS].lower()
+    placed = (f"{at} {first[at : at + n]}" for n in (1, 2, 3) for at in range(len(first) - n + 1))
+    return [*placed, *(text[-n:].lower() for n in (1, 2, 3, 4) if text)]
+
+
+def runs(text: str) -> list[str]:
+    """Runs of letters, and of digits: E27 has a 27."""
+    return re.findall(r"[^\W\d_]+|\d+", text[:MOST_LETTERS].lower())
 
 
 def _grams(text: str, sizes: Iterable[int]) -> list[str]:

@@ -49,7 +49,8 @@ def test_ridge_scores_equal_a_refit_without_the_hidden_items(items, kernels, col
     cells = replace(cells, also_hidden=torch.tensor([also] * len(rows), dtype=torch.long))
     block, kernel, known = cells.block, kernels[column], links.known.tolist()
     similarity = (
-        block.content(np.arange(SIZE))[0] + (which == ALL) * block.links(np.arange(SIZE))[0]
+        sum(own(np.arange(SIZE))[0] for own in block.aspects.values())
+        + (which == ALL) * block.links(np.arange(SIZE))[0]
     )
     regularised = kernel.inverse(similarity[known], which).double().inverse()
     y = torch.tensor([[v in links.cells[i] for v in range(len(links.values))] for i in known])

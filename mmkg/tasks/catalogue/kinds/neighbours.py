@@ -3,7 +3,8 @@
 from torch import Tensor
 
 from mmkg.rerank.evidence import stacked
-from mmkg.tasks.catalogue.cells import Cells
+from mmkg.tasks.catalogue.cells import Cells, Nearest
+from mmkg.tasks.catalogue.items import ASPECTS
 from mmkg.tasks.catalogue.kinds.base import CellEvidence, CellReason
 from mmkg.tasks.catalogue.terms import holds
 
@@ -18,18 +19,16 @@ class NeighbourEvidence(CellEvidence):
     columns = (*compared, "vote", "first", "of five", "of all", "lone values", "likeness")
 
     def forward(self, cells: Cells, candidates: Tensor) -> Tensor:
-        (cosine, items), links = cells.nearest, cells.links
-        has = holds(links.bags, items, candidates).float()
-        weight = (SHARPNESS * cosine).softmax(1) * (items >= 0)
+        (cosine, items), links = cells.compared.nearest, cells.links
+        has, weight, nearest, vote = _votes(cells, (cosine, items), candidates)
         # Where like items have values of their own, this one may well have a new value too.
         first = items.new_tensor(links.bags.term.take(links.bags.start[items.numpy()], mode="clip"))
         lone = (weight * (cells.counts(first) == 1)).sum(1, keepdim=True)
-        nearest, vote = (has * cosine[..., None]).amax(1), (has * weight[..., None]).sum(1)
         shares = has[:, 0], has[:, :5].mean(1), has.mean(1)
         return stacked([nearest, vote, *shares, lone, cosine[:, :1]], candidates)
 
     def reasons(self, cells: Cells, candidate: Tensor) -> list[CellReason | None]:
-        catalogue, items = cells.items.catalogue, cells.nearest[1][:, :AMONG]
+        catalogue, items = cells.items.catalogue, cells.compared.nearest[1][:, :AMONG]
         having = items.where(holds(cells.links.bags, items, candidate)[..., 0], -1)
         found: list[CellReason | None] = []
         for row in having.tolist():
@@ -38,3 +37,27 @@ class NeighbourEvidence(CellEvidence):
             text = f"like {', '.join(dict.fromkeys(names))}"
             found.append(CellReason(text, similar=similar) if similar else None)
         return found
+
+
+class AspectEvidence(CellEvidence):
+    """The same for the items that are nearest in one aspect alone. The very same photo says much,
+    though it moves the sum over all views but little."""
+
+    name = "aspects"
+    compared = tuple(f"nearest in {aspect}" for aspect in ASPECTS)
+    columns = (*compared, *(f"vote in {aspect}" for aspect in ASPECTS))
+
+    def forward(self, cells: Cells, candidates: Tensor) -> Tensor:
+        nearest = cells.compared.by_aspect
+        found = {name: _votes(cells, own, candidates)[2:] for name, own in nearest.items()}
+        columns = [found.get(name, (0, 0))[at] for at in (0, 1) for name in ASPECTS]
+        return stacked(columns, candidates)
+
+
+def _votes(cells: Cells, nearest: Nearest, candidates: Tensor) -> tuple[Tensor, ...]:
+    """Whether each item has each candidate [Q, R, K], and its weight [Q, R]; then for each
+    candidate [Q, K] the cosine of the nearest item that has it, and the weight of all that do."""
+    cosine, items = nearest
+    has = holds(cells.links.bags, items, candidates).float()
+    weight = (SHARPNESS * cosine).softmax(1) * (items >= 0)
+    return has, weight, (has * cosine[..., None]).amax(1), (has * weight[..., None]).sum(1)

@@ -27,8 +27,7 @@ class RidgeEvidence(CellEvidence):
         logs = [(x.clamp(0, 1) + 0.02).log() for x in (full, content, 1 - full)]
         total = ridge_scores(cells, ALL).sum(1, keepdim=True).clamp(min=0).log1p()
         # So the mixer knows a new row, which has no link yet, from an old one.
-        given = cells.similarities[ALL][1] - cells.similarities[CONTENT][1]
-        share = given[:, None] / (sum(cells.block.links.weights.values()) + 1e-6)
+        share = cells.compared.share_of_links[:, None]
         return stacked([full, logs[0], content, logs[1], logs[2], total, share], candidates)
 
 
@@ -41,7 +40,7 @@ def ridge_scores(cells: Cells, which: int) -> Tensor:
     if (key := (RidgeEvidence, which)) not in cells.cache:
         block = cells.block
         inverse, coefficients = block.solutions[which]
-        k = block.kernel(cells.similarities[which][0], which)
+        k = block.kernel(cells.compared.similarities[which], which)
         scores, place = k @ coefficients, block.place[cells.hidden]
         if (is_hidden := place >= 0).any():
             among = inverse[place[:, :, None], place[:, None]]
