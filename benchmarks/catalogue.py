@@ -7,7 +7,7 @@ new-rows    rows that have no link cell at all
 errors      60 planted errors
 speed       with features cached: the command, and the Python call
 scale       the command on ten times the rows
-huge        the command on 100,000 rows
+huge        the command on 100,000 rows, with whatever encoding they still need
 kept-run    50 new rows from a kept run
 commonest, ridge, logistic, catboost, cleanlab
             the peers; those that end in -vectors also get mmkg's frozen features
@@ -194,7 +194,7 @@ JOBS: dict[str, tuple[Callable[[str], Figures], list[str]]] = {
     "errors": (fill, ERRORS),
     "speed": (speed, MAIN),
     "scale": (cached, ["devices-x10"]),
-    "huge": (cached, ["devices-100000"]),
+    "huge": (fill, ["devices-100000"]),
     "kept-run": (kept_run, ["devices"]),
     **{job: (partial(peer, job), WHOLE) for job in ("commonest", *LINEAR_PEERS)},
     **{job: (partial(peer, job), MAIN) for job in ("catboost", "catboost-vectors")},

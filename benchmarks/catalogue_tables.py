@@ -97,7 +97,8 @@ def costs() -> str:
         call = own.get("python", {}).get("call_seconds", "")
         return [title, own["rows"], str(own["seconds"]), str(call), f"{own['peak_memory_gb']:.1f}"]
 
-    rows = [row(sheet, own) for sheet, own in _results("speed", "scale", "huge").items()]
+    rows = [row(sheet, own) for sheet, own in _results("speed", "scale").items()]
+    rows += [row(f"{sheet}, with its encoding", own) for sheet, own in _results("huge").items()]
     for sheet, own in _results("kept-run").items():
         rows += [row(f"{sheet}, 50 new rows {way}", one) for way, one in own["ways"].items()]
     return _table(["features cached", "rows", "command, s", "Python call, s", "memory, GB"], rows)

@@ -11,10 +11,10 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from mmkg.tasks.catalogue.items import ASPECTS, Items
-from mmkg.tasks.catalogue.kernel import ALL, CONTENT, Comparison, Kernel
+from mmkg.tasks.catalogue.kernel import ALL, CONTENT, Comparison, Kernel, inverse_of
 from mmkg.tasks.catalogue.terms import owners, taken
 
-MOST_EXACT, MOST_ASKED, NEAREST = 6000, 2500, 4000
+MOST_EXACT, MOST_ASKED, NEAREST = 6000, 2000, 3000
 SKETCH, CENTRES, ROWS_PER_PASS = 256, 400, 8192
 
 
@@ -54,7 +54,7 @@ class Block:
         for which, comparisons in ((CONTENT, [*self.aspects.values()]), (ALL, [self.links])):
             for comparison in comparisons:
                 comparison(self.reference.numpy(), to=similarity)
-            inverse, (value, item) = self.kernel.inverse(similarity, which), self._marks
+            inverse, (value, item) = inverse_of(self.kernel.matrix(similarity, which)), self._marks
             order = value.argsort(stable=True)
             starts = torch.searchsorted(value[order], torch.arange(len(self.values)))
             found.append((inverse, F.embedding_bag(item[order], inverse, starts, mode="sum").T))

@@ -26,9 +26,8 @@ class Compared(NamedTuple):
     similarities: tuple[Tensor, Tensor]
     """For CONTENT and ALL: [Q, N], with 0 for the hidden items."""
     nearest: Nearest
+    by_content: Nearest
     by_aspect: dict[str, Nearest]
-    likeness: Tensor
-    """[Q]: the cosine of the item's content with that of the nearest known item."""
     share_of_links: Tensor
     """[Q]: how much of the weight of the other link columns is in cells that the item has."""
 
@@ -98,10 +97,10 @@ class Cells:
             own += to_itself
         whole, more = block.links(self.item, self.edited, part.copy_(content))
         whole[hidden] = 0
-        likeness = self._nearest(content, own, block.diagonals[CONTENT])[0][:, 0]
+        by_content = self._nearest(content, own, block.diagonals[CONTENT])
         nearest = self._nearest(whole, own + more, block.diagonals[ALL])
         share = more / (sum(block.links.weights.values()) + 1e-6)
-        return Compared((content, whole), nearest, by_aspect, likeness, share)
+        return Compared((content, whole), nearest, by_content, by_aspect, share)
 
     def _nearest(self, similarity: Tensor, own: Tensor, theirs: Tensor) -> Nearest:
         size = min(NEIGHBOURS, len(theirs))

@@ -100,7 +100,7 @@ def judge_all(
         if model is None:
             model = CellModel.untrained(items)
             model.fit_kernels(items)
-        shortlister = Shortlister(items, model.kernels, np.arange(asked))
+        shortlister = Shortlister(items, model.kernels, np.arange(asked), is_new)
         wanted = [column for column in shortlister.groups if column in columns]
         bar.total = len(wanted)
         read = model.fit_mixer(shortlister) if is_new else {}

@@ -11,13 +11,14 @@ from torch import Tensor, nn
 
 from mmkg.runtime.fitting import minimise
 from mmkg.tasks.catalogue.items import Items, Links, View, present
-from mmkg.tasks.catalogue.terms import add_products, owners, taken, transposed
+from mmkg.tasks.catalogue.terms import add_products, as_matrix, owners, taken, transposed
 
 SAMPLES, SAMPLE_SIZE, STEPS, LEARNING_RATE = 3, 700, 24, 0.3
 # Of a Gaussian prior on the logarithms, so that a few cells leave the weights nearly equal.
 PRECISION = 0.5
 RIDGE, LEAST_RIDGE, SHARPNESS = 0.1, 2e-3, 8.0
 CONTENT, ALL = 0, 1
+COMMON = 0.1
 
 
 class Comparison:
@@ -27,9 +28,17 @@ class Comparison:
         self.weights, self.size = dict(zip(views, weights, strict=True)), len(reference)
         own = {view: view.of(reference, {}) for view in views}
         self.diagonal = self._to_itself(own, len(reference))
-        self.by_term = {v: transposed(own[v], len(v.terms.index)) for v in views if v.terms}
-        self.dense = [view for view in views if not view.terms]
-        scaled = [own[view] * self.weights[view] for view in self.dense]
+        # A term that many items have is multiplied sooner as a column of a matrix.
+        self.common, self.by_term = {}, {}
+        for view in (view for view in views if view.terms):
+            assert view.terms is not None
+            is_common = (
+                np.bincount(own[view].term, minlength=len(view.terms.index)) > COMMON * self.size
+            )
+            place = np.where(is_common, is_common.cumsum(dtype=np.int32) - 1, -1)
+            self.common[view] = place, int(is_common.sum())
+            self.by_term[view] = transposed(own[view], len(is_common), is_common)
+        scaled = [self._dense(view, own[view]) * self.weights[view] for view in views]
         self.vectors = torch.cat([torch.zeros(len(reference), 0), *scaled], 1)
 
     def __call__(
@@ -39,11 +48,14 @@ class Comparison:
         first may be added `to` others, in place."""
         own = {view: view.of(items, edited) for view in self.weights}
         out = torch.zeros(len(items), self.size) if to is None else to
-        if self.dense:
-            out.addmm_(torch.cat([own[view] for view in self.dense], 1), self.vectors.T)
+        if own:
+            out.addmm_(torch.cat([self._dense(*pair) for pair in own.items()], 1), self.vectors.T)
         for view, by_term in self.by_term.items():
             add_products(out, own[view], by_term, self.weights[view])
         return out, self._to_itself(own, len(items))
+
+    def _dense(self, view: View, features: Any) -> Tensor:
+        return as_matrix(features, *self.common[view]) if view.terms else features
 
     def _to_itself(self, features: Mapping[View, Any], size: int) -> Tensor:
         return sum((self.weights[v] * present(x) for v, x in features.items()), torch.zeros(size))
@@ -74,13 +86,13 @@ class Kernel(nn.Module):
     def forward(self, similarity: Tensor, which: int) -> Tensor:
         return (similarity * self.form[which, 0].exp()).add_(1).mul_(similarity)
 
-    def inverse(self, similarity: Tensor, which: int) -> Tensor:
-        """Of the regularised kernel matrix, for the `similarity` [N, N] of items to one another."""
+    def matrix(self, similarity: Tensor, which: int) -> Tensor:
+        """The regularised kernel matrix, for the `similarity` [N, N] of items to one another."""
         matrix = self(similarity, which)
         # The least penalty follows the matrix's size, or rounding could leave it indefinite.
         least = LEAST_RIDGE * (1 + matrix.detach().diagonal().max())
         matrix.diagonal().add_(RIDGE * self.form[which, 1].exp() + least)
-        return _Inverse.apply(matrix)
+        return matrix
 
     def fit(self, items: Items, column: str) -> None:
         """Lower the leave-one-out error of ridge regression, on samples of the known cells."""
@@ -98,8 +110,7 @@ class Kernel(nn.Module):
             prior = self.logarithms.square().sum() + self.form.square().sum()
             total = PRECISION * prior / len(rows)
             for which, similarity in enumerate(sums):
-                inverse = self.inverse(similarity, which)
-                left_out = y - inverse @ y / inverse.diagonal()[:, None]
+                left_out = _LeftOut.apply(self.matrix(similarity, which), y)
                 logits = left_out * SHARPNESS * self.form[which, 2].exp()
                 total = total + F.cross_entropy(logits, F.normalize(y, p=1))
             return total
@@ -110,18 +121,29 @@ class Kernel(nn.Module):
                 minimise(loss, optimizer, STEPS, decay=0.5)
 
 
-class _Inverse(torch.autograd.Function):
-    """Of a positive definite matrix. Two products give its gradient sooner than autograd does."""
+def inverse_of(matrix: Tensor) -> Tensor:
+    """Of a positive definite `matrix`. The transpose is the same, and lies in the order of rows."""
+    return torch.cholesky_inverse(torch.linalg.cholesky(matrix)).T
+
+
+class _LeftOut(torch.autograd.Function):
+    """Each row of `y` as ridge regression predicts it from the others: y - A y / diag(A), with A
+    the inverse of the `matrix`. Its gradient takes one large product, where autograd takes many."""
 
     @staticmethod
-    def forward(ctx: Any, matrix: Tensor) -> Tensor:
-        ctx.save_for_backward(inverse := torch.cholesky_inverse(torch.linalg.cholesky(matrix)).T)
-        return inverse
+    def forward(ctx: Any, matrix: Tensor, y: Tensor) -> Tensor:
+        inverse = inverse_of(matrix)
+        ctx.save_for_backward(inverse, coefficients := inverse @ y)
+        return y - coefficients / inverse.diagonal()[:, None]
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> Tensor:
-        (inverse,) = ctx.saved_tensors
-        return -inverse @ gradient @ inverse
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        inverse, coefficients = ctx.saved_tensors
+        # Products of subnormal numbers, which a softmax's tail gives, are many times slower.
+        pull = F.hardshrink(gradient, 1e-12) / inverse.diagonal()[:, None]
+        by_diagonal = (pull * coefficients).sum(1) / inverse.diagonal()
+        total = inverse @ pull @ coefficients.T
+        return total.addmm_(inverse * by_diagonal, inverse, alpha=-1), None
 
 
 def _sample(views: Sequence[View], links: Links, rows: np.ndarray) -> tuple[Tensor, Tensor] | None:

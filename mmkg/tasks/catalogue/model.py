@@ -17,7 +17,7 @@ from mmkg.tasks.catalogue.items import Items
 from mmkg.tasks.catalogue.kernel import Kernel
 from mmkg.tasks.catalogue.shortlists import Shortlister, Shortlists, default_evidence, input_names
 
-MOST_GROUPS, MOST_EXAMPLES, BARE_SHARE, LEAST_BARE = 4, 24_000, 0.25, 200
+MOST_GROUPS, MOST_EXAMPLES = 3, 24_000
 CALIBRATION_PRECISION, BELOW_CHANCE, USUAL_SLIP = 4.0, 0.75, -4.6
 QUANTILES, LAYER_PRECISION = 201, 20.0
 
@@ -138,7 +138,7 @@ def _examples(shortlister: Shortlister, column: str) -> tuple[Shortlists, list[S
             : MOST_EXAMPLES // len(shortlister.kernels) // len(chosen)
         ]
         plain += map(shortlister, shortlister.cells(column, at, rows))
-        rows = rows[: max(LEAST_BARE, int(BARE_SHARE * len(rows)))]
+        rows = rows[shortlister.may_be_bare[rows]]
         if edited := dict(_with_gaps(items, column, rows, random)):
             bare += map(shortlister, shortlister.cells(column, at, rows, edited))
     return Shortlists.cat(plain), bare

@@ -16,17 +16,17 @@ from mmkg.rerank.mixer_fit import MASKED, Examples
 from mmkg.tasks.catalogue.blocks import Block, Partition
 from mmkg.tasks.catalogue.cells import Cells
 from mmkg.tasks.catalogue.items import Items
-from mmkg.tasks.catalogue.kernel import CONTENT, Kernel
+from mmkg.tasks.catalogue.kernel import Kernel
 from mmkg.tasks.catalogue.kinds.base import CellEvidence
 from mmkg.tasks.catalogue.kinds.counts import GuessEvidence, RuleCountEvidence, WordCountEvidence
-from mmkg.tasks.catalogue.kinds.neighbours import AspectEvidence, NeighbourEvidence
-from mmkg.tasks.catalogue.kinds.ridge import RidgeEvidence, ridge_scores
+from mmkg.tasks.catalogue.kinds.neighbours import AspectEvidence, NeighbourEvidence, likely_values
+from mmkg.tasks.catalogue.kinds.ridge import RidgeEvidence
 from mmkg.tasks.catalogue.kinds.values import MentionEvidence, ValueEvidence
 from mmkg.tasks.catalogue.terms import holds, owners, taken
 
 SHORTEST, LONGEST, OWN_SLOTS = 15, 30, 2
 CELLS_PER_PASS, KEPT_BYTES = 4_000_000, 1_200_000_000
-LIKELY, ERROR_RATE = 0.4, 0.02
+ERROR_RATE, BARE_SHARE, LEAST_BARE = 0.02, 0.25, 240
 
 
 @dataclass(frozen=True)
@@ -91,9 +91,17 @@ class Shortlister:
 
     Args:
         kernels: One for each column that is to be filled. Its place is the column's group.
+        is_to_teach: Whether a mixer is to be fitted. Some items then `may_be_bare`: they are
+            shown to it without their links too.
     """
 
-    def __init__(self, items: Items, kernels: Mapping[str, Kernel], asked: np.ndarray) -> None:
+    def __init__(
+        self,
+        items: Items,
+        kernels: Mapping[str, Kernel],
+        asked: np.ndarray,
+        is_to_teach: bool = False,
+    ) -> None:
         self.items, self.kernels, self.evidence = items, kernels, default_evidence()
         partition = Partition(items, asked)
         self.groups = {
@@ -102,6 +110,8 @@ class Shortlister:
         self._blocks: OrderedDict[tuple[str, int], Block] = OrderedDict()
         sizes = (len(own.bags.term) / max(len(own.known), 1) for own in items.links.values())
         self.length = int(np.clip(3 * max(sizes), SHORTEST, LONGEST))
+        share = max(LEAST_BARE / len(items), BARE_SHARE) * is_to_teach
+        self.may_be_bare = np.random.default_rng(0).random(len(items)) < share
         [together] = (kind for kind in self.evidence if isinstance(kind, GuessEvidence))
         together.guesses = {c: dict(self._guesses(c)) for c in self.groups if len(kernels) > 1}
 
@@ -134,14 +144,11 @@ class Shortlister:
         return self._blocks[column, at]
 
     def _guesses(self, column: str) -> Iterator[tuple[int, tuple[int, ...]]]:
+        """For the cells that are empty, or may be made to seem so."""
+        is_wanted = ~self.items.links[column].is_known | self.may_be_bare
         for at, (group, _) in enumerate(self.groups[column]):
-            for cells in self.cells(column, at, group):
-                scores = ridge_scores(cells, CONTENT)
-                top, values = scores.topk(min(3 if cells.links.is_set else 1, scores.size(1)))
-                for item, row in zip(
-                    cells.item.tolist(), values.where(top > LIKELY, -1).tolist(), strict=True
-                ):
-                    yield item, tuple(sorted(value for value in row if value >= 0))
+            for cells in self.cells(column, at, group[is_wanted[group]]):
+                yield from zip(cells.item.tolist(), likely_values(cells), strict=True)
 
     def __call__(self, cells: Cells) -> Shortlists:
         links, item = cells.links, torch.from_numpy(cells.item)
@@ -166,7 +173,7 @@ class Shortlister:
         group = torch.full_like(item, list(self.kernels).index(cells.column))
         is_set, x = torch.full((len(item),), links.is_set), self._inputs(cells, candidates, listed)
         marks = right, listed & ~right, item, candidates, own, links.slips[candidates], is_set
-        return Shortlists(x, group, fold_of(item), *marks, cells.compared.likeness)
+        return Shortlists(x, group, fold_of(item), *marks, cells.compared.by_content[0][:, 0])
 
     def again(self, cells: Cells, lists: Shortlists) -> Shortlists:
         """The same candidates, with the evidence that these `cells` have for them."""

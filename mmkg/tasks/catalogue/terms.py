@@ -121,21 +121,33 @@ def taken(bags: Bags, rows: np.ndarray) -> Bags:
     return Bags(start, bags.term[at], bags.weight[at])
 
 
-def transposed(bags: Bags, num_terms: int) -> Bags:
-    """For each term, the rows that have it."""
-    start = np.concatenate([[0], np.bincount(bags.term, minlength=num_terms).cumsum()])
-    return Bags(start, *_placed(bags, start[:-1].copy()))
+def transposed(bags: Bags, num_terms: int, left_out: np.ndarray | bool = False) -> Bags:
+    """For each term, the rows that have it; none for the terms of the mask `left_out`."""
+    sizes = np.where(left_out, 0, np.bincount(bags.term, minlength=num_terms))
+    return _placed(bags, np.concatenate([[0], sizes.cumsum()]))
 
 
 @compiled
-def _placed(bags: Bags, free: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    rows, weights = np.empty_like(bags.term), np.empty_like(bags.weight)
+def _placed(bags: Bags, start: np.ndarray) -> Bags:
+    rows, weights, free = (
+        np.empty(start[-1], np.int32),
+        np.empty(start[-1], np.float32),
+        start.copy(),
+    )
     for row in range(len(bags.start) - 1):
         for at in range(bags.start[row], bags.start[row + 1]):
-            place = free[bags.term[at]]
-            rows[place], weights[place] = row, bags.weight[at]
-            free[bags.term[at]] += 1
-    return rows, weights
+            term = bags.term[at]
+            if free[term] < start[term + 1]:
+                rows[free[term]], weights[free[term]] = row, bags.weight[at]
+                free[term] += 1
+    return Bags(start, rows, weights)
+
+
+def as_matrix(bags: Bags, place: np.ndarray, width: int) -> Tensor:
+    """[rows, width], with each term in the column of its `place`, unless that is -1."""
+    matrix, column = np.zeros((len(bags.start) - 1, width + 1), np.float32), place[bags.term]
+    matrix[owners(bags), column] = bags.weight
+    return torch.from_numpy(matrix[:, :-1])
 
 
 def add_products(out: Tensor, bags: Bags, by_term: Bags, factor: float = 1) -> Tensor:

@@ -8,11 +8,12 @@ import torch
 
 from mmkg.io.catalogue import read_catalogue
 from mmkg.io.options import ReadOptions
-from mmkg.tasks.catalogue.items import Items, Vectors
-from mmkg.tasks.catalogue.kernel import ALL, CONTENT
+from mmkg.tasks.catalogue.items import Items, Vectors, View
+from mmkg.tasks.catalogue.kernel import ALL, CONTENT, Comparison, _LeftOut
 from mmkg.tasks.catalogue.kinds.ridge import ridge_scores
 from mmkg.tasks.catalogue.model import CellModel
 from mmkg.tasks.catalogue.shortlists import Shortlister, input_names
+from mmkg.tasks.catalogue.terms import Terms, owners, phrases
 from tests.sheets import furniture, with_gaps
 
 SIZE = 60
@@ -52,7 +53,7 @@ def test_ridge_scores_equal_a_refit_without_the_hidden_items(items, kernels, col
         sum(own(np.arange(SIZE))[0] for own in block.aspects.values())
         + (which == ALL) * block.links(np.arange(SIZE))[0]
     )
-    regularised = kernel.inverse(similarity[known], which).double().inverse()
+    regularised = kernel.matrix(similarity[known], which).double()
     y = torch.tensor([[v in links.cells[i] for v in range(len(links.values))] for i in known])
     for row, scores in zip(rows, ridge_scores(cells, which), strict=True):
         rest = [at for at, item in enumerate(known) if item not in (row, *also)]
@@ -103,3 +104,19 @@ def test_a_cells_own_value_never_reaches_its_evidence(items, kernels, column, ro
             if name not in ("values/count", "values/rareness", "values/share"):
                 # The rarity of terms, which counts every row, moves the guesses a little.
                 assert torch.allclose(own, empty[name], atol=2e-3), name
+
+
+def test_the_gradient_of_the_left_out_scores_is_right():
+    x, y = torch.randn(6, 9, dtype=torch.float64, requires_grad=True), torch.randn(6, 3).double()
+    assert torch.autograd.gradcheck(lambda x: _LeftOut.apply(x @ x.T + torch.eye(6), y), x)
+
+
+def test_common_and_rare_terms_give_the_plain_product_of_bags():
+    texts = [f"the {'red' if n % 3 else 'tall'} jug w{n % 17}" for n in range(40)]
+    view, rows = View("phrases", "name", Terms(phrases, texts)), np.arange(40)
+    bags = view.terms.bags
+    x = torch.zeros(40, len(view.terms.index))
+    x[owners(bags), bags.term] = torch.from_numpy(bags.weight)
+    comparison = Comparison([view], [2.0], rows[5:])
+    assert 0 < comparison.vectors.size(1) < x.size(1)
+    torch.testing.assert_close(comparison(rows)[0], 2 * x @ x[5:].T)

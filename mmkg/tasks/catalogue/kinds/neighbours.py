@@ -1,5 +1,7 @@
 """Evidence from the most similar items."""
 
+from collections import defaultdict
+
 from torch import Tensor
 
 from mmkg.rerank.evidence import stacked
@@ -8,7 +10,7 @@ from mmkg.tasks.catalogue.items import ASPECTS
 from mmkg.tasks.catalogue.kinds.base import CellEvidence, CellReason
 from mmkg.tasks.catalogue.terms import holds
 
-SHARPNESS, SHOWN, AMONG = 10.0, 3, 10
+SHARPNESS, SHOWN, AMONG, LIKELY = 10.0, 3, 10, 0.4
 
 
 class NeighbourEvidence(CellEvidence):
@@ -52,6 +54,18 @@ class AspectEvidence(CellEvidence):
         found = {name: _votes(cells, own, candidates)[2:] for name, own in nearest.items()}
         columns = [found.get(name, (0, 0))[at] for at in (0, 1) for name in ASPECTS]
         return stacked(columns, candidates)
+
+
+def likely_values(cells: Cells) -> list[tuple[int, ...]]:
+    """Those that win the vote of the items that are nearest in content."""
+    (cosine, items), found = cells.compared.by_content, []
+    for row, weights in zip(items.tolist(), (SHARPNESS * cosine).softmax(1).tolist(), strict=True):
+        votes: dict[int, float] = defaultdict(float)
+        for item, weight in zip(row, weights, strict=True):
+            for value in cells.links.cells[item] if item >= 0 else ():
+                votes[value] += weight
+        found.append(tuple(sorted(value for value in votes if votes[value] > LIKELY)))
+    return found
 
 
 def _votes(cells: Cells, nearest: Nearest, candidates: Tensor) -> tuple[Tensor, ...]:
