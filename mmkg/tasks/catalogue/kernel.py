@@ -100,7 +100,7 @@ class Kernel(nn.Module):
         is_content = torch.tensor([items.is_content(view) for view in views], dtype=torch.bool)
         masks = torch.stack([is_content, torch.ones_like(is_content)])
         rows = np.random.default_rng(0).permutation(links.known)[: SAMPLES * SAMPLE_SIZE]
-        parts = np.array_split(rows, max(1, len(rows) // SAMPLE_SIZE))
+        parts = np.array_split(rows, -(-len(rows) // SAMPLE_SIZE))
         samples = [own for part in parts if (own := _sample(views, links, part))]
         batches = cycle(samples)
 

@@ -19,7 +19,7 @@ from mmkg.tasks.catalogue.shortlists import Shortlister, Shortlists, default_evi
 
 MOST_GROUPS, MOST_EXAMPLES = 3, 24_000
 CALIBRATION_PRECISION, BELOW_CHANCE, USUAL_SLIP = 4.0, 0.75, -4.6
-QUANTILES, LAYER_PRECISION = 201, 20.0
+QUANTILES, SHRINKAGE, LAYER_PRECISION = 201, 0.3, 20.0
 
 
 class CellModel(nn.Module):
@@ -81,9 +81,11 @@ class CellModel(nn.Module):
             )
             if self.is_informed[group]:
                 taught[group] = Shortlists.cat([plain[column], *bare])
+        shortlister.end_teaching()
         if taught and (examples := sampled(Shortlists.cat([*taught.values()]))).right.any():
             with torch.enable_grad():
-                fit_mixer(self.mixer, examples, lambda: 1, layer_precision=LAYER_PRECISION)
+                shrinkage = SHRINKAGE if self.mixer.network else 1
+                fit_mixer(self.mixer, examples, lambda: 1, shrinkage, LAYER_PRECISION)
                 for group, own in taught.items():
                     self.calibration[group] = self._calibration(own)
         return plain

@@ -112,8 +112,14 @@ class Shortlister:
         self.length = int(np.clip(3 * max(sizes), SHORTEST, LONGEST))
         share = max(LEAST_BARE / len(items), BARE_SHARE) * is_to_teach
         self.may_be_bare = np.random.default_rng(0).random(len(items)) < share
-        [together] = (kind for kind in self.evidence if isinstance(kind, GuessEvidence))
-        together.guesses = {c: dict(self._guesses(c)) for c in self.groups if len(kernels) > 1}
+        [self.together] = (kind for kind in self.evidence if isinstance(kind, GuessEvidence))
+        self.together.guesses = {c: dict(self._guesses(c)) for c in self.groups if len(kernels) > 1}
+
+    def end_teaching(self) -> None:
+        """Forget the guesses for known cells. They would stand in for a reason that is removed."""
+        for column, guesses in self.together.guesses.items():
+            for item in self.items.links[column].known.tolist():
+                guesses.pop(item, None)
 
     def cells(
         self, column: str, at: int, item: np.ndarray, edited: Mapping[str, Sequence[Any]] = {}

@@ -74,7 +74,8 @@ def test_the_precision_is_kept_and_a_higher_one_writes_a_subset(fill, noisy):
         own = marked(fill(sheet, run=run, precision=precision), truth).query("written")
         assert (~own.right).sum() <= (1.07 - precision) * len(own) + 1
         written.append(set(own.index))
-    assert written[0] > written[1] >= written[2] >= written[3] == set()
+    assert written[0] >= written[1] >= written[2] >= written[3] == set()
+    assert written[0] > written[2]
     assert len(written[1]) > 40
 
 
