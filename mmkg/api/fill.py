@@ -20,12 +20,14 @@ from mmkg.report.review import percent, review_page
 from mmkg.report.review_workbook import review_workbook
 from mmkg.runs.folder import RunFolder
 from mmkg.runs.ownership import writable
+from mmkg.runs.storage import is_for_fill
 from mmkg.runtime.atomic import file_digest, write_atomically
 from mmkg.runtime.console import counted, note
 from mmkg.runtime.write_errors import writing
 from mmkg.tasks.catalogue.fill import fill_catalogue
 from mmkg.tasks.catalogue.findings import Doubt, Findings, Spelling, Suggestion
 from mmkg.tasks.catalogue.kept import KeptRun
+from mmkg.tasks.catalogue.trained import TrainedRun
 
 Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 LEAST_MENTIONED = 0.3
@@ -155,11 +157,12 @@ def fill(
     options |= set
     settings = EncoderSettings(**options)
     folder = None if run is None else RunFolder(run)
-    kept = KeptRun.load(folder) if folder and folder.is_finished() else None
+    kept = _run_in(folder) if folder and folder.is_finished() else None
     before = EncoderSettings(**kept.settings) if kept else settings
     if changed := [key for key in options if getattr(settings, key) != getattr(before, key)]:
         raise InputError(f"A kept run keeps its encoders, so {changed[0]} cannot change.")
-    table = read_catalogue(_source(data), reading, kept.data.catalogue if kept else None)
+    like = kept.catalogue if kept else None
+    table = read_catalogue(_source(data), reading, like, is_whole=isinstance(kept, KeptRun))
     digest = _digest(table)
     sources = [
         *map(_source, [verdicts] if isinstance(verdicts, pd.DataFrame) else several(verdicts))
@@ -176,19 +179,19 @@ def fill(
     for warning in table.warnings:
         note(f"Warning: {warning}")
     if folder and kept:
-        items = counted(len(kept.data.catalogue), "item")
+        items = counted(len(kept.catalogue), "item")
         note(f"Filling from the run in {folder.path}. The accuracy is that on its {items}.")
 
     with folder.claimed(None, False) if folder and not kept else contextlib.nullcontext():
-        arguments = (
+        findings, learned = fill_catalogue(
+            table.catalogue,
             _empty_cells(table, reading),
             precision,
             given,
-            kept,
+            kept.fitted_for(table.catalogue) if isinstance(kept, TrainedRun) else kept,
             settings.model_dump(exclude_unset=True),
             device,
         )
-        findings, learned = fill_catalogue(table.catalogue, *arguments)
         if folder and not kept:
             learned.save(folder)
             note(f"The run is kept in {folder.path}. Give it to --run to fill later sheets.")
@@ -196,6 +199,10 @@ def fill(
     if target:
         filled._write(target)
     return filled
+
+
+def _run_in(folder: RunFolder) -> KeptRun | TrainedRun:
+    return KeptRun.load(folder) if is_for_fill(folder) else TrainedRun(folder)
 
 
 def _source(given: Source) -> Path | pd.DataFrame:

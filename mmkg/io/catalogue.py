@@ -56,18 +56,23 @@ class Sheet:
 
 
 def read_catalogue(
-    data: Path | pd.DataFrame, options: ReadOptions, like: Catalogue | None = None
+    data: Path | pd.DataFrame,
+    options: ReadOptions,
+    like: Catalogue | None = None,
+    is_whole: bool = True,
 ) -> Sheet:
     """Read a table file, a DataFrame, or a folder with `catalogue.*` and perhaps `images/`.
 
     Args:
         like: A kept run's catalogue. Columns take their names, roles and separators from it,
             unless `options` give another role. A column that it lacks is ignored.
+        is_whole: False if only the link columns of `like` are known to be the sheet's.
     """
     precedent = None
     if like is not None:
         values = {name: set[str]().union(*cells) for name, cells in like.links.items()}
-        precedent = Precedent(like.roles, values, like.separators)
+        roles = {c: role for c, role in like.roles.items() if is_whole or c in like.links}
+        precedent = Precedent(roles, values, like.separators, is_whole)
     place = data if isinstance(data, Path) else Path("the DataFrame")
     try:
         return read_into(data, Source(place, options), precedent)

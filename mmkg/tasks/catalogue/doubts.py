@@ -7,7 +7,7 @@ import torch
 
 from mmkg.tasks.catalogue.findings import Doubt, Spelling
 from mmkg.tasks.catalogue.items import Items
-from mmkg.tasks.catalogue.judging import LEAST_RATIO, Judged
+from mmkg.tasks.catalogue.judging import LEAST_RATIO, Judged, posterior
 from mmkg.tasks.catalogue.spellings import possible_typos, same_but_for_form
 
 # A spelling of more cells than these is reported once, and not for each of them.
@@ -20,7 +20,7 @@ def unlikely_values(items: Items, column: str, judged: Judged, rate: float) -> I
     links, catalogue, lists = items.links[column], items.catalogue, judged.lists
     ratio, slot = judged.slip_ratios.max(1, keepdim=True)
     values = lists.candidates.gather(1, torch.cat([slot, judged.other], 1))
-    chance = rate * ratio[:, 0] / (rate * ratio[:, 0] + 1 - rate)
+    chance = posterior(ratio[:, 0], rate)
     rows = (ratio[:, 0] > LEAST_RATIO) & (chance >= LEAST_DOUBT) & lists.wrong.any(1)
     parts = (own[rows].tolist() for own in (lists.item, values, chance))
     for item, (value, other), probability in zip(*parts, strict=True):

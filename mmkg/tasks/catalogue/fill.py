@@ -46,6 +46,7 @@ def fill_catalogue(
         own = corrected(catalogue, verdicts)
         vectors, thumbnails, settings = encoded(own, settings, device)
         data = Encoded(own, vectors, thumbnails, verdicts)
+        run, items, judged = fitted(data, settings)
     else:
         own = run.aligned(catalogue)
         places = run.places_in(own, all("id" in c.roles.values() for c in (catalogue, own)))
@@ -53,12 +54,9 @@ def fill_catalogue(
         own = corrected(own, verdicts)
         vectors, thumbnails, _ = encoded(own, run.settings, device, list(run.data.vectors.items))
         data = run.after(Encoded(own, vectors, thumbnails, verdicts), places)
-    items, columns = Items(data.catalogue, data.vectors), list(catalogue.links)
-    kept = run.model if run else None
-    model, judged = judge_all(items, len(catalogue), columns, data.verdicts, kept)
-    if run is None:
-        accuracy = {column: _accuracy(items, column, judged.get(column)) for column in columns}
-        run = KeptRun(data, model, dict(settings), accuracy)
+        items = Items(data.catalogue, data.vectors)
+        _, judged = judge_all(items, len(catalogue), catalogue.links, data.verdicts, run.model)
+    model, columns = run.model, list(catalogue.links)
 
     found: dict[tuple[int, str], Suggestion] = {}
     for column, own_cells in judged.items():
@@ -84,6 +82,14 @@ def fill_catalogue(
     accuracy = {column: run.accuracy[column] for column in columns}
     results = suggestions, doubts, spellings, pictures, verdicts, earlier
     return Findings(catalogue, precision, accuracy, *results), run
+
+
+def fitted(data: Encoded, settings: Mapping[str, Any]) -> tuple[KeptRun, Items, dict[str, Judged]]:
+    """A new run, with its items and their judged columns."""
+    items = Items(data.catalogue, data.vectors)
+    model, judged = judge_all(items, len(items), items.links, data.verdicts)
+    accuracy = {column: _accuracy(items, column, judged.get(column)) for column in items.links}
+    return KeptRun(data, model, dict(settings), accuracy), items, judged
 
 
 @torch.no_grad()

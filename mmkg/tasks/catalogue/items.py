@@ -24,7 +24,7 @@ CUTS = terms.phrases, terms.letters, terms.runs, terms.shapes, terms.starts, ter
 ASPECTS = {
     "wording": ("phrases", "letters", "runs"),
     "codes": ("shapes", "starts", "places"),
-    "meaning": ("text",),
+    "meaning": ("text", "vector"),
     "subject": ("image",),
     "look": ("texture", "pixels"),
     "numbers": ("number", "size"),

@@ -10,6 +10,7 @@ from mmkg.graph.catalogue import Verdict
 from mmkg.graph.knowledge_graph import KnowledgeGraph
 from mmkg.tasks.catalogue.fill import doubts_in, judge_all
 from mmkg.tasks.catalogue.items import Items
+from mmkg.tasks.catalogue.judging import posterior
 from mmkg.tasks.catalogue.of_graph import GraphCatalogue, Shape
 from mmkg.tasks.catalogue.suggestions import suggest
 
@@ -63,7 +64,7 @@ class JudgedGraph:
         found = {(h, r, t): (rates[r], "") for h, r, t in self.facts.tolist()}
         for relation, column in self.sheet.column.items():
             judged = self.judged[column]
-            chance = _posterior(judged.slip_ratios, rates[relation])
+            chance = posterior(judged.slip_ratios, rates[relation])
             for head, tail, own in self._slots(column, judged.lists.own, chance):
                 found[head, relation, tail] = own, ""
         relations = {column: relation for relation, column in self.sheet.column.items()}
@@ -84,7 +85,7 @@ class JudgedGraph:
         judged = self.judged[column]
         is_known = torch.from_numpy(self.items.links[column].is_known)[judged.lists.item]
         # The model gives the odds that a value is listed, without reading the item's own set.
-        chance = _posterior(judged.logits.double().exp(), min(left_out, 0.5))
+        chance = posterior(judged.logits.double().exp(), min(left_out, 0.5))
         for head, tail, own in self._slots(column, judged.lists.wrong & is_known[:, None], chance):
             yield head, relation, tail, own, f"one more for its {column}, by the rest of its facts"
 
@@ -95,10 +96,6 @@ class JudgedGraph:
         heads = self.sheet.entity[lists.item[mask.nonzero()[:, 0]]]
         parts = heads, tails[lists.candidates[mask]], chance[mask]
         return zip(*(own.tolist() for own in parts), strict=True)
-
-
-def _posterior(ratio: Tensor, prior: float) -> Tensor:
-    return prior * ratio / (prior * ratio + 1 - prior)
 
 
 def _table(rows: list[Row]) -> pd.DataFrame:

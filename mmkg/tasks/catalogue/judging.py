@@ -50,6 +50,11 @@ class Judged:
         return "; ".join(reason.text for reason in reasons) or common, similar
 
 
+def posterior(ratio: Tensor, prior: float) -> Tensor:
+    """The probability of what has this `prior`, given a likelihood `ratio` in its favour."""
+    return prior * ratio / (prior * ratio + 1 - prior)
+
+
 def judge(
     model: CellModel,
     shortlister: Shortlister,

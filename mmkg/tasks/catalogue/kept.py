@@ -18,7 +18,6 @@ from mmkg.graph.catalogue import Catalogue, Verdict
 from mmkg.graph.packing import pack_thumbnails, unpack_thumbnails
 from mmkg.graph.vocabulary import spelling_key
 from mmkg.runs.folder import MANIFEST, RunFolder
-from mmkg.runs.storage import is_for_fill
 from mmkg.runtime.device import seeded
 from mmkg.runtime.tensors import prefixed, to_bytes, under
 from mmkg.tasks.catalogue.findings import Accuracy
@@ -57,6 +56,12 @@ class KeptRun:
     settings: dict[str, Any]
     """Those of the encoders."""
     accuracy: dict[str, Accuracy]
+    joins_texts: bool = False
+    """Whether its one text column holds all of a sheet's, as in a run of a graph."""
+
+    @property
+    def catalogue(self) -> Catalogue:
+        return self.data.catalogue
 
     def save(self, folder: RunFolder) -> None:
         catalogue, vectors, model = self.data.catalogue, self.data.vectors, self.model
@@ -81,11 +86,6 @@ class KeptRun:
 
     @classmethod
     def load(cls, folder: RunFolder) -> "KeptRun":
-        if not is_for_fill(folder):
-            raise InputError(
-                f"{folder.path} was made by `mmkg train`. Give --run a new folder: `mmkg fill` "
-                "keeps its own run there, and fills later sheets from it."
-            )
         stored, (text, *tensors) = folder.read(*PARTS)
         with folder.reading(MANIFEST):
             record, words = FillRecord.model_validate(stored), json.loads(text)
@@ -116,10 +116,14 @@ class KeptRun:
                 raise InputError(
                     f"{column!r} is no {role} column in the run. To change roles, keep a new run."
                 )
+        texts = {column: new.texts.get(column, [""] * size) for column in own.texts}
+        parts = [cells for column, cells in new.texts.items() if new.roles[column] == "text"]
+        for column in (c for c in texts if self.joins_texts and own.roles[c] == "text"):
+            texts[column] = [" ".join(filter(None, row)) for row in zip(*parts, strict=True)]
         return replace(
             new,
             roles=own.roles,
-            texts={column: new.texts.get(column, [""] * size) for column in own.texts},
+            texts=texts,
             numbers={c: new.numbers.get(c, np.full(size, np.nan)) for c in own.numbers},
             links={column: new.links.get(column, [()] * size) for column in own.links},
             separators=own.separators | new.separators,

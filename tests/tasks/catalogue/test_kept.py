@@ -5,9 +5,9 @@ import pytest
 
 import mmkg
 from mmkg.errors import InputError
-from mmkg.runs.folder import RunFolder
 from mmkg.tasks.catalogue.model import CellModel
-from tests.graphs import drawing
+from tests.graphs import citizen_facts, dataset_of, drawing
+from tests.labelled import QUICK
 from tests.sheets import LINKS, blanked, contents, furniture, marked
 
 TRUTH = furniture(10, seed=1, first=500)
@@ -107,10 +107,10 @@ def test_a_damaged_run_is_refused_and_left_alone(fill, store, tmp_path, part):
     assert contents(file.parent) == before
 
 
-def test_runs_of_fill_and_of_train_are_not_taken_for_each_other(fill, store, cli, tmp_path):
+def test_a_run_that_does_not_fit_the_command_is_refused(fill, store, cli, tmp_path):
     assert "mmkg fill" in cli("predict", store.run, "--head", "P0000", "--relation", "kind", code=2)
-    RunFolder(tmp_path).write({"task": "links"}, {})
-    with pytest.raises(InputError, match="made by `mmkg train`"):
+    mmkg.train(dataset_of(citizen_facts()), tmp_path, **QUICK)
+    with pytest.raises(InputError, match="is no catalogue"):
         fill(NEW, run=tmp_path)
 
 
@@ -125,3 +125,16 @@ def test_a_run_needs_and_names_no_file_of_its_sheet(fill, tmp_path):
     assert not any(tmp_path.name.encode() in own for own in contents(tmp_path / "run").values())
     moved = (tmp_path / "run").rename(tmp_path / "moved")
     assert fill(NEW[sheet.columns], run=moved).findings.thumbnails.keys() == set(sheet.sku[:5])
+
+
+def test_a_run_that_train_made_of_the_sheet_fills_later_rows(fill, store, tiny, tmp_path):
+    store.sheet.assign(note="as new").to_csv(tmp_path / "catalogue.csv", index=False)
+    run = mmkg.train(tmp_path, tmp_path / "run", **QUICK | tiny, roles={"note": "text"}).path
+    before = contents(run)
+    filled = mmkg.fill(NEW.assign(note="as new"), run=run, roles={"note": "text"})
+    found = marked(filled, TRUTH)
+    assert len(found) == 30
+    assert found.right.mean() > 0.9
+    assert found.written.any()
+    assert filled.accuracy.known.equals(store.filled.accuracy.known)
+    assert contents(run) == before
