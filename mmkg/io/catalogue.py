@@ -203,7 +203,7 @@ def _main_rows(column: Column, items: Items) -> np.ndarray:
 
 def _texts(column: Column, items: Items) -> list[str]:
     """An item's text is that of all its variants, and its name that of the first."""
-    texts = np.array(texts_in(column), object)
+    texts = np.array([*map(canonical, texts_in(column))], object)
     texts[column.where(PLACEHOLDER)] = ""
     if column.role == "name" or len(items.leads) == len(texts):
         return texts[_main_rows(column, items)].tolist()

@@ -431,3 +431,8 @@ def test_any_table_is_refused_or_has_distinct_ids_and_offers_only_empty_cells(ta
 def test_spellings_of_one_value_share_a_key():
     assert len({*map(spelling_key, ["Café > Cups", "CAFE\u0301>cups", " café\u00a0 >  Cups"])}) == 1
     assert spelling_key("007") != spelling_key("7")
+
+
+def test_both_ways_to_store_an_accent_give_one_text():
+    frame = pd.DataFrame({"name": ["Caf\u00e9 cup", "Cafe\u0301 cup"], "category": ["Cups", None]})
+    assert read_catalogue(frame, ReadOptions()).catalogue.texts == {"name": ["Caf\u00e9 cup"] * 2}
