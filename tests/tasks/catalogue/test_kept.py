@@ -27,7 +27,7 @@ def test_new_rows_are_filled_without_fitting_and_the_run_stays_as_it_is(fill, st
     found = marked(filled, TRUTH)
     assert len(found) == 30
     assert found.right.all()
-    assert found.written.mean() > 0.6
+    assert found.written.mean() > 0.7
     assert filled.accuracy.equals(store.filled.accuracy)
     assert contents(store.run) == before
 
