@@ -13,7 +13,14 @@ import pandas as pd
 from mmkg.encoders.attach import EncoderSettings
 from mmkg.errors import InputError
 from mmkg.io.catalogue import Sheet, read_catalogue
-from mmkg.io.filled import FilledCell, check_writable, filled_frame, writable_cells, write_filled
+from mmkg.io.filled import (
+    FilledCell,
+    check_writable,
+    filled_frame,
+    refuse_the_source,
+    writable_cells,
+    write_filled,
+)
 from mmkg.io.options import ReadOptions, several
 from mmkg.io.verdicts import read_verdicts
 from mmkg.report.review import percent, review_page
@@ -75,14 +82,18 @@ class Filled:
     @property
     def accuracy(self) -> pd.DataFrame:
         """By column: the cross-validated accuracy, the commonest value's, and the known cells."""
-        return pd.DataFrame.from_dict(self.to_dict()["accuracy"], orient="index")
+        return pd.DataFrame.from_dict(self._accuracy, orient="index")
+
+    @property
+    def _accuracy(self) -> dict[str, dict[str, Any]]:
+        return {column: vars(figures) for column, figures in self.findings.accuracy.items()}
 
     def to_dict(self) -> dict[str, Any]:
         """What `mmkg fill --json` prints."""
         own, lists = self.findings, ("suggestions", "doubts", "spellings")
         return {
             "roles": self.roles,
-            "accuracy": {column: vars(figures) for column, figures in own.accuracy.items()},
+            "accuracy": self._accuracy,
             **{name: [*map(vars, getattr(own, name))] for name in lists},
             "files": [*map(str, self.files)],
         }
@@ -227,10 +238,7 @@ def _files(out: Path) -> list[Path]:
 
 def _checked(out: Path, sheet: Sheet, overwrite: bool) -> Path:
     for file in _files(out):
-        if isinstance(sheet.source, Path) and file.exists() and file.samefile(sheet.source):
-            raise InputError(
-                f"{file} is the sheet itself, which is never overwritten. Change --out."
-            )
+        refuse_the_source(sheet.source, file)
         writable(file, overwrite, (file.suffix.lower(),))
     return out
 

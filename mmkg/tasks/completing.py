@@ -8,11 +8,11 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from mmkg.graph.facts import Facts, among, distinct
+from mmkg.graph.facts import Facts, among
 from mmkg.rerank.stages import Stages
 from mmkg.runs.record import RunRecord
 from mmkg.runtime.console import note
-from mmkg.tasks.catalogue.of_graph import catalogue_shape
+from mmkg.tasks.catalogue.of_graph import catalogue_shape, supplied_facts
 from mmkg.tasks.links.complete import Scope, complete, too_unlikely
 from mmkg.tasks.links.restore import has_own_modules
 from mmkg.tasks.links.suspect import suspects
@@ -74,10 +74,7 @@ class Completer:
         return found
 
     def _known(self, with_held_out: bool) -> Tensor:
-        if not with_held_out:
-            return self.data.train
-        facts = distinct(torch.cat(list(self.data.splits.values())))
-        return facts[~among(facts, self.data.refuted)]
+        return supplied_facts(self.data) if with_held_out else self.data.train
 
     def _columns(self, with_held_out: bool, most_items: float = math.inf) -> Tensor:
         """A mask of the relations that are left to `fill`'s model. A user's own is not replaced."""

@@ -26,7 +26,14 @@ from mmkg.io.text_files import TextReader, format_of
 from mmkg.runtime.atomic import write_atomically
 from mmkg.runtime.write_errors import writing
 
-__all__ = ["FilledCell", "check_writable", "filled_frame", "writable_cells", "write_filled"]
+__all__ = [
+    "FilledCell",
+    "check_writable",
+    "filled_frame",
+    "refuse_the_source",
+    "writable_cells",
+    "write_filled",
+]
 
 
 def writable_cells(
@@ -83,6 +90,12 @@ def write_filled(
         write_atomically(out, content)
 
 
+def refuse_the_source(source: Path | pd.DataFrame, out: Path) -> None:
+    """Raise if `out` is the source's own file, by whatever link or spelling."""
+    if isinstance(source, Path) and out.exists() and source.exists() and out.samefile(source):
+        raise InputError(f"{out} is the sheet itself, which is never overwritten. Change --out.")
+
+
 def _open(source: Path | pd.DataFrame, options: ReadOptions) -> Sheet:
     if isinstance(source, pd.DataFrame):
         return FrameSheet(source)
@@ -123,8 +136,5 @@ def _check_place(source: Path | pd.DataFrame, out: Path) -> None:
     with writing(out):
         if out.is_dir():
             raise InputError(f"{out} is a folder. Name a file with --out.")
-        if isinstance(source, Path) and out.exists() and source.exists() and out.samefile(source):
-            raise InputError(
-                f"{out} is the sheet itself, which is never overwritten. Change --out."
-            )
+        refuse_the_source(source, out)
         tempfile.TemporaryFile(dir=out.parent).close()

@@ -51,12 +51,13 @@ class Block:
     def solutions(self) -> list[tuple[Tensor, Tensor]]:
         """For each kernel, the inverse [N, N] and the coefficients [N, values]."""
         similarity, found = torch.zeros(len(self.reference), len(self.reference)), []
+        value, item = self._marks
+        order = value.argsort(stable=True)
+        starts = torch.searchsorted(value[order], torch.arange(len(self.values)))
         for which, comparisons in ((CONTENT, [*self.aspects.values()]), (ALL, [self.links])):
             for comparison in comparisons:
                 comparison(self.reference.numpy(), to=similarity)
-            inverse, (value, item) = inverse_of(self.kernel.matrix(similarity, which)), self._marks
-            order = value.argsort(stable=True)
-            starts = torch.searchsorted(value[order], torch.arange(len(self.values)))
+            inverse = inverse_of(self.kernel.matrix(similarity, which))
             found.append((inverse, F.embedding_bag(item[order], inverse, starts, mode="sum").T))
         return found
 

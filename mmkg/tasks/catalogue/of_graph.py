@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from mmkg.graph.catalogue import Catalogue
-from mmkg.graph.facts import degrees
+from mmkg.graph.dataset import Dataset
+from mmkg.graph.facts import among, degrees, distinct
 from mmkg.graph.knowledge_graph import ENTITY, KnowledgeGraph
 from mmkg.graph.modalities import features_of
 from mmkg.graph.vocabulary import spelling_key
@@ -25,6 +26,12 @@ class Shape:
     values: Tensor
     items: int
     """How many entities have a value in a column."""
+
+
+def supplied_facts(data: Dataset) -> Tensor:
+    """The distinct true facts of all splits, without those that are also given as false."""
+    facts = distinct(torch.cat(list(data.splits.values())))
+    return facts[~among(facts, data.refuted)]
 
 
 def catalogue_shape(graph: KnowledgeGraph, facts: Tensor) -> Shape | None:

@@ -3,18 +3,16 @@
 from dataclasses import replace
 
 import numpy as np
-import torch
 
 from mmkg.errors import InputError
 from mmkg.graph.catalogue import Catalogue
-from mmkg.graph.facts import among, distinct
 from mmkg.graph.knowledge_graph import ENTITY
 from mmkg.runs.folder import RunFolder
 from mmkg.runs.storage import read_run
 from mmkg.tasks.catalogue.fill import fitted
 from mmkg.tasks.catalogue.items import Vectors
 from mmkg.tasks.catalogue.kept import Encoded, KeptRun
-from mmkg.tasks.catalogue.of_graph import GraphCatalogue, catalogue_shape
+from mmkg.tasks.catalogue.of_graph import GraphCatalogue, catalogue_shape, supplied_facts
 
 
 class TrainedRun:
@@ -27,8 +25,7 @@ class TrainedRun:
 
     def __init__(self, folder: RunFolder) -> None:
         record, data, _ = read_run(folder)
-        facts = distinct(torch.cat(list(data.splits.values())))
-        facts, self._graph = facts[~among(facts, data.refuted)], data.graph
+        facts, self._graph = supplied_facts(data), data.graph
         if not (shape := catalogue_shape(data.graph, facts)):
             raise InputError(
                 f"The graph in {folder.path} is no catalogue, or a very small one. Give --run a "

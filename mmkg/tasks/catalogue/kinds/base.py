@@ -37,6 +37,3 @@ class CellEvidence(Evidence):
     def reasons(self, cells: Cells, candidate: Tensor) -> list[CellReason | None]:
         """What speaks most for each cell's `candidate` [Q, 1], if anything does."""
         return [None] * len(cells)
-
-    def explain_all(self, queries: Any, candidates: Tensor) -> list[list[Reason]]:
-        return [[own] if own else [] for own in self.reasons(queries, candidates)]
