@@ -69,9 +69,7 @@ def train(
     start_from: Annotated[
         Path | None, typer.Option("--from", metavar="RUN", help="Go on from this run's model.")
     ] = None,
-    final: Annotated[
-        bool, typer.Option("--final", help="Fit once more at the end, on all supplied facts.")
-    ] = False,
+    final: options.Final = False,
     adapter: options.Adapter = None,
     **_: Any,
 ) -> None:

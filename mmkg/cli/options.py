@@ -31,6 +31,9 @@ Modalities = Annotated[
     str | None,
     typer.Option(help="Any of structure,text,image,number,vector. By default all present."),
 ]
+Final = Annotated[
+    bool, typer.Option("--final", help="Fit once more at the end, on all supplied facts.")
+]
 Adapter = Annotated[
     str | None,
     typer.Option(help="For a former: lora (default), rslora, dora, qlora, lora-fa, full or none."),

@@ -18,6 +18,7 @@ FIGURES = {"mrr": "MRR", "hits@1": "Hits@1", "hits@3": "Hits@3", "hits@10": "Hit
 MODALITY_WORDS = {"text": "texts", "image": "pictures", "number": "numbers", "vector": "vectors"}
 ROWS_SHOWN = 10
 LEAST_WEIGHT_SHOWN = 0.5
+FINAL = "The figures are those of the first fit. The run is a last fit on all supplied facts."
 PARTS = {
     "unseen_asks": "unseen entity asks",
     "unseen_answers": "unseen entity answers",
@@ -95,7 +96,7 @@ def trained(run: "Run") -> None:
             f"The figures are on at most {most:,} facts of a split. `mmkg evaluate` ranks them all."
         )
     if run.record.final:
-        say("The figures are those of the first fit. The run is a last fit on all supplied facts.")
+        say(FINAL)
     elif reason := run.data.why_no_figure("test"):
         say(reason)
     _next_step(run)

@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from mmkg.cli.render import FINAL, LEAST_WEIGHT_SHOWN
 from mmkg.cli.terminal import named, say, table
 
 if TYPE_CHECKING:
@@ -34,6 +35,8 @@ def trained(run: "Run") -> None:
         metrics("test", figures, run.record.modalities)
     else:
         say("There is no accuracy figure: too few facts could be held out.")
+    if figures and run.record.final:
+        say(FINAL)
     ids = run.data.graph.entities.ids
     given = [ids[at] for at in run.solver.analogies.questions["train"].given[0].tolist()]
     options_end = ["--"] * any(id_.startswith("-") for id_ in given)
@@ -43,19 +46,41 @@ def trained(run: "Run") -> None:
 
 def answers(found: "pd.DataFrame", given: Sequence[str]) -> None:
     forms = found.attrs["read_as"]
-    a, b, c = (f"{text} ({READ_AS[form]})" for text, form in zip(given, forms, strict=True))
-    say(f"{a} is to {b} as {c} is to ?")
+    *ends, c = (f"{text} ({READ_AS[form]})" for text, form in zip(given, forms, strict=True))
+    pairs = (f"{a} is to {b}" for a, b in zip(ends[::2], ends[1::2], strict=True))
+    say(f"{', and '.join(pairs)} as {c} is to ?")
     first = found.iloc[0]
     if first["relation"] is not None:
         relation = f"{'the inverse of ' if first['backwards'] else ''}{first['relation_name']}"
         say(f"The relation seems to be: {relation} ({first['relation_probability']:.0%})")
+    for reason in first.get("relation_reasons", ()):
+        say(f"  {reason}")
+    known = "known facts" if len(first["steps"] or ()) > 1 else "known fact"
     rows = (
         [
             named(row.answer, row.answer_name),
-            "known fact" if row.known else "",
+            known if row.known else "",
             f"{row.probability:.3f}",
             f"{row.score:.2f}",
         ]
         for row in found.itertuples()
     )
     table(["answer", "", "probability", "score"], rows, numeric=2)
+    if "reasons" in found and (found["reasons"].any() or found["evidence_weights"].any()):
+        _reasons(found)
+
+
+def _reasons(found: "pd.DataFrame") -> None:
+    weighed = (
+        ", and what the score loses without a kind of evidence" * found["evidence_weights"].any()
+    )
+    say(f"Why: the facts behind each answer{weighed}.")
+    for row in found.itertuples():
+        weights = sorted(row.evidence_weights.items(), key=lambda item: -item[1])
+        lines = [f"          {reason}" for reason in row.reasons] + [
+            f"  {weight:+6.2f}  evidence: {name}"
+            for name, weight in weights
+            if abs(weight) >= LEAST_WEIGHT_SHOWN and not row.known
+        ]
+        for line in ["", named(row.answer, row.answer_name), *lines] if lines else ():
+            say(line)

@@ -5,10 +5,9 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
-from mmkg.former.block import Block, Shape, attend, key_bias, zeroed
+from mmkg.former.block import MASKED, Block, Shape, attend, key_bias, zeroed
 
 NEW_JOINT_LAYERS = 2
 
@@ -26,6 +25,28 @@ class Pictures(NamedTuple):
     rows: Tensor
     x: Tensor
     mask: Tensor
+    gates: Tensor | float = 0.0
+    """[rows, L + P, L + P]: the logarithms of MarT's gates among the words and then these."""
+
+
+class _Biases(NamedTuple):
+    """What is added to the attention logits [rows, queries, keys] where pictures take part."""
+
+    text_to_pictures: Tensor
+    pictures_to_text: Tensor
+    among_pictures: Tensor
+
+    @classmethod
+    def of(cls, text: Text, pictures: Pictures) -> "_Biases":
+        real, words = torch.cat([text.mask[pictures.rows], pictures.mask], 1), text.x.size(1)
+        bias = key_bias(real)[:, 0].expand(-1, real.size(1), -1) + pictures.gates
+        return cls(bias[:, :words, words:], bias[:, words:, :words], bias[:, words:, words:])
+
+
+def _openness(bias: Tensor) -> Tensor:
+    """[B, queries, 1]: the widest gate to any key. A softmax sums to 1 even if all are shut, so
+    what it gathers is scaled by this."""
+    return bias.amax(2, keepdim=True).exp()
 
 
 class MEncoder(nn.Module):
@@ -43,20 +64,19 @@ class MEncoder(nn.Module):
         )
 
     def forward(self, towers: Any, text: Text, pictures: Pictures | None) -> Tensor:
-        x, below = text.x, None
+        x, below, biases = text.x, None, pictures and _Biases.of(text, pictures)
         pairs = dict(zip(_coupled(towers), self.couplings, strict=True))
         for depth, block in enumerate(towers.text, -len(towers.text)):
             fusion = None
-            if pictures and depth in pairs:
+            if pictures and biases and depth in pairs:
                 coupling: Any = pairs[depth]
-                rows, patches, mask, prefix = *pictures, None
+                rows, bias, prefix = pictures.rows, biases.among_pictures, None
                 if below:
                     prefix = coupling.key(below.keys[rows]), coupling.value(below.values[rows])
-                    mask = torch.cat([text.mask[rows], mask], 1)
-                pictures = pictures._replace(
-                    x=towers.vision[depth](patches, key_bias(mask), prefix).x
-                )
-                fusion = partial(coupling, pictures)
+                    bias = torch.cat([biases.pictures_to_text, bias], 2)
+                patches = towers.vision[depth](pictures.x, bias[:, None], prefix).x
+                pictures = pictures._replace(x=patches)
+                fusion = partial(coupling, pictures, biases.text_to_pictures)
             below = block(x, text.bias, fusion=fusion)
             x = below.x
         return x
@@ -70,11 +90,12 @@ class _Coupling(nn.Module):
         self.to_text = nn.Sequential(nn.LayerNorm(vision.width), _bridge(vision.width, text.width))
         self.fuse = zeroed(nn.Linear(text.width, text.hidden))
 
-    def forward(self, pictures: Pictures, context: Tensor) -> Tensor:
+    def forward(self, pictures: Pictures, bias: Tensor, context: Tensor) -> Tensor:
         x = self.to_text(pictures.x)
-        logits = context[pictures.rows] @ x.mT + key_bias(pictures.mask)[:, 0]
+        logits = context[pictures.rows] @ x.mT + bias
         term = self.fuse(logits.softmax(2) @ x)
-        return term.new_zeros(len(context), *term.shape[1:]).index_copy(0, pictures.rows, term)
+        term = term * _openness(bias).to(term.dtype)
+        return _in_batch(term, pictures.rows, len(context), 0)
 
 
 class CoAttention(nn.Module):
@@ -88,16 +109,17 @@ class CoAttention(nn.Module):
         self.to_vision = nn.ModuleList(_Cross(vision, text, text) for _ in _coupled(towers)[1:])
 
     def forward(self, towers: Any, text: Text, pictures: Pictures | None) -> Tensor:
-        x = text.x
+        x, biases = text.x, pictures and _Biases.of(text, pictures)
         for depth, block in enumerate(towers.text, -len(towers.text)):
-            if pictures and depth in _coupled(towers):
-                rows, patches, mask = pictures
-                patches = towers.vision[depth](patches, key_bias(mask)).x
-                words = x[rows]
-                x = x.index_add(0, rows, self.to_text[depth](words, patches, mask).to(x.dtype))
+            if pictures and biases and depth in _coupled(towers):
+                to_pictures, to_text, among_pictures = biases
+                patches = towers.vision[depth](pictures.x, among_pictures[:, None]).x
+                words = x[pictures.rows]
+                seen = self.to_text[depth](words, patches, to_pictures)
+                x = x.index_add(0, pictures.rows, seen.to(x.dtype))
                 # After the last exchange nothing reads the pictures any more.
                 if depth < -1:
-                    patches = patches + self.to_vision[depth + 1](patches, words, text.mask[rows])
+                    patches = patches + self.to_vision[depth + 1](patches, words, to_text)
                 pictures = pictures._replace(x=patches)
             x = block(x, text.bias).x
         return x
@@ -113,9 +135,10 @@ class _Cross(nn.Module):
         )
         self.output = zeroed(nn.Linear(inner.width, own.width))
 
-    def forward(self, own: Tensor, other: Tensor, other_mask: Tensor) -> Tensor:
+    def forward(self, own: Tensor, other: Tensor, bias: Tensor) -> Tensor:
         keys, values = self.pair(other).chunk(2, 2)
-        return self.output(attend(self.query(own), keys, values, key_bias(other_mask), self.heads))
+        context = attend(self.query(own), keys, values, bias[:, None], self.heads)
+        return self.output(context) * _openness(bias)
 
 
 class JointEncoder(nn.Module):
@@ -138,33 +161,33 @@ class JointEncoder(nn.Module):
         x, is_new = text.x, bool(self.blocks)
         for block in towers.text:
             x = block(x, text.bias).x
-        x, bias = x if is_new else towers.text_to_joint(x), text.bias
+        x, bias = x if is_new else towers.text_to_joint(x), text.bias[:, 0]
         if pictures:
-            rows, patches, mask = pictures
+            patches, biases = pictures.x, _Biases.of(text, pictures)
             for block in towers.vision:
-                patches = block(patches, key_bias(mask)).x
-            patches = (self.to_text if is_new else towers.vision_to_joint)(patches)
-            patches, mask = (
-                own.new_zeros(len(x), *own.shape[1:]).index_copy(0, rows, own)
-                for own in (patches, mask)
+                patches = block(patches, biases.among_pictures[:, None]).x
+            patches = (self.to_text if is_new else towers.vision_to_joint)(patches).to(x.dtype)
+            patches = _in_batch(patches, pictures.rows, len(x), 0)
+            to_pictures, to_text, among_pictures = (
+                _in_batch(own, pictures.rows, len(x), MASKED) for own in biases
             )
-            x, bias = _with_leading(patches, mask, x, bias, text.mask)
+            x = torch.cat([patches, x], 1)
+            rows = torch.cat([among_pictures, to_text], 2), torch.cat([to_pictures, bias], 2)
+            bias = torch.cat(rows, 1)
         if not is_new:
-            start = towers.joint_start.expand(len(x), -1, -1)
-            real = torch.cat([mask, text.mask], 1) if pictures else text.mask
-            x, bias = _with_leading(start, torch.ones_like(real[:, :1]), x, bias, real)
+            x = torch.cat([towers.joint_start.expand(len(x), -1, -1).to(x.dtype), x], 1)
+            # This token stands where [CLS] does, on the same side of the gates.
+            first = torch.arange(-1, bias.size(1), device=x.device)
+            first[0] = bias.size(1) - text.x.size(1)
+            bias = bias[:, first][:, :, first]
         for block in self.blocks or towers.joint:
-            x = block(x, bias).x
+            x = block(x, bias[:, None]).x
         return (x if is_new else towers.joint_norm(x))[:, -text.x.size(1) :]
 
 
-def _with_leading(
-    leading: Tensor, leading_mask: Tensor, x: Tensor, bias: Tensor, mask: Tensor
-) -> tuple[Tensor, Tensor]:
-    """More tokens in front. Those that were there keep their bias towards one another."""
-    count = leading.size(1)
-    padding = key_bias(torch.cat([leading_mask, mask], 1))
-    return torch.cat([leading.to(x.dtype), x], 1), F.pad(bias, (count, 0, count, 0)) + padding
+def _in_batch(x: Tensor, rows: Tensor, size: int, fill: float) -> Tensor:
+    """`x` in these `rows` of a batch of this `size`."""
+    return x.new_full((size, *x.shape[1:]), fill).index_copy(0, rows, x)
 
 
 def _coupled(towers: Any) -> range:

@@ -26,9 +26,9 @@ class Prompt:
     """Pieces are added in order. Their padding is then squeezed out, so that a token's position,
     and with it every score, is the same in any batch."""
 
-    def __init__(self, batch_size: int) -> None:
+    def __init__(self, batch_size: int, segment: int) -> None:
         self.batch_size = batch_size
-        self.segment = SHARED
+        self.segment = segment
         self._tokens: list[Tensor] = []
         self._masks: list[Tensor] = []
         self._segments: list[int] = []

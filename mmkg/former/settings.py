@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import Field, NonNegativeFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
 from mmkg.settings import Settings, unmet
 
@@ -16,8 +16,13 @@ class FormerSettings(Settings):
     adapter_alpha: PositiveInt = 16
     frobenius: NonNegativeFloat = 0.0
     cues: int = Field(default=1, ge=0, le=8)
+    pair_cue: bool = True
     prompt_words: int = Field(default=4, ge=0, le=128)
-    entity_rank: PositiveInt = 48
+    entity_rank: PositiveInt = 128
+    name_weight: NonNegativeFloat = 2.0
+    token_epochs: NonNegativeInt = 15
+    shortcut: bool = True
+    gate_scope: Literal["all", "text"] = "all"
     backbone_learning_rate: NonNegativeFloat = 1e-4
 
     def unread(self) -> dict[str, str]:

@@ -41,9 +41,16 @@ class KnownAnswers:
         Returns:
             Two [answers] tensors: the position of a query, and one of its answers.
         """
-        keys = query_keys(entity, relation)
-        start = torch.searchsorted(self._keys, keys)
-        counts = torch.searchsorted(self._keys, keys, right=True) - start
+        start, counts = self._spans(entity, relation)
         rows = torch.repeat_interleave(counts)
         shift = start - (counts.cumsum(0) - counts)
         return rows, self._answers[torch.arange(len(rows), device=rows.device) + shift[rows]]
+
+    def counts(self, entity: Tensor, relation: Tensor) -> Tensor:
+        """[queries] how many known answers each has, for `entity` and `relation` as in `of`."""
+        return self._spans(entity, relation)[1]
+
+    def _spans(self, entity: Tensor, relation: Tensor) -> tuple[Tensor, Tensor]:
+        keys = query_keys(entity, relation)
+        start = torch.searchsorted(self._keys, keys)
+        return start, torch.searchsorted(self._keys, keys, right=True) - start

@@ -15,6 +15,9 @@ FEATURES = {
 }
 PICTURE_TOKENS = "x_image_tokens"
 """What enters the vision tower's top layers. Only a former reads it."""
+NAME = "x_name"
+"""The feature of an entity's bare name, in which a long description cannot drown the word itself.
+Only the flat graph of an analogy run has it."""
 MODALITIES = ("structure", *FEATURES)
 
 

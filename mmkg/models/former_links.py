@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 from torch_geometric.data import Data
 
@@ -13,9 +14,10 @@ from mmkg.errors import InputError
 from mmkg.former import Former, FormerSettings, PromptInput, Towers
 from mmkg.former.adapters import tower_optimizer
 from mmkg.former.pretrained import load_towers
+from mmkg.former.shortcut import Shortcut
 from mmkg.former.towers import NO_WORD
 from mmkg.graph.knowledge_graph import ENTITY, KnowledgeGraph
-from mmkg.graph.modalities import PICTURE_TOKENS
+from mmkg.graph.modalities import NAME, PICTURE_TOKENS
 from mmkg.graph.nodes import keeping
 from mmkg.models.frozen_features import FrozenFeatures
 from mmkg.nn import EntityStore
@@ -43,6 +45,8 @@ class FormerLinks(LinkPredictor):
     picture_share: float | None = None
     """In training, the share of entities that appear as a bare picture; the others then appear
     without theirs. By default each appears with all that it has."""
+    anonymity = 0.0
+    """With a `picture_share`, the share of those others that appear as a bare text."""
 
     def __init__(
         self,
@@ -67,6 +71,7 @@ class FormerLinks(LinkPredictor):
         self.codes = EntityStore(nodes.num_nodes, settings.entity_rank + 1, 0.01)
         self.decode = nn.Linear(settings.entity_rank, width, bias=False)
         nn.init.orthogonal_(self.decode.weight)
+        self.shortcut = Shortcut(width, graph.num_query_relations) if settings.shortcut else None
         self._picture_shape = (0, 0)
         if towers.vision_shape:
             self._picture_shape = tuple(nodes[PICTURE_TOKENS].shape[1:])
@@ -83,7 +88,10 @@ class FormerLinks(LinkPredictor):
         code = self.codes(flat.n_id) * (flat.has_structure & self.has_codes).unsqueeze(1)
         token = self.decode(code[:, 1:])
         if self.text:
-            token = token + self.text(flat.x_text) * flat.has_text.unsqueeze(1)
+            text, weight = flat.x_text, self.former.settings.name_weight
+            if weight and NAME in flat:
+                text = F.normalize(text + weight * flat[NAME])
+            token = token + self.text(text) * flat.has_text.unsqueeze(1)
         for name, project in self.projections.items():
             scale = PICTURE_SCALE * flat[self.features.mask_names[name]].unsqueeze(1)
             token = token + scale * project(flat[name])
@@ -97,24 +105,59 @@ class FormerLinks(LinkPredictor):
             return PromptInput(token, words, token.new_zeros(len(token), 0, 0), pictured & False)
         return PromptInput(token, words, flat[PICTURE_TOKENS], pictured & flat.has_image)
 
+    def visible(self, flat: Data) -> tuple[Data, Tensor]:
+        """What prepared nodes show of themselves as inputs, and which `[N]` bring a picture."""
+        if not self.training or self.picture_share is None:
+            return flat, torch.ones_like(flat.has_structure)
+        none = torch.zeros_like(flat.has_structure)
+        has_image, has_text = (flat.get(mask, none) for mask in ("has_image", "has_text"))
+        draws = torch.rand(2, len(none), device=none.device)
+        pictured = has_image & (draws[0] < self.picture_share)
+        bare = has_text & ~pictured & (draws[1] < self.anonymity)
+        return keeping(copy.copy(flat), ~pictured & ~bare, ~pictured, ~bare), pictured
+
     def embed(self, flat: Data) -> Tensor:
         """A row holds all that a prompt needs of its entity, so that `score` needs no graph."""
-        visible, pictured = flat, torch.ones_like(flat.has_structure)
-        if self.training and self.picture_share is not None and "has_image" in flat:
-            pictured = flat.has_image & (torch.rand_like(pictured.float()) < self.picture_share)
-            visible = keeping(copy.copy(flat), ~pictured, ~pictured, flat.has_image)
         token, bias = self.tokens(flat)
-        fields = token, bias, *self.prompt_input(visible, pictured)
+        fields = token, bias, *self.prompt_input(*self.visible(flat))
         return torch.cat([field.reshape(len(token), field[0].numel()) for field in fields], 1)
 
     def score(
         self, x: Tensor, entity: Tensor, relation: Tensor, candidates: Tensor | None = None
     ) -> Tensor:
         """Logits `[Q, C]`: the blank's state times each candidate's token, plus its bias."""
-        state = self.former.ask_entity(self._unpacked(x[entity]), relation)
-        answers = x[:, : self.former.width + 1]
-        answers = answers if candidates is None else answers[candidates]
-        return state @ answers[:, :-1].T + answers[:, -1]
+        known = self._unpacked(x[entity])
+        candidates = torch.arange(len(x), device=x.device) if candidates is None else candidates
+        answers = x[:, : self.former.width + 1][candidates]
+        return self.logits(
+            self.former.ask_entity(known, relation),
+            known.token,
+            F.one_hot(relation, self.former.relations.num_embeddings).to(x.dtype),
+            (answers[:, :-1], answers[:, -1]),
+            entity[:, None] == candidates,
+        )
+
+    def logits(
+        self,
+        blank: Tensor,
+        known: Tensor,
+        chances: Tensor,
+        answers: tuple[Tensor, Tensor],
+        is_known: Tensor,
+    ) -> Tensor:
+        """`[Q, C]`, for a prompt of any kind.
+
+        Args:
+            blank: Its blank's state, `[Q, width]`.
+            known: The token of the entity that it asks about, `[Q, width]`.
+            chances: Those of the relations, `[Q, relations]`.
+            answers: The candidates' `tokens`.
+            is_known: Whether a candidate is that entity, `[Q, C]`.
+        """
+        if not self.shortcut:
+            return blank @ answers[0].T + answers[1]
+        state, self_score = self.shortcut(known, chances, blank)
+        return answer_logits(state, *answers, self_score, is_known)
 
     def score_relations(self, x: Tensor, entity: Tensor, answer: Tensor) -> Tensor:
         """Logits `[Q, relations]` for the blank in (entity, [MASK], answer)."""
@@ -172,6 +215,13 @@ class FormerLinks(LinkPredictor):
         return PromptInput(
             token, words.long(), picture.reshape(len(rows), *shape), has_picture[:, 0] > 0
         )
+
+
+def answer_logits(
+    state: Tensor, tokens: Tensor, bias: Tensor, self_score: Tensor, is_known: Tensor
+) -> Tensor:
+    """[Q, C], from what a `Shortcut` gave."""
+    return torch.where(is_known, self_score, state @ tokens.T + bias)
 
 
 def _towers_for(

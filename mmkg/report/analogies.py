@@ -6,7 +6,7 @@ from mmkg.evaluation.breakdowns import by_degree, by_relation, grouped
 from mmkg.evaluation.metrics import summarise
 from mmkg.graph.audit import audit
 from mmkg.graph.facts import degrees
-from mmkg.report.content import Card, Content, Step, bars, learning_curves
+from mmkg.report.content import FIRST_FIT, Card, Content, Step, bars, for_a_run, learning_curves
 from mmkg.runtime.tensors import sampled
 from mmkg.tasks.analogy.metrics import HITS, ranks_of
 from mmkg.tasks.analogy.questions import FORMS, PICTURE, Questions
@@ -19,10 +19,23 @@ CARDS = 100
 def analogy_content(run: Run) -> Content:
     analogies, data = run.solver.analogies, run.data
     content = Content("Analogies", charts=learning_curves(run.record.history))
-    content.warnings = [*data.warnings, *(audit(data)["warnings"] if analogies.is_drawn else ())]
+    found = audit(data)["warnings"] if analogies.is_drawn else []
+    content.warnings = [*data.warnings, *for_a_run(found, run.record.final)]
     asked, stored = analogies.questions["test"], run.record.metrics["test"]
-    if not stored or not len(asked):
+    if not stored or not (len(asked) or run.record.final):
         content.notes.append("There is no accuracy figure: too few facts could be held out.")
+        return content
+
+    rows = {
+        "this run": stored,
+        "this run, seen pairs": stored["seen"],
+        "this run, novel pairs": stored["novel"],
+        "with shuffled examples": stored["shuffled_examples"],
+        "look-up table": stored["look_up"],
+    }
+    content.figures = {label: row for label, row in rows.items() if row["queries"]}
+    if run.record.final:
+        content.notes.append(f"{FIRST_FIT}.")
         return content
 
     others = analogies.other_answers("train", "valid", "test")
@@ -30,15 +43,7 @@ def analogy_content(run: Run) -> Content:
     popular = counts[analogies.candidates]
     ranks = ranks_of(run.solver.score, asked, analogies, others)
     baseline = ranks_of(lambda some: popular.repeat(len(some), 1), asked, analogies, others)
-    rows = {
-        "this run": stored,
-        "this run, seen pairs": stored["seen"],
-        "this run, novel pairs": stored["novel"],
-        "with shuffled examples": stored["shuffled_examples"],
-        "look-up table": stored["look_up"],
-        "popularity baseline": summarise(baseline, HITS),
-    }
-    content.figures = {label: row for label, row in rows.items() if row["queries"]}
+    content.figures["popularity baseline"] = summarise(baseline, HITS)
     content.notes.append(
         f"On {len(asked):,} test questions, among {len(analogies.candidates):,} candidates. A pair "
         "of C and its answer is seen if training shows it, so the novel pairs measure reasoning. "
@@ -64,7 +69,7 @@ def analogy_content(run: Run) -> Content:
 def _cards(run: Run, asked: Questions) -> list[Card]:
     analogies, graph, cards = run.solver.analogies, run.data.graph, []
     queries = AnalogyQueries.of(run.solver.flat, asked)
-    scores, chances = run.solver(queries)
+    scores, chances = run.solver(run.solver.infer(queries)), queries.relations
     others = analogies.other_answers("train", "valid", "test")
     row, column = others.of(asked.given[:, 2], asked.relation)
     is_other = column != asked.answer[row]

@@ -27,6 +27,11 @@ BREAKDOWNS = {
     ),
 }
 
+FIRST_FIT = (
+    "All figures are those of the first fit. The run was then fitted once more, on all supplied "
+    "facts"
+)
+
 
 @dataclass(frozen=True)
 class Step:
@@ -77,3 +82,8 @@ def bars(breakdowns: Mapping[str, Any]) -> list[Bars]:
     return [
         Bars(*words, breakdowns[key]) for key, words in BREAKDOWNS.items() if breakdowns.get(key)
     ]
+
+
+def for_a_run(warnings: list[str], final: bool) -> list[str]:
+    """The audit's `warnings`. A `final` run holds nothing out, but has its first fit's figures."""
+    return [line for line in warnings if not (final and line.startswith("There is no accuracy"))]

@@ -2,7 +2,7 @@
 
 from mmkg.graph.audit import audit
 from mmkg.report.charts import chart
-from mmkg.report.content import Card, Content, Step, bars, learning_curves
+from mmkg.report.content import FIRST_FIT, Card, Content, Step, bars, for_a_run, learning_curves
 from mmkg.runs.record import Analysis
 from mmkg.tasks.links.analysis import analysis
 from mmkg.tasks.run import Run
@@ -21,15 +21,9 @@ def link_content(run: Run) -> Content:
         content.notes.append(_directions(run) if measured.has_directions else JOINT)
     else:
         content.notes.append("There is no accuracy figure: no test fact could be held out.")
-    found = audit(data)["warnings"]
-    if record.final:
-        found = [line for line in found if not line.startswith("There is no accuracy figure")]
-        if measured and not own:
-            content.notes.append(
-                "All figures are those of the first fit. The run was then fitted once more, on all "
-                "supplied facts, and the suggestions come from that."
-            )
-    content.warnings = [*data.warnings, *found]
+    if record.final and measured and not own:
+        content.notes.append(f"{FIRST_FIT}, and the suggestions come from that.")
+    content.warnings = [*data.warnings, *for_a_run(audit(data)["warnings"], record.final)]
     content.gallery_title = "Suggestions"
     content.gallery_note = (
         "The likeliest facts that the data lacks, each with what raised its score most. The "

@@ -85,6 +85,17 @@ class Mixer(nn.Module):
         hidden = ((z @ self.input_layer[at]).add_(bias).relu_() @ self.hidden_layer[at]).relu_()
         return x @ self.prior + (z * weight).sum(2) + (hidden * output).sum(2)
 
+    @torch.no_grad()
+    def weights_of(
+        self, parts: Sequence[str], x: Tensor, usual: Tensor, group: Tensor
+    ) -> list[dict[str, float]]:
+        """For each row of `x` [K, inputs], how much lower its score is when a part's columns have
+        their `usual` [inputs] values. `parts` names each column's, and `group` is [1]."""
+        names = [*dict.fromkeys(parts)]
+        taken = torch.tensor([[part == name for part in parts] for name in (None, *names)])
+        scores = self(torch.where(taken, usual, x[:, None]), group.expand(len(x)))
+        return [dict(zip(names, (own[0] - own[1:]).tolist(), strict=True)) for own in scores]
+
     def sees(self, at: int, fold: Tensor) -> Tensor:
         """Whether the member `at` this place may be fitted on the queries of each `fold` [Q]."""
         return (fold != at) | (self.refit and at == self.members - 1)

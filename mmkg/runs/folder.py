@@ -25,7 +25,8 @@ from mmkg.runtime.write_errors import writing
 FORMAT = 2
 MANIFEST = "run.json"
 CHECKPOINT = "checkpoint.safetensors"
-LATER_STAGES = ("analogies", "links", "final")
+FINAL_STAGES = ("final-pretraining", "final-analogies", "final")
+LATER_STAGES = ("analogies", "links", *FINAL_STAGES)
 REPORT = "report.html"
 LOCK = ".mmkg-lock"
 JOURNAL = ".mmkg-journal"

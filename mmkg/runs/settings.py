@@ -26,7 +26,9 @@ class AnalogySettings(Settings):
 
     pretraining_steps: NonNegativeInt | None = None
     relaxation: NonNegativeFloat = 0.43
+    relation_naming: NonNegativeFloat = 1.0
     anonymity: float = Field(default=0.1, ge=0, lt=1)
+    background_share: float = Field(default=0.5, ge=0, lt=1)
     held_out_questions: PositiveInt = 1500
 
 

@@ -1,7 +1,7 @@
 """A trained model with its data."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from mmkg.encoders.of_run import RunEncoders
 from mmkg.errors import InputError
+from mmkg.evaluation.calibration import Calibration
 from mmkg.evaluation.figures import Figures
 from mmkg.evaluation.metrics import asked_facts, evaluate, evaluate_relations, rank_facts
 from mmkg.graph.facts import Facts
@@ -90,9 +91,9 @@ class Run:
                 out the questions that lack one.
             controls: For analogies: add the "look_up" baseline and "shuffled_examples".
         """
+        self._require_held_out(split)
         if isinstance(self.task, Solver) or given:
             return evaluate_analogies(self.solver, split, sample, given, controls)
-        self._require_held_out(split)
         asked, scorer = (self.data, split, self.task.device, sample), self.task.scorer
         return Figures(
             evaluate(scorer("entities", split == "valid"), *asked, self.record.first_added),
@@ -231,13 +232,27 @@ class Run:
         wanted = None if relation is None else resolve(graph.relations, relation, "relation")
         return rule_table(graph, stage.rules, wanted, _most(k))
 
-    def solve(self, a: Given, b: Given, c: Given, k: int | None = 10) -> pd.DataFrame:
+    def solve(
+        self,
+        a: Given,
+        b: Given,
+        c: Given,
+        k: int | None = 10,
+        *,
+        examples: Iterable[Sequence[Given]] = (),
+        explain: bool = False,
+    ) -> pd.DataFrame:
         """The best `k` answers to "`a` is to `b` as `c` is to ?", or all for None.
 
         Each of the three is an entity's id or name, any other text, or a picture file.
+
+        Args:
+            examples: More pairs like `a` and `b`, which show the same relation.
+            explain: Add why the relation was inferred, and the evidence for each answer.
         """
-        calibration = self.record.calibration.get("analogies")
-        return solve(self.solver, self._encoders, calibration, (a, b, c), _most(k))
+        calibration, pairs = self.record.calibration.get("analogies"), [(a, b), *examples]
+        asked = pairs, c, _most(k), explain
+        return solve(self.solver, self._encoders, calibration or Calibration(), *asked)
 
     def grown(
         self, entities: KnowledgeGraph, facts: Mapping[str, Facts], remove: Tensor | None = None

@@ -9,12 +9,13 @@ from typing import Any
 from torch import nn
 
 from mmkg.errors import InputError
-from mmkg.runs.folder import RunFolder
+from mmkg.runs.folder import FINAL_STAGES, RunFolder
+from mmkg.runs.record import RunRecord
 from mmkg.runs.storage import read_record
 from mmkg.runtime import processes
 from mmkg.runtime.console import note, speaks
 from mmkg.runtime.device import choose_device, seeded
-from mmkg.tasks.analogy.fit import fit_solver, link_plan, read_analogies
+from mmkg.tasks.analogy.fit import fit_solver, fit_solver_finally, link_plan, read_analogies
 from mmkg.tasks.data import Loadable, as_dataset, split_options
 from mmkg.tasks.encoding import encoded, require_same_encoders, unused_encoders
 from mmkg.tasks.inspection import short_form
@@ -102,6 +103,7 @@ def train_analogies(
     *,
     model: str = "default",
     modalities: str | Collection[str] | None = None,
+    final: bool = False,
     resume: bool = False,
     overwrite: bool = False,
     device: str | None = None,
@@ -110,27 +112,37 @@ def train_analogies(
 ) -> Run:
     """Train an analogy solver, on MARS or on questions drawn from any graph's facts.
 
-    `model` is "default", or "r-mkg" for the paper's alone. `data`, `out`, `modalities`, `resume`,
-    `overwrite`, `device`, `set` and `keywords` are as in `train`.
+    `model` is "default", or "r-mkg" for the paper's alone. `data`, `out`, `modalities`, `final`,
+    `resume`, `overwrite`, `device`, `set` and `keywords` are as in `train`.
     """
     options, changes = split_options({**(set or {}), **keywords})
     place, stages = choose_device(device), ["analogies"] + ["links"] * (model == "default")
-    with _claimed(out, resume, overwrite, stages) as folder:
+    with _claimed(out, resume, overwrite, [*stages, *FINAL_STAGES * final]) as folder:
         analogies = read_analogies(data, options, changes)
+        if final and not analogies.is_drawn:
+            raise InputError(
+                "--final cannot train on MARS's held-out questions, whose relations are never "
+                "read. Leave it out, or move those questions into train.json."
+            )
         plan = Plan.for_analogies(analogies.data.graph, model, modalities, changes)
         link_plan(analogies.data, plan, changes)  # So that a wrong setting shows now.
-        is_part = folder and resume and folder.is_finished() and model != "default"
-        if folder and is_part and read_record(folder).links:
-            raise InputError(f"{out} holds the default model, of which {model} is a part only.")
+        if folder and resume and folder.is_finished():
+            record = _record_to_resume(folder, final)
+            if record.links and model != "default":
+                raise InputError(f"{out} holds the default model, of which {model} is a part only.")
         dataset, settled = encoded(analogies.data, plan, changes, folder, resume, place)
-        plan = Plan.for_analogies(dataset.graph, model, modalities, changes).updated(settled)
+        whole = Plan.for_analogies(dataset.graph, model, modalities, changes).updated(settled)
         analogies, stored = replace(analogies, data=dataset), (folder, resume)
+        plan = whole.within(1 - FINAL_SHARE * final)
         with seeded(plan.training.seed, place):
             run = fit_solver(analogies, plan, link_plan(dataset, plan, changes), place, stored)
         for split in ("valid", "test"):
             most, exists = plan.training.evaluated_facts, len(analogies.questions[split])
             figures = run.evaluate(split, most, controls=split == "test") if exists else None
             run.record.metrics[split] = figures
+        if final:
+            with seeded(plan.training.seed, place):
+                run = fit_solver_finally(run, whole, link_plan(dataset, whole, changes), stored)
         if folder:
             run._save(folder)
     return run
@@ -147,11 +159,15 @@ def _claimed(
         yield folder
 
 
+def _record_to_resume(folder: RunFolder, final: bool) -> RunRecord:
+    if (record := read_record(folder)).final and not final:
+        raise InputError(f"{folder.path} was trained with --final. Resume it with --final too.")
+    return record
+
+
 def _refuse_a_worse_run(folder: RunFolder, plan: Plan, final: bool) -> None:
     """The second stage is fitted afresh, and a rushed fit must not replace a good one."""
-    record, limit = read_record(folder), plan.training.time_limit
-    if record.final and not final:
-        raise InputError(f"{folder.path} was trained with --final. Resume it with --final too.")
+    record, limit = _record_to_resume(folder, final), plan.training.time_limit
     own = record.second_stage.own_evidence if record.second_stage else {}
     if lost := own.keys() - {kind.name for kind in plan.evidence}:
         raise InputError(

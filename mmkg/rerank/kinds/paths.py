@@ -1,5 +1,6 @@
 """Evidence from the paths between a query's entity and its candidates."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -116,14 +117,17 @@ def find_paths(context: Context, queries: Queries, candidates: Tensor) -> FoundP
 def path_reason(context: Context, edges: np.ndarray) -> Reason:
     """`Ada -born in-> London <-capital- England`, from edges that may be padded with -1."""
     index, edges, graph = context.index, edges[edges >= 0], context.graph
-    entities, relations = graph.entities.names, graph.relations.names
-    text = entities[index.source[edges[0]]]
-    for relation, target in zip(index.relation[edges].tolist(), index.target[edges], strict=True):
-        name = relations[relation // 2]
-        text += (
-            f" <-{name}- {entities[target]}" if relation % 2 else f" -{name}-> {entities[target]}"
-        )
-    return Reason(text, edges)
+    names = [graph.entities.names[at] for at in (index.source[edges[0]], *index.target[edges])]
+    return Reason(path_words(names, index.relation[edges].tolist(), graph.relations.names), edges)
+
+
+def path_words(entities: Sequence[str], steps: Sequence[int], relations: Sequence[str]) -> str:
+    """The names of some `entities`, joined by the query relations in `steps`."""
+    text = entities[0]
+    for step, entity in zip(steps, entities[1:], strict=True):
+        name = relations[step // 2]
+        text += f" <-{name}- {entity}" if step % 2 else f" -{name}-> {entity}"
+    return text
 
 
 def on_log_scale(measure: str, values: np.ndarray) -> np.ndarray:

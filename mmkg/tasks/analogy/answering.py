@@ -1,6 +1,7 @@
 """One analogy, in users' words and files."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -11,61 +12,55 @@ from mmkg.encoders.attach import Encoders
 from mmkg.encoders.pictures import FORMATS
 from mmkg.errors import InputError
 from mmkg.evaluation.calibration import Calibration
-from mmkg.evaluation.ranks import checked
 from mmkg.io.tables import PADDING
-from mmkg.tasks.analogy.questions import ENTITY, FORMS, PICTURE, TEXT
+from mmkg.tasks.analogy.explaining import explanations
+from mmkg.tasks.analogy.one_step import in_one_step
+from mmkg.tasks.analogy.questions import FORMS, PICTURE, TEXT
 from mmkg.tasks.analogy.solver import Solver
-from mmkg.tasks.analogy.terms import AnalogyQueries, Terms
+from mmkg.tasks.analogy.terms import Terms
+from mmkg.tasks.analogy.two_steps import with_two_steps
+from mmkg.tasks.analogy.wording import relation_columns
 from mmkg.tasks.links.new_entities import new_node
 
 Given = str | os.PathLike[str]
-SURE = 0.5
+MOST_EXAMPLES = 100
 
 
 def solve(
     solver: Solver,
     encoders: Encoders,
-    calibration: Calibration | None,
-    given: tuple[Given, Given, Given],
+    calibration: Calibration,
+    examples: Sequence[Sequence[Given]],
+    c: Given,
     k: int | None,
+    explain: bool,
 ) -> pd.DataFrame:
+    """See `Run.solve`."""
+    if any(isinstance(pair, str | os.PathLike) or len(pair) != 2 for pair in examples):
+        raise InputError("examples takes pairs, as in examples=[('Italy', 'Rome')].")
+    if len(examples) > MOST_EXAMPLES:
+        raise InputError(f"A question takes at most {MOST_EXAMPLES} examples, not {len(examples)}.")
     graph, candidates = solver.data.graph, solver.analogies.candidates
-    queries = AnalogyQueries([_understood(solver, encoders, own) for own in given])
-    (scores, chances), c = solver(queries), queries.c
-    scores, calibration = checked(scores)[0], calibration or Calibration()
-    probabilities = calibration.probabilities(scores[None], (candidates[:0], candidates[:0]))[0]
-    inferred: dict[str, object] = dict.fromkeys(
-        ("relation", "relation_name", "backwards", "relation_probability")
-    )
-    known = None
-    if chances is not None and solver.links:
-        chance, best = chances.max(1)
-        relation, backwards = divmod(int(best), 2)
-        values = graph.relations.ids[relation], graph.relations.names[relation], bool(backwards)
-        inferred = dict(zip(inferred, (*values, float(chance)), strict=True))
-        trained = solver.links.context.trained().of(c.entity, best)
-        known = torch.isin(candidates, trained[1])
-        # Drawn questions fit the weights to what the graph lacks. What it states needs no finding.
-        if solver.analogies.is_drawn and chance > SURE:
-            rest = calibration.probabilities(scores[None], trained)[0]
-            probabilities = rest.masked_fill(known, float(chance))
-            scores = torch.where(known, scores.max() + 1 + scores.sigmoid(), scores)
-    order = scores.argsort(descending=True, stable=True)
-    order = order[~solver.analogies.barred(c.entity, chances)[0, order]][:k]
+    *given, asked = (_understood(solver, encoders, x) for pair in (*examples, [c]) for x in pair)
+    pairs = list(zip(given[::2], given[1::2], strict=True))
+    answers = with_two_steps(solver, calibration, in_one_step(solver, calibration, pairs, asked))
+    order = answers.scores.argsort(descending=True, stable=True)
+    order = order[~answers.barred[order]][:k]
     if not len(order):
         raise InputError("There is no answer: each candidate is a blank node or known to be false.")
-    answers = candidates[order].tolist()
+    entities = candidates[order].tolist()
     found = pd.DataFrame(
         {
-            "answer": [graph.entities.ids[at] for at in answers],
-            "answer_name": [graph.entities.names[at] for at in answers],
-            "score": scores[order].tolist(),
-            "probability": probabilities[order].tolist(),
-            "known": None if known is None else known[order].tolist(),
-            **inferred,
+            "answer": [graph.entities.ids[at] for at in entities],
+            "answer_name": [graph.entities.names[at] for at in entities],
+            "score": answers.scores[order].tolist(),
+            "probability": answers.probabilities[order].tolist(),
+            "known": answers.known[order].tolist() if answers.steps else None,
+            **relation_columns(graph, answers.steps, answers.chance, len(order)),
+            **(explanations(solver, answers, order) if explain else {}),
         }
     )
-    found.attrs["read_as"] = [FORMS[int(terms.form)] for terms in queries.terms]
+    found.attrs["read_as"] = [FORMS[int(terms.form)] for terms in (*given, asked)]
     return found
 
 
@@ -79,7 +74,7 @@ def _understood(solver: Solver, encoders: Encoders, given: Given) -> Terms:
     looks_like_one = Image.registered_extensions().get(Path(typed).suffix.lower()) in FORMATS
     is_file = looks_like_one and typed not in entities and os.path.exists(typed)
     if not (is_path or is_file) and (entity := entities.find(typed, "entity")) is not None:
-        return Terms.of(graph, torch.tensor([entity]), torch.tensor([ENTITY]))
+        return Terms.of_entity(graph, entity)
     if not typed:
         raise InputError("A, B or C is empty. Give an entity, a text or a picture file for each.")
     if is_path or looks_like_one:

@@ -2,24 +2,25 @@
 
 import copy
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch_geometric.data import Data
 
 from mmkg.encoders.attach import Encoders
 from mmkg.encoders.batches import encode_texts
 from mmkg.errors import InputError
 from mmkg.evaluation.calibration import Calibration, Scored
 from mmkg.graph.dataset import Dataset
-from mmkg.graph.modalities import ENTITY, available_modalities
+from mmkg.graph.modalities import ENTITY, NAME, available_modalities
 from mmkg.io.folder import find_mars
 from mmkg.io.options import ReadOptions
 from mmkg.models.former_links import FormerLinks
+from mmkg.runs.folder import FINAL_STAGES
 from mmkg.runs.record import RunRecord
 from mmkg.runs.settings import AnalogySettings
 from mmkg.runtime.budget import Budget
@@ -31,17 +32,18 @@ from mmkg.tasks.analogy.mars import read_mars
 from mmkg.tasks.analogy.mart import AnalogyTask, pretrain
 from mmkg.tasks.analogy.mixing import fit_mixers
 from mmkg.tasks.analogy.questions import Analogies
-from mmkg.tasks.analogy.solver import Solver, candidate_nodes
+from mmkg.tasks.analogy.solver import Solver, candidate_nodes, entity_names, flat_graph
 from mmkg.tasks.data import Loadable, as_dataset
 from mmkg.tasks.inspection import short_form
-from mmkg.tasks.links.fit import Stored, fit
+from mmkg.tasks.links.fit import FINAL_SHARE, Stored, best_length, final_stages, fit
 from mmkg.tasks.plan import LINK_PREFIX, Plan
 from mmkg.tasks.run import Run
 from mmkg.training.link_predictor import prepared
+from mmkg.training.progress import HistoryEntry
 from mmkg.training.trainer import Trainer
 
 # Of the time limit: pre-training, analogies, the link predictor. The mixers have the rest.
-SHARES = {"default": (0.05, 0.3, 0.5), "r-mkg": (0.15, 0.85, 0.0)}
+SHARES = {"default": (0.2, 0.15, 0.45), "r-mkg": (0.3, 0.7, 0.0)}
 # Without validation facts nothing would stop the link predictor's training early.
 UNVALIDATED_LINKS = {"max_epochs": 12, "feature_steps": 400}
 CALIBRATION_QUESTIONS = 384
@@ -90,33 +92,16 @@ def fit_solver(
     analogies: Analogies, plan: Plan, for_links: Plan | None, device: torch.device, stored: Stored
 ) -> Run:
     data, seed, settings = analogies.data, plan.training.seed, plan.settings
-    assert settings.former
     assert settings.analogy
-    flat, asked = data.graph.to_flat(plan.modalities).to(device), dict[str, Tensor]()
-    for split in ("train", "valid"):
-        asked |= prefixed(split, vars(analogies.questions[split]))
-    checkpoints = partial(plan.checkpoints, *stored, data, questions=asked)
-    before, during = (plan.within(share).training for share in SHARES[plan.name][:2])
-
-    # Each stage is seeded afresh, so that it makes no difference which of them were resumed.
-    reseed(seed, device)
-    model = FormerLinks(data.graph, plan.modalities, settings.former).to(device)
-    prepared(model, flat)
-    steps = settings.analogy.pretraining_steps
-    spent = pretrain(model, analogies, plan.modalities, before, steps, checkpoints()).seconds
-    reseed(seed, device)
-    started, candidates = working_time(), candidate_nodes(model, flat, analogies)
-    task = AnalogyTask(analogies, flat, candidates, settings.analogy, during.validation_facts)
-    history = (
-        Trainer(model, task, during, checkpoints("analogies")).fit(started, "Analogies").history
-    )
+    flat = flat_graph(data.graph, plan.modalities, _names(data, plan, device)).to(device)
+    model, spent, history = _fit_former(analogies, flat, plan, stored, ("", "analogies"))
     reseed(seed, device)
     links = for_links and fit(data, for_links, device, stored, stage="links")
-    spent += history[-1].seconds + (links.record.training_seconds if links else 0)
+    spent += links.record.training_seconds if links else 0
 
-    names = _names(data, plan, device) if links else torch.zeros(0)
     started, budget = working_time(), Budget(plan.training.time_limit, spent)
-    solver = Solver(analogies, flat, model, links.stages if links else None, names)
+    stages, naming = links.stages if links else None, settings.analogy.relation_naming > 0
+    solver = Solver(analogies, flat, model, stages, naming)
     if links:
         reseed(seed, device)
         fit_mixers(solver, budget.part(0.8))
@@ -136,6 +121,61 @@ def fit_solver(
     return Run(solver, record)
 
 
+def fit_solver_finally(first: Run, whole: Plan, for_links: Plan | None, stored: Stored) -> Run:
+    """The same settings on all supplied facts, for as many epochs as did best.
+
+    The mixers, the calibration and the figures are the first fit's: they need held-out facts.
+    """
+    old, record, device = first.solver, first.record, first.solver.device
+    data = first.data.all_in_training()
+    analogies, names = Analogies.drawn_from(data, 1), old.flat.get(NAME, torch.zeros(0))
+    flat = flat_graph(data.graph, whole.modalities, names).to(device)
+    size = len(analogies.questions["train"])
+    plan = whole.within(FINAL_SHARE).updated(best_length(record.history, size, whole.training))
+    model, spent, _ = _fit_former(analogies, flat, plan, stored, FINAL_STAGES[:2])
+    links = None
+    if for_links and old.links and record.links:
+        links, seconds = final_stages(Run(old.links, record.links), for_links, stored, None)
+        spent += seconds
+    solver = Solver(analogies, flat, model, links, old.infers_relations, record.mixer_inputs)
+    for name, mixer in solver.mixers.items():
+        mixer.load_state_dict(old.mixers[name].state_dict())
+    settings = record.settings.updated({"time_limit": whole.training.time_limit})
+    changes = {"settings": settings, "training_seconds": record.training_seconds + spent}
+    return Run(solver, record.model_copy(update={"final": True, **changes}))
+
+
+def _fit_former(
+    analogies: Analogies, flat: Data, plan: Plan, stored: Stored, stages: Sequence[str]
+) -> tuple[FormerLinks, float, list[HistoryEntry]]:
+    """The model, its seconds and its history. `stages` name the checkpoints of MarT's two."""
+    data, seed, settings, device = (
+        analogies.data,
+        plan.training.seed,
+        plan.settings,
+        flat.n_id.device,
+    )
+    assert settings.former
+    assert settings.analogy
+    asked: dict[str, Tensor] = {}
+    for split in ("train", "valid"):
+        asked |= prefixed(split, vars(analogies.questions[split]))
+    first, second = (plan.checkpoints(*stored, data, stage, asked) for stage in stages)
+    before, during = (plan.within(share).training for share in SHARES[plan.name][:2])
+
+    # Each stage is seeded afresh, so that it makes no difference which of them were resumed.
+    reseed(seed, device)
+    model = FormerLinks(data.graph, plan.modalities, settings.former).to(device)
+    prepared(model, flat)
+    steps = settings.analogy.pretraining_steps
+    spent = pretrain(model, analogies, flat, before, steps, first).seconds
+    reseed(seed, device)
+    started, candidates = working_time(), candidate_nodes(model, flat, analogies)
+    task = AnalogyTask(analogies, flat, candidates, settings)
+    history = Trainer(model, task, during, second).fit(started, "Analogies").history
+    return model, spent + history[-1].seconds, history
+
+
 def _scored_validation(solver: Solver) -> Iterator[Scored]:
     analogies = solver.analogies
     trained, held_out = analogies.other_answers("train"), analogies.other_answers("valid")
@@ -148,8 +188,7 @@ def _scored_validation(solver: Solver) -> Iterator[Scored]:
 
 def _names(data: Dataset, plan: Plan, device: torch.device) -> Tensor:
     """The features of the names of those entities that have a text."""
-    named = zip(data.graph.entities.names, data.graph[ENTITY].texts, strict=True)
-    names = [name if text else "" for name, text in named]
+    names = entity_names(data.graph)
     if "text" not in plan.modalities or not any(names):
         return torch.zeros(0)
     found = encode_texts(Encoders(plan.settings.encoders, str(device)).text, filter(None, names))

@@ -1,22 +1,25 @@
 """MarT's two stages (Zhang et al., 2023): the background graph, then analogy prompts."""
 
+import copy
 import math
-from dataclasses import replace
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 from torch_geometric.data import Data
 
+from mmkg.former.model import AnalogyStates
 from mmkg.graph.knowledge_graph import with_facts
 from mmkg.models.former_links import FormerLinks
+from mmkg.models.former_tokens import fit_tokens
 from mmkg.runs.checkpoints import Checkpoints
-from mmkg.runs.settings import AnalogySettings
+from mmkg.runs.settings import RunSettings
 from mmkg.runtime.compiled import working_time
 from mmkg.runtime.tensors import sampled
-from mmkg.tasks.analogy.kinds.former import FormerEvidence, states_of
+from mmkg.tasks.analogy.episodes import Episodes
+from mmkg.tasks.analogy.kinds.former import FormerEvidence, read
 from mmkg.tasks.analogy.metrics import ranks_of
-from mmkg.tasks.analogy.questions import ENTITY, TEXT, Analogies
+from mmkg.tasks.analogy.questions import Analogies
 from mmkg.tasks.analogy.terms import AnalogyQueries
 from mmkg.training.links import fit_link_predictor
 from mmkg.training.progress import Progress
@@ -25,6 +28,7 @@ from mmkg.training.settings import TrainingSettings
 LABEL_SMOOTHING = 0.1
 # MarT shows a fact's ends as text and text, picture and text, or two pictures, at .4, .3 and .3.
 PICTURE_SHARE = 0.45
+TOKEN_SHARE = 0.8
 PROMPTS_PER_FACT = 4
 USUAL_STEPS = 100
 
@@ -32,13 +36,18 @@ USUAL_STEPS = 100
 def pretrain(
     model: FormerLinks,
     analogies: Analogies,
-    modalities: list[str],
+    flat: Data,
     settings: TrainingSettings,
     steps: int | None,
     checkpoints: Checkpoints | None,
 ) -> Progress:
-    """Masked entities and masked relations of the background graph."""
-    started, device = working_time(), next(model.parameters()).device
+    """The entities' tokens on all facts; then masked entities and masked relations of the
+    background graph."""
+    started, device = working_time(), flat.n_id.device
+    model.picture_share = PICTURE_SHARE
+    if not (checkpoints and checkpoints.restore_weights(model)):
+        limit = settings.time_limit
+        fit_tokens(model, flat, settings.updated({"time_limit": limit and TOKEN_SHARE * limit}))
     facts = analogies.background if len(analogies.background) else analogies.data.train
     batch_size = max(1, settings.batch_size // PROMPTS_PER_FACT)
     steps = min(USUAL_STEPS, 2 * math.ceil(len(facts) / batch_size)) if steps is None else steps
@@ -46,8 +55,8 @@ def pretrain(
     # Without steps there is still one, at no rate: its checkpoint marks a folder as resumable.
     idle = {} if steps else {"warmup_steps": 2**62}
     own = settings.updated({"batch_size": batch_size, **length, **idle})
-    model.picture_share = PICTURE_SHARE
-    flat = with_facts(analogies.data.graph, facts).to_flat(modalities).to(device)
+    edges = with_facts(analogies.data.graph, facts).to_flat(["structure"]).to(device)
+    flat = copy.copy(flat).update({n: x for n, x in edges.items() if n.startswith("edge_")})
     progress = fit_link_predictor(
         model, flat, own, checkpoints=checkpoints, started=started, label="Learning the graph"
     )
@@ -57,40 +66,39 @@ def pretrain(
     return progress
 
 
+def relaxation_loss(states: AnalogyStates) -> Tensor:
+    """The mean of 1 - cos(R_example, R_question) + max(0, cos(A, C))."""
+    apart = 1 - F.cosine_similarity(states.example_relation, states.question_relation)
+    return (apart + F.cosine_similarity(states.example_head, states.question).relu()).mean()
+
+
 class AnalogyTask:
-    """L = CE(answer) + w (1 - cos(R_example, R_question) + max(0, cos(A, C)))."""
+    """L = CE(answers) + relaxation x its loss + relation_naming x CE(relation), at both [R]."""
 
     def __init__(
-        self,
-        analogies: Analogies,
-        flat: Data,
-        candidates: Data,
-        settings: AnalogySettings,
-        most_validated: int,
+        self, analogies: Analogies, flat: Data, candidates: Data, settings: RunSettings
     ) -> None:
+        assert settings.analogy
         self.analogies, self.flat, self.candidates = analogies, flat, candidates
-        self.settings = settings
+        self.settings = settings.analogy
         self.device = flat.n_id.device
-        self.train = analogies.questions["train"]
-        self.valid = sampled(analogies.questions["valid"], most_validated)
-        self.size, self.validation_size = len(self.train), len(self.valid)
+        self.episodes = Episodes(analogies, settings.analogy)
+        self.valid = sampled(analogies.questions["valid"], settings.training.validation_facts)
+        self.size, self.validation_size = len(analogies.questions["train"]), len(self.valid)
         self.others = analogies.other_answers("train", "valid")
 
     def loss(self, model: nn.Module, rows: Tensor) -> Tensor:
         assert isinstance(model, FormerLinks)
-        batch = self.train[rows]
-        # Some entities come as bare texts, so that a word from outside the graph is nothing new.
-        bare = (batch.forms == ENTITY) & (torch.rand(batch.forms.shape) < self.settings.anonymity)
-        batch = replace(batch, forms=batch.forms.where(~bare, TEXT))
-        states = states_of(model, AnalogyQueries.of(self.flat, batch))
-        tokens, bias = model.tokens(self.candidates)
-        column = self.analogies.place(batch).to(self.device)
-        logits = states.answer @ tokens.T + bias
-        apart = 1 - F.cosine_similarity(states.example_relation, states.question_relation)
-        alike = F.cosine_similarity(states.example_head, states.question).relu()
+        batch, targets = self.episodes(rows)
+        queries, answers = AnalogyQueries.of(self.flat, batch), model.tokens(self.candidates)
+        logits, relations, states = read(model, queries, self.candidates.n_id, answers)
+        in_example = states.example_relation @ model.former.relations.weight.T
+        relation = batch.relation.to(self.device)
+        named = F.cross_entropy(torch.cat([in_example, relations]), relation.repeat(2))
         return (
-            F.cross_entropy(logits, column, label_smoothing=LABEL_SMOOTHING)
-            + self.settings.relaxation * (apart + alike).mean()
+            F.cross_entropy(logits, targets.to(self.device), label_smoothing=LABEL_SMOOTHING)
+            + self.settings.relaxation * relaxation_loss(states)
+            + self.settings.relation_naming * named
             + model.former.regulariser()
         )
 

@@ -53,7 +53,10 @@ def fit_mixers(solver: Solver, budget: Budget) -> None:
         with progress("Weighing evidence", len(asked), unit=" questions", delay=2) as bar:
             for some in asked.passes():
                 if budget.in_time():
-                    x, c = inputs(AnalogyQueries.of(solver.flat, some, True)), some.given[:, 2]
+                    x, c = (
+                        inputs(solver.infer(AnalogyQueries.of(solver.flat, some, True))),
+                        some.given[:, 2],
+                    )
                     known = others.of(c, some.relation)
                     parts.append(SampledExamples.of(x, start, analogies.place(some), known, c))
                     bar.update(len(some))

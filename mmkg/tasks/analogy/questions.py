@@ -156,20 +156,32 @@ def _unlearned(data: Dataset, split: str) -> Tensor:
     return facts[~among(mirrored(facts), learned)]
 
 
+class Examples:
+    """Draws examples from `pairs`, rows of (entity, query relation, answer)."""
+
+    def __init__(self, pairs: Tensor) -> None:
+        self.pairs = pairs[pairs[:, 1].argsort(stable=True)]
+        self.sizes = torch.bincount(pairs[:, 1])
+        self.starts = self.sizes.cumsum(0) - self.sizes
+
+    def drawn_for(self, queries: Tensor, generator: torch.Generator | None = None) -> Tensor:
+        """[Q, 2]: A and B, or -1 where none was found. An example is about another entity, and is
+        not the fact reversed. Else its choice is blind to the answer, or it would give hints."""
+        entity, relation, answer = queries.unbind(1)
+        example = torch.full_like(queries[:, :2], -1)
+        for _ in range(EXAMPLE_DRAWS):
+            draw = torch.randint(2**31, relation.shape, generator=generator)
+            a, _, b = self.pairs[self.starts[relation] + draw % self.sizes[relation]].unbind(1)
+            fits = (example[:, 0] < 0) & (a != entity) & ((a != answer) | (b != entity))
+            example[fits] = torch.stack([a, b], 1)[fits]
+        return example
+
+
 def _with_examples(queries: Tensor, pairs: Tensor) -> Questions:
-    """An example is about another entity, and is not the fact reversed. Else its choice is blind to
-    the answer, or it would give hints. A query without one is dropped."""
+    """A query for which there is none is dropped."""
     generator = torch.Generator().manual_seed(0)
-    pairs = pairs[pairs[:, 1].argsort(stable=True)]
-    sizes = torch.bincount(pairs[:, 1])
-    starts = sizes.cumsum(0) - sizes
     entity, relation, answer = queries.unbind(1)
-    example = torch.full_like(queries[:, :2], -1)
-    for _ in range(EXAMPLE_DRAWS):
-        draw = torch.randint(2**31, relation.shape, generator=generator)
-        a, _, b = pairs[starts[relation] + draw % sizes[relation]].unbind(1)
-        fits = (example[:, 0] < 0) & (a != entity) & ((a != answer) | (b != entity))
-        example[fits] = torch.stack([a, b], 1)[fits]
+    example = Examples(pairs).drawn_for(queries, generator)
     forms = MODES[torch.randint(len(MODES), relation.shape, generator=generator)]
     given = torch.cat([example, entity.unsqueeze(1)], 1)
     return Questions(given, forms, answer, relation)[example[:, 0] >= 0]

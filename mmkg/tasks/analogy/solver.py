@@ -1,12 +1,16 @@
 """Scores for analogies: a former's alone, or mixed with what the link predictor and pairs say."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from functools import cached_property
 
 import torch
 from torch import Tensor
 from torch_geometric.data import Data
 
+from mmkg.graph.answers import KnownAnswers
 from mmkg.graph.dataset import Dataset
+from mmkg.graph.knowledge_graph import KnowledgeGraph
+from mmkg.graph.modalities import ENTITY, NAME
 from mmkg.graph.nodes import some_nodes
 from mmkg.models.former_links import FormerLinks
 from mmkg.rerank.evidence import Evidence, inputs_of
@@ -14,14 +18,18 @@ from mmkg.rerank.mixer import Mixer, fold_of
 from mmkg.rerank.stages import Stages
 from mmkg.runs.record import RunRecord
 from mmkg.runtime.tensors import prefixed, under
+from mmkg.tasks.analogy.kinds.base import AnalogyEvidence, named
 from mmkg.tasks.analogy.kinds.former import FormerEvidence
 from mmkg.tasks.analogy.kinds.given import GivenEvidence
 from mmkg.tasks.analogy.kinds.links import LinkEvidence
 from mmkg.tasks.analogy.kinds.neighbours import NeighbourEvidence
 from mmkg.tasks.analogy.kinds.pairs import PairEvidence
 from mmkg.tasks.analogy.kinds.resemblance import ResemblanceEvidence
-from mmkg.tasks.analogy.likeness import Likeness, RelationGuesser
+from mmkg.tasks.analogy.kinds.spelling import SpellingEvidence
+from mmkg.tasks.analogy.kinds.typical import TypicalEvidence
+from mmkg.tasks.analogy.likeness import Likeness
 from mmkg.tasks.analogy.questions import FORMS, Analogies, Questions
+from mmkg.tasks.analogy.relations import RelationGuesser
 from mmkg.tasks.analogy.terms import AnalogyQueries
 from mmkg.tasks.links.restore import restored_stages
 from mmkg.training.link_predictor import prepared
@@ -30,12 +38,32 @@ UNPAIRED = len(FORMS)
 """The mixer has a group for each form of C, and this for an entity that starts no training pair."""
 
 
+def entity_names(graph: KnowledgeGraph) -> list[str]:
+    """Empty for an entity without a text, whose id says nothing."""
+    texts = zip(graph.entities.names, graph[ENTITY].texts, strict=True)
+    return [name if text else "" for name, text in texts]
+
+
+def flat_graph(graph: KnowledgeGraph, modalities: Collection[str], names: Tensor) -> Data:
+    """With the features of the entities' `names`, if they are like those of their texts."""
+    flat = graph.to_flat(modalities)
+    if "x_text" in flat and names.shape == flat.x_text.shape:
+        flat[NAME] = names
+    return flat
+
+
 def candidate_nodes(model: FormerLinks, flat: Data, analogies: Analogies) -> Data:
     return prepared(model, some_nodes(flat, analogies.candidates.to(flat.n_id.device)))
 
 
 class Solver:
-    """Without `links` it is the paper's model alone. `names` are as in `Likeness`."""
+    """Without `links` it is the paper's model alone.
+
+    Args:
+        flat: From `flat_graph`.
+        names_relations: Whether the former was trained to name an example's relation.
+        stored: The columns of a stored run's mixers.
+    """
 
     def __init__(
         self,
@@ -43,57 +71,79 @@ class Solver:
         flat: Data,
         model: FormerLinks,
         links: Stages | None,
-        names: Tensor,
+        names_relations: bool,
+        stored: Mapping[str, list[str]] = {},
     ) -> None:
         self.analogies, self.flat, self.model, self.links = analogies, flat, model, links
-        self.data, self.device, self.names = analogies.data, flat.n_id.device, names
+        self.data, self.device = analogies.data, flat.n_id.device
+        self.num_relations: int = flat.num_query_relations
+        self.infers_relations = names_relations or links is not None
         self.former = FormerEvidence(model, candidate_nodes(model, flat, analogies))
         self.mixers: dict[str, Mixer] = {}
         if not links:
             return
-        self.likeness = Likeness(model, links.context.flat, links.first_stage.x, names)
-        self.guess = RelationGuesser(analogies, links.first_stage.num_relations)
+        self.likeness = Likeness(model, flat, links.model.vectors(links.first_stage.x))
+        self.guess = RelationGuesser(analogies, self.num_relations)
         self.pairs, neighbours = PairEvidence(analogies), NeighbourEvidence(analogies)
         # Drawn training pairs are links themselves, so only held-out ones can weigh the neighbours.
         on_held_out, on_training = ([neighbours], None) if analogies.is_drawn else ([], neighbours)
         words = links.second_stage.evidence.get("words") if links.second_stage else None
+        pairs, candidates = self.pairs.pairs, analogies.candidates
+        others: list[AnalogyEvidence] = [
+            TypicalEvidence(pairs, candidates, self.likeness, self.num_relations)
+        ]
+        if "has_text" in flat:
+            others.append(SpellingEvidence(pairs, entity_names(self.data.graph)))
         self.resemblance = ResemblanceEvidence(
-            analogies, self.likeness, self.pairs, on_training, words
+            *(analogies, self.likeness, self.pairs, on_training, words, others),
+            stored.get("resemblance"),
         )
         self.evidence: list[Evidence] = [
-            LinkEvidence(links),
-            self.pairs,
-            *on_held_out,
-            GivenEvidence(),
+            *(LinkEvidence(links), self.pairs, *on_held_out),
+            *(GivenEvidence(), self.resemblance, self.former),
         ]
-        self.evidence += self.resemblance, self.former
-        inputs = [name for kind in self.evidence for name in kind.input_names]
-        mixer = Mixer(inputs, UNPAIRED + 1, refit=True)
+        self.names = [name for kind in self.evidence for name in kind.input_names]
+        mixer = Mixer(stored.get("mixer", self.names), UNPAIRED + 1, refit=True)
         self.mixers = {"resemblance": self.resemblance.mixer, "mixer": mixer}
 
+    @cached_property
+    def trained(self) -> KnownAnswers:
+        """The answers that the training facts give."""
+        return self.links.context.trained() if self.links else KnownAnswers(self.data.train)
+
     @torch.no_grad()
-    def __call__(
-        self, queries: AnalogyQueries, fold: Tensor | None = None
-    ) -> tuple[Tensor, Tensor | None]:
-        """Scores [Q, candidates]; and, where it is inferred, the chance of each query relation."""
+    def __call__(self, queries: AnalogyQueries, fold: Tensor | None = None) -> Tensor:
+        """Scores [Q, candidates]."""
         if not self.mixers:
-            return self.former.logits(queries), None
-        c = queries.c
-        group = c.form.cpu().where((c.entity < 0) | (self.pairs.as_entity[c.entity] > 0), UNPAIRED)
-        return self.mixers["mixer"](self.inputs(queries), group, fold), queries.relations
+            return self.former.logits(queries)
+        return self.mixers["mixer"](self.inputs(queries), self.group(queries), fold)
 
     def score(self, asked: Questions, cross_validated: bool = False) -> Tensor:
         fold = fold_of(asked.given[:, 2]) if cross_validated else None
-        return self(AnalogyQueries.of(self.flat, asked, cross_validated), fold)[0]
+        return self(AnalogyQueries.of(self.flat, asked, cross_validated), fold)
+
+    @torch.no_grad()
+    def infer(self, queries: AnalogyQueries) -> AnalogyQueries:
+        """The same `queries` with their `relations`, unless they have them or none is inferred."""
+        if self.links:
+            self.likeness.compared(queries)
+        if queries.relations is None and self.infers_relations:
+            queries.relations = (
+                self.guess(queries) if self.links else self.former.relations(queries)
+            )
+        return queries
 
     @torch.no_grad()
     def inputs(self, queries: AnalogyQueries) -> Tensor:
         """[Q, candidates, columns] for the mixer."""
-        queries.relations = self.guess(self.likeness.compared(queries))
-        candidates = self.analogies.candidates.expand(len(queries.relations), -1)
-        return torch.cat([inputs_of(kind, queries, candidates) for kind in self.evidence]).permute(
-            1, 2, 0
-        )
+        candidates = self.analogies.candidates.expand(len(self.infer(queries).chances), -1)
+        x = torch.cat([inputs_of(kind, queries, candidates) for kind in self.evidence])
+        return named(x.permute(1, 2, 0), self.names, self.mixers["mixer"].names)
+
+    def group(self, queries: AnalogyQueries) -> Tensor:
+        """The mixer's group of each query."""
+        c = queries.c
+        return c.form.cpu().where((c.entity < 0) | (self.pairs.as_entity[c.entity] > 0), UNPAIRED)
 
     def tensors(self) -> dict[str, Tensor]:
         tensors = {
@@ -103,7 +153,7 @@ class Solver:
         }
         for name, mixer in self.mixers.items():
             tensors |= prefixed(f"mixers/{name}", mixer.state_dict())
-        return tensors | {"names": self.names}
+        return tensors | {"names": self.flat.get(NAME, torch.zeros(0))}
 
     @classmethod
     def restored(
@@ -111,15 +161,17 @@ class Solver:
     ) -> "Solver":
         """The inverse of `tensors`."""
         assert record.settings.former
+        assert record.settings.analogy
         model = FormerLinks(data.graph, record.modalities, record.settings.former, record.blueprint)
         model.load_state_dict(under("former", tensors))
         own = under("links", tensors)
         links = restored_stages(data, record.links, own, device) if record.links else None
         analogies = Analogies.unpack(data, under("questions", tensors))
-        flat = data.graph.to_flat(record.modalities).to(device)
-        solver = cls(analogies, flat, model.to(device), links, tensors["names"])
+        flat = flat_graph(data.graph, record.modalities, tensors["names"]).to(device)
+        naming = record.settings.analogy.relation_naming > 0
+        solver = cls(analogies, flat, model.to(device), links, naming, record.mixer_inputs)
         for name, mixer in solver.mixers.items():
-            if mixer.names != record.mixer_inputs[name]:
+            if not {*mixer.names} <= {*(solver if name == "mixer" else solver.resemblance).names}:
                 raise ValueError(f"its {name} has other columns")
             mixer.load_state_dict(under(f"mixers/{name}", tensors))
         return solver

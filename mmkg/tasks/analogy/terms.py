@@ -32,6 +32,10 @@ class Terms(NamedTuple):
             form = form.where((form != kind) | has, ENTITY)
         return cls(keeping(nodes, form == ENTITY, form != PICTURE, form != TEXT), form)
 
+    @classmethod
+    def of_entity(cls, flat: Data, entity: int) -> "Terms":
+        return cls.of(flat, torch.tensor([entity]), torch.tensor([ENTITY]))
+
 
 @dataclass
 class AnalogyQueries:
@@ -39,7 +43,7 @@ class AnalogyQueries:
 
     terms: list[Terms]
     cross_validated: bool = False
-    relations: Tensor = field(init=False)
+    relations: Tensor | None = None
     """[Q, query relations]: the chance that the example shows each, once it has been inferred."""
     vectors: list[dict[str, Tensor]] = field(default_factory=list)
     """For each term, by space: its unit vectors, and in `cosines` [Q, entities] their products."""
@@ -53,3 +57,9 @@ class AnalogyQueries:
     @property
     def c(self) -> Terms:
         return self.terms[2]
+
+    @property
+    def chances(self) -> Tensor:
+        """The `relations`, for what is asked only after they were inferred."""
+        assert self.relations is not None
+        return self.relations

@@ -80,18 +80,12 @@ class Explanation:
         found: list[dict[str, float]] = [{} for _ in self.answers]
         if not (self.reranker and self.reranker.mixer and self.places):
             return found
-        mixer, parts = self.reranker.mixer, dict[str, list[str]]()
-        for kind in self.reranker.evidence:
-            for name in kind.input_names:
-                parts.setdefault(name if kind.shows_columns else kind.name, []).append(name)
-        x = self._inputs[0]
-        taken = torch.tensor(
-            [[name in own for name in mixer.names] for own in ([], *parts.values())]
-        )
-        probes = torch.where(taken, x[self.is_open].mean(0), x[[*self.places.values()], None])
-        scores = mixer(probes, self.reranker.group(self.given).expand(len(probes)))
-        for row, own in zip(self.places, scores, strict=True):
-            found[row] = dict(zip(parts, (own[0] - own[1:]).tolist(), strict=True))
+        mixer, x, kinds = self.reranker.mixer, self._inputs[0], self.reranker.evidence
+        part = {n: n if k.shows_columns else k.name for k in kinds for n in k.input_names}
+        rows, usual = x[[*self.places.values()]], x[self.is_open].mean(0)
+        parts, group = [part[name] for name in mixer.names], self.reranker.group(self.given)
+        for row, own in zip(self.places, mixer.weights_of(parts, rows, usual, group), strict=True):
+            found[row] = dict.fromkeys(part.values(), 0.0) | own
         return found
 
     def modality_weights(self) -> list[dict[str, float]]:

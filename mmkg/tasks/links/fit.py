@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from typing import Any
 
 import torch
 
@@ -10,6 +11,8 @@ from mmkg.evaluation.ranks import chunk_size
 from mmkg.graph.answers import KnownAnswers
 from mmkg.graph.dataset import Dataset
 from mmkg.graph.facts import QUESTIONS
+from mmkg.models.former_links import FormerLinks
+from mmkg.models.former_tokens import fit_tokens
 from mmkg.models.mlsff import pretrain_tokens
 from mmkg.models.recipes import find_recipe
 from mmkg.rerank.fit import fit_second_stage, refit_second_stage
@@ -28,12 +31,13 @@ from mmkg.tasks.links.complete import fit_truth, question_weights
 from mmkg.tasks.links.warm_start import restore_features, take_over
 from mmkg.tasks.plan import Plan
 from mmkg.tasks.run import Run
-from mmkg.training import LinkPredictor
+from mmkg.training import LinkPredictor, TrainingSettings
 from mmkg.training.links import fit_link_predictor
 from mmkg.training.progress import HistoryEntry, Progress
 from mmkg.training.validation import Validation
 
 PRETRAINING_SHARE = 0.15
+TOKEN_SHARE = 0.3
 CALIBRATION_QUERIES = 4000
 FINAL_SHARE = 0.5
 LEAST_VALIDATION_FACTS = 100
@@ -98,14 +102,32 @@ def fit_finally(first: Run, whole: Plan, stored: Stored, earlier: Run | None) ->
     The mixers, the calibration and the figures are the first fit's: they need held-out facts.
     """
     # Taken now: a module of the user's own cannot be built afresh, and goes on from its first fit.
-    first_fit, device, data = analysis(first), first.stages.device, first.data.all_in_training()
-    calibration = first.record.calibration["entities"]
+    first_fit, calibration = analysis(first), first.record.calibration["entities"]
     truth = fit_truth(first.stages, calibration, question_weights(first.stages))
+    stages, seconds = final_stages(first, whole, stored, earlier)
+    record = first.record.model_copy(update={"final": True, "first_fit": first_fit, "truth": truth})
+    record.settings = record.settings.updated({"time_limit": whole.training.time_limit})
+    record.training_seconds += seconds
+    return Run(stages, record)
+
+
+def best_length(
+    history: list[HistoryEntry], size: int, training: TrainingSettings
+) -> dict[str, Any]:
+    """The settings that train on `size` examples for as many epochs as did best."""
+    best = Progress(history=history).best_epoch
+    steps = math.ceil(best * math.ceil(size / training.batch_size))
+    return {"epochs": None, "max_epochs": math.ceil(best), "max_steps": steps}
+
+
+def final_stages(
+    first: Run, whole: Plan, stored: Stored, earlier: Run | None
+) -> tuple[Stages, float]:
+    """Those of `fit_finally`, and the seconds that they took."""
+    device, data = first.stages.device, first.data.all_in_training()
     reseed(whole.training.seed, device)
-    best = Progress(history=first.record.history).best_epoch
-    steps = math.ceil(best * math.ceil(len(data.train) / whole.training.batch_size))
-    length = {"epochs": None, "max_epochs": math.ceil(best), "max_steps": steps}
-    plan = whole.within(FINAL_SHARE).updated(length)
+    length = best_length(first.record.history, len(data.train), whole.training)
+    plan, steps = whole.within(FINAL_SHARE).updated(length), length["max_steps"]
     share = min(plan.first_stage_share * len(data.train) / len(first.data.train), 0.98)
     checkpoints = plan.checkpoints(*stored, data, "final")
     model, spent, again = _fit_first_stage(data, plan, device, checkpoints, earlier, share)
@@ -116,10 +138,7 @@ def fit_finally(first: Run, whole: Plan, stored: Stored, earlier: Run | None) ->
         reseed(plan.training.seed, device)
         budget = Budget(plan.training.time_limit, spent)
         refit_second_stage(stages, first.stages, plan.training, budget)
-    record = first.record.model_copy(update={"final": True, "first_fit": first_fit, "truth": truth})
-    record.settings = record.settings.updated({"time_limit": whole.training.time_limit})
-    record.training_seconds += spent + working_time() - fitted
-    return Run(stages, record)
+    return stages, spent + working_time() - fitted
 
 
 def _fit_first_stage(
@@ -143,6 +162,8 @@ def _fit_first_stage(
         pretrain_tokens(
             model, flat, plan.within(PRETRAINING_SHARE).training, shape.multimodal_steps
         )
+    if isinstance(model, FormerLinks) and not (resumed or earlier or plan.module):
+        fit_tokens(model, flat, plan.within(TOKEN_SHARE).training)
     training = plan.within(share).training, Validation(data, plan.training.validation_facts, device)
     done = fit_link_predictor(
         model, flat, *training, loss=plan.loss, checkpoints=checkpoints, started=started

@@ -1,5 +1,6 @@
 """Paths and rules in users' ids and names."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -37,6 +38,11 @@ def path_facts(graph: KnowledgeGraph, index: PathIndex, edges: Any) -> list[list
     return [[entities[h], relations[r], entities[t]] for h, r, t in index.facts_along(edges)]
 
 
+def body_words(relations: Sequence[str], steps: Sequence[int]) -> str:
+    """`born in + inverse of capital`, for the query relations in `steps`."""
+    return " + ".join("inverse of " * (step % 2) + relations[step // 2] for step in steps)
+
+
 def rule_table(
     graph: KnowledgeGraph, rules: Rules, relation: int | None, most: int | None
 ) -> pd.DataFrame:
@@ -45,9 +51,8 @@ def rule_table(
     wanted = rules.suggested % 2 == 0 if relation is None else rules.suggested == 2 * relation
     rows = wanted.nonzero()[0]
     rows = rows[np.argsort(-rules.confidence[rows], kind="stable")][:most]
-    bodies = [
-        [divmod(step, 2) for step in body if step >= 0] for body in rules.sequences[rows].tolist()
-    ]
+    steps = [[step for step in body if step >= 0] for body in rules.sequences[rows].tolist()]
+    bodies = [[divmod(step, 2) for step in own] for own in steps]
     suggested = rules.suggested[rows] // 2
     return pd.DataFrame(
         {
@@ -57,10 +62,7 @@ def rule_table(
             "support": rules.support[rows],
             "predicted": rules.predicted[rows],
             "confidence": rules.confidence[rows].astype(float),
-            "body_name": [
-                " + ".join(f"inverse of {names[r]}" if back else names[r] for r, back in body)
-                for body in bodies
-            ],
+            "body_name": [body_words(names, own) for own in steps],
             "relation_name": [names[at] for at in suggested],
         }
     )

@@ -8,6 +8,8 @@ from mmkg.rerank.evidence import Evidence, stacked
 from mmkg.tasks.analogy.terms import AnalogyQueries
 
 LEAST_LOG_PROBABILITY = -16.0
+RELATIONS_TRIED = 3
+LEAST_CHANCE = 0.05
 
 
 class AnalogyEvidence(Evidence):
@@ -27,3 +29,15 @@ def among(x: Tensor, candidates: Tensor) -> Tensor:
 
 def log_probability(scores: Tensor) -> Tensor:
     return scores.log_softmax(1).clamp(min=LEAST_LOG_PROBABILITY)
+
+
+def likely_relations(chances: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """A query's row, a query relation and its chance, for the few that are worth trying."""
+    best, relations = chances.topk(min(RELATIONS_TRIED, chances.size(1)))
+    row, place = (best >= best[:, :1].clamp(max=LEAST_CHANCE)).nonzero().T
+    return row, relations[row, place], best[row, place]
+
+
+def named(x: Tensor, names: list[str], wanted: list[str]) -> Tensor:
+    """The `wanted` columns of `x` [Q, K, names]. A stored mixer may know only some."""
+    return x if names == wanted else x[..., [names.index(name) for name in wanted]]

@@ -6,11 +6,8 @@ from torch import Tensor
 from mmkg.graph.nodes import some_nodes
 from mmkg.rerank.kinds.scorer import FirstStage, log_probabilities
 from mmkg.rerank.stages import Stages
-from mmkg.tasks.analogy.kinds.base import LEAST_LOG_PROBABILITY, AnalogyEvidence
+from mmkg.tasks.analogy.kinds.base import LEAST_LOG_PROBABILITY, AnalogyEvidence, likely_relations
 from mmkg.tasks.analogy.terms import AnalogyQueries
-
-RELATIONS_TRIED = 3
-LEAST_CHANCE = 0.05
 
 
 class LinkEvidence(AnalogyEvidence):
@@ -23,10 +20,9 @@ class LinkEvidence(AnalogyEvidence):
         self.links, self.columns = links, list(links.context.models)
 
     def about(self, queries: AnalogyQueries) -> list[Tensor]:
-        context, chances, found = self.links.context, queries.relations, []
-        best, relations = chances.topk(min(RELATIONS_TRIED, chances.size(1)))
-        row, place = (best >= best[:, :1].clamp(max=LEAST_CHANCE)).nonzero().T
-        relation, weight, entity = relations[row, place], best[row, place], queries.c.entity[row]
+        context, chances, found = self.links.context, queries.chances, []
+        row, relation, weight = likely_relations(chances)
+        entity = queries.c.entity[row]
         is_new, both_stages = entity < 0, self.links.scorer("entities", queries.cross_validated)
         for name in self.columns:
             ranker, logits = context.ranker(name), torch.empty(len(row), context.flat.num_nodes)

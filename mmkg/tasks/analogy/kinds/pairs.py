@@ -42,7 +42,7 @@ class PairEvidence(AnalogyEvidence):
         self.answers_by_relation = counts.index_select(0, analogies.candidates).coalesce()
 
     def about(self, queries: AnalogyQueries) -> list[Tensor]:
-        c, chances = queries.c.entity, queries.relations
+        c, chances = queries.c.entity, queries.chances
         fitting, reverse = torch.zeros(2, len(c), self.size)
         row, pair = self.leaving.of(c, torch.zeros_like(c))
         _, relation, partner = self.pairs[pair].T

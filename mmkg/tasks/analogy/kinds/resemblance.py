@@ -4,6 +4,8 @@ The former and the link predictor know the training pairs by heart, so only vali
 weigh them. These columns have a mixer of their own, fitted on the training pairs, which are more.
 """
 
+from collections.abc import Sequence
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -11,22 +13,24 @@ from torch import Tensor
 from mmkg.rerank import Evidence, Mixer, Queries
 from mmkg.rerank.evidence import stacked
 from mmkg.runtime.tensors import sampled
-from mmkg.tasks.analogy.kinds.base import AnalogyEvidence, among, log_probability
+from mmkg.tasks.analogy.kinds.base import AnalogyEvidence, among, log_probability, named
 from mmkg.tasks.analogy.kinds.pairs import PairEvidence
-from mmkg.tasks.analogy.likeness import Likeness, mean_cosine
+from mmkg.tasks.analogy.likeness import TWIN, Likeness
 from mmkg.tasks.analogy.questions import FORMS, Analogies
 from mmkg.tasks.analogy.terms import AnalogyQueries
 
 CROWD = 10
 CROWD_SAMPLE = 4096
 RANKED = 256
-TWIN = 0.98
 SHARPNESS = 12.0
 MEASURES = ("like a", "like b", "like c", "very like c", "twin of c", "crowding", "nearest")
 
 
 class ResemblanceEvidence(AnalogyEvidence):
-    """How alike a candidate and the terms are, and what other pairs say of it."""
+    """How alike a candidate and the terms are, and what other pairs say of it.
+
+    `stored` are the columns of a stored run's mixer.
+    """
 
     name = "resemblance"
     columns = ("log probability",)
@@ -38,14 +42,16 @@ class ResemblanceEvidence(AnalogyEvidence):
         pairs: PairEvidence,
         neighbours: AnalogyEvidence | None,
         words: Evidence | None,
+        others: Sequence[AnalogyEvidence],
+        stored: list[str] | None,
     ) -> None:
         super().__init__()
         self.candidates, self.is_drawn = analogies.candidates, analogies.is_drawn
         self.likeness, self.pairs, self.neighbours, self.words = likeness, pairs, neighbours, words
-        self.spaces = spaces = [space for space in likeness.of_entities if space != "structure"]
+        self.others, spaces = others, likeness.spaces
         self.crowds = {space: self._crowd(likeness.of_entities[space]) for space in spaces}
         self.crossed = [("name", "text"), ("text", "name")] * ("name" in spaces)
-        names = [
+        self.names = [
             *(neighbours.input_names if neighbours else ()),
             *(f"{space}/{measure}" for space in spaces for measure in MEASURES),
             *(f"{one} of c like {other}" for one, other in self.crossed),
@@ -55,31 +61,26 @@ class ResemblanceEvidence(AnalogyEvidence):
             "others/answers the like of c",
             *["place"] * bool(spaces),
             *(words.input_names if words else ()),
+            *(name for kind in others for name in kind.input_names),
+            "is c",
         ]
-        self.mixer = Mixer([*names, "is c"], len(FORMS), folds=0, refit=True)
+        self.mixer = Mixer(stored or self.names, len(FORMS), folds=0, refit=True)
 
     def about(self, queries: AnalogyQueries) -> list[Tensor]:
         return [log_probability(self.mixer(self.inputs(queries), queries.c.form.cpu()))]
 
     @torch.no_grad()
     def inputs(self, queries: AnalogyQueries) -> Tensor:
-        """[Q, candidates, columns] for its mixer."""
-        c, pairs = self.likeness.compared(queries).c.entity, self.pairs
-        vectors, cosines = (
-            {s: own[2][s] for s in self.spaces} for own in (queries.vectors, queries.cosines)
-        )
-        everyone = self.candidates.expand(len(c), -1)
+        """[Q, candidates, columns] for its mixer, once the relations have been inferred."""
+        likeness, pairs, c = self.likeness, self.pairs, queries.c.entity
+        everyone, vectors = self.candidates.expand(len(c), -1), queries.vectors[2]
         columns = [*self.neighbours.about(queries)] if self.neighbours else []
-        is_own = is_c = c[:, None] == torch.arange(pairs.size)
-        for space in self.spaces:
+        is_own, is_c = likeness.is_own(queries), c[:, None] == torch.arange(pairs.size)
+        for space in likeness.spaces:
             to_a, to_b, to_c = (own[space] for own in queries.cosines)
             columns += to_a, to_b, to_c, to_c.relu().square(), to_c > TWIN, *self.crowds[space]
-            # A text or a picture that the graph has too must not bring its owner's pairs along.
-            is_own = is_own | (to_c > TWIN) & (c < 0).unsqueeze(1)
-        columns += (
-            vectors[one] @ self.likeness.of_entities[other].T for one, other in self.crossed
-        )
-        like_c = mean_cosine(vectors, cosines) * ~is_c if self.spaces else torch.zeros(is_c.shape)
+        columns += (vectors[one] @ likeness.of_entities[other].T for one, other in self.crossed)
+        like_c = likeness.like_c(queries) * ~is_c
 
         # From the pairs that do not start at C.
         answers = pairs.as_answer[self.candidates] - (pairs.answered @ is_own.T.float()).T
@@ -88,7 +89,7 @@ class ResemblanceEvidence(AnalogyEvidence):
         if not self.is_drawn:
             columns.append(answers + pairs.as_entity[self.candidates] > 0)
         columns.append((50 * (pairs.answered @ near.T).T).log1p())
-        if self.spaces:
+        if likeness.spaces:
             best = among(like_c, self.candidates).topk(min(RANKED, everyone.size(1))).indices
             places = (RANKED / torch.arange(1, best.size(1) + 1)).log().expand_as(best)
             columns.append(torch.zeros(everyone.shape).scatter_(1, best, places))
@@ -96,10 +97,11 @@ class ResemblanceEvidence(AnalogyEvidence):
             columns += (
                 self.words(Queries(c.clamp(min=0), c), everyone) * (c >= 0).view(-1, 1, 1)
             ).unbind(2)
+        columns += (column for kind in self.others for column in kind.about(queries))
         x = stacked([among(column, self.candidates) for column in (*columns, is_c)], everyone)
         # Of course C is like itself. Whether it answers is left to its own flag.
         x[..., :-1][among(is_c, self.candidates)] = 0
-        return x
+        return named(x, self.names, self.mixer.names)
 
     def _crowd(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """[1, entities]: the mean and the highest cosine to an entity's neighbours. Some are near

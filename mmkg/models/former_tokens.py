@@ -1,0 +1,84 @@
+"""Training a former's entity tokens alone, as MKGformer does before anything else."""
+
+import copy
+
+import torch
+from torch import Tensor
+from torch_geometric.data import Data
+
+from mmkg.former.shortcut import Shortcut
+from mmkg.graph.modalities import PICTURE_TOKENS
+from mmkg.models.former_links import FormerLinks, answer_logits
+from mmkg.training import LinkPredictor, TrainingSettings, fit_link_predictor, prepared
+from mmkg.training.optimizers import Optimizers, tables_and_rest
+
+BATCH_SIZE = 512
+LEAST_BATCHES = 8
+TABLE_RATE, DENSE_RATE = 0.01, 0.003
+
+
+class TokenPredictor(LinkPredictor):
+    """Link prediction with a `FormerLinks`' tokens and a `Shortcut`. No tower runs, so a fact costs
+    less than a hundredth of what it does in a prompt."""
+
+    reads_edges = False
+
+    def __init__(self, model: FormerLinks) -> None:
+        super().__init__()
+        self.model = model
+        self.shortcut = model.shortcut or Shortcut(*model.former.relations.weight.shape[::-1])
+
+    def embed(self, flat: Data) -> Tensor:
+        """A node's token and bias as an answer, then its token and identity as an input."""
+        token, bias = self.model.tokens(flat)
+        visible = self.model.visible(flat)[0]
+        shown = token if visible is flat else self.model.tokens(visible)[0]
+        return torch.cat([token, bias[:, None], shown, visible.has_structure[:, None]], 1)
+
+    def score(
+        self, x: Tensor, entity: Tensor, relation: Tensor, candidates: Tensor | None = None
+    ) -> Tensor:
+        answers, inputs = x.chunk(2, 1)
+        candidates = torch.arange(len(x), device=x.device) if candidates is None else candidates
+        known, answers = inputs.index_select(0, entity), answers.index_select(0, candidates)
+        chances = torch.eye(self.shortcut.relations.num_embeddings, device=x.device)[relation]
+        state, self_score = self.shortcut(known[:, :-1], chances, 0.0)
+        is_known = (entity[:, None] == candidates) & (known[:, -1:] > 0)
+        return answer_logits(state, answers[:, :-1], answers[:, -1], self_score, is_known)
+
+    def score_relations(self, x: Tensor, entity: Tensor, answer: Tensor) -> Tensor | None:
+        """So the cue for a pair learns to be like its relation's token."""
+        former, shown = self.model.former, x.chunk(2, 1)[1][:, :-1]
+        if "pair" not in former.cues:
+            return None
+        cue = former.pair_cue(shown.index_select(0, entity), shown.index_select(0, answer))
+        return cue @ former.relations.weight.T
+
+    def optimizers(self, settings: TrainingSettings) -> Optimizers:
+        tables, dense = tables_and_rest(self)
+        return {
+            "tables": torch.optim.Adam(tables, settings.learning_rate, fused=True),
+            "dense": torch.optim.Adam(dense, settings.dense_learning_rate, fused=True),
+        }
+
+    def learned_state(self) -> dict[str, Tensor]:
+        return {n: x for n, x in self.state_dict().items() if ".towers." not in n}
+
+
+def fit_tokens(model: FormerLinks, flat: Data, settings: TrainingSettings) -> None:
+    """For the model's `token_epochs`, within the time limit of these `settings`."""
+    if not (epochs := model.former.settings.token_epochs):
+        return
+    flat = copy.copy(prepared(model, flat))
+    del flat[PICTURE_TOKENS]
+    own = TrainingSettings(
+        seed=settings.seed,
+        time_limit=settings.time_limit,
+        max_epochs=epochs,
+        batch_size=max(1, min(BATCH_SIZE, flat.num_edges // (2 * LEAST_BATCHES))),
+        relation_weight=1,
+        learning_rate=TABLE_RATE,
+        dense_learning_rate=DENSE_RATE,
+    )
+    alone = TokenPredictor(model).to(flat.n_id.device)
+    fit_link_predictor(alone, flat, own, label="Training the entities' tokens")
