@@ -66,15 +66,13 @@ def answers(found: "pd.DataFrame", given: Sequence[str]) -> None:
         for row in found.itertuples()
     )
     table(["answer", "", "probability", "score"], rows, numeric=2)
-    if "reasons" in found and (found["reasons"].any() or found["evidence_weights"].any()):
+    if "reasons" in found and any([*found["reasons"], *found["evidence_weights"]]):
         _reasons(found)
 
 
 def _reasons(found: "pd.DataFrame") -> None:
-    weighed = (
-        ", and what the score loses without a kind of evidence" * found["evidence_weights"].any()
-    )
-    say(f"Why: the facts behind each answer{weighed}.")
+    weighed = ", and what the score loses without a kind of evidence"
+    say(f"Why: the facts behind each answer{weighed * any(found['evidence_weights'])}.")
     for row in found.itertuples():
         weights = sorted(row.evidence_weights.items(), key=lambda item: -item[1])
         lines = [f"          {reason}" for reason in row.reasons] + [

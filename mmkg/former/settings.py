@@ -19,8 +19,9 @@ class FormerSettings(Settings):
     pair_cue: bool = True
     prompt_words: int = Field(default=4, ge=0, le=128)
     entity_rank: PositiveInt = 128
+    picture_rank: PositiveInt = 256
     name_weight: NonNegativeFloat = 2.0
-    token_epochs: NonNegativeInt = 15
+    token_epochs: NonNegativeInt = 20
     shortcut: bool = True
     gate_scope: Literal["all", "text"] = "all"
     backbone_learning_rate: NonNegativeFloat = 1e-4
@@ -29,5 +30,6 @@ class FormerSettings(Settings):
         is_low_rank = self.adapter not in ("full", "none")
         return unmet(
             ("adapter_rank adapter_alpha frobenius", is_low_rank, "an adapter such as lora"),
+            ("pair_cue", self.cues, "cues above 0"),
             ("backbone_learning_rate", self.adapter == "full", "adapter=full"),
         )

@@ -24,7 +24,6 @@ from mmkg.nn import EntityStore
 from mmkg.training import LinkPredictor, TrainingSettings
 from mmkg.training.optimizers import Optimizers, tables_and_rest
 
-PICTURE_RANK = 128
 PICTURE_SCALE = 0.03
 
 
@@ -65,7 +64,7 @@ class FormerLinks(LinkPredictor):
         if "text" in modalities:
             own = nodes.x_text.size(1)
             self.text = nn.Identity() if own == width else nn.Linear(own, width, bias=False)
-        self.features = FrozenFeatures(graph, {*modalities} - {"text"}, PICTURE_RANK)
+        self.features = FrozenFeatures(graph, {*modalities} - {"text"}, settings.picture_rank)
         self.projections = self.features.linear_maps(width)
         self.has_codes = "structure" in modalities
         self.codes = EntityStore(nodes.num_nodes, settings.entity_rank + 1, 0.01)
@@ -187,6 +186,13 @@ class FormerLinks(LinkPredictor):
         }
         return {name: optimizer for name, optimizer in found.items() if optimizer}
 
+    def freeze_tokens(self) -> None:
+        """Keep the tokens and the shortcut's maps as `token_epochs` left them. A step of the towers
+        has so few facts that it would undo more than it adds."""
+        if self.former.settings.token_epochs:
+            for part in self._token_parts():
+                part.requires_grad_(False)
+
     def learned_state(self) -> dict[str, Tensor]:
         """The state dict less the frozen towers, which no checkpoint needs to repeat."""
         whole = self.former.settings.adapter == "full"
@@ -202,11 +208,16 @@ class FormerLinks(LinkPredictor):
         def trained(module: nn.Module) -> int:
             return sum(weights.numel() for weights in module.parameters() if weights.requires_grad)
 
+        tokens = (weights for part in self._token_parts() for weights in part.parameters())
         return {
             "backbone": self.former.pretrained_parameters,
             "trained_in_backbone": trained(self.former.towers),
-            "trained": trained(self),
+            "trained": trained(self) + sum(w.numel() for w in tokens if not w.requires_grad),
         }
+
+    def _token_parts(self) -> list[nn.Module]:
+        maps = self.shortcut and self.shortcut.relations
+        return [p for p in (self.codes, self.decode, self.text, self.projections, maps) if p]
 
     def _unpacked(self, rows: Tensor) -> PromptInput:
         width, shape = self.former.width, self._picture_shape

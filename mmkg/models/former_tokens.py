@@ -14,18 +14,24 @@ from mmkg.training.optimizers import Optimizers, tables_and_rest
 
 BATCH_SIZE = 512
 LEAST_BATCHES = 8
-TABLE_RATE, DENSE_RATE = 0.01, 0.003
+MOST_STEPS = 20_000
+TABLE_RATE, DENSE_RATE = 0.01, 0.002
+# Precisions of Gaussian priors, times the share of entities that have one fact only. Codes and
+# maps can only memorise such facts, and would drown the likeness of the texts.
+CODE_PRECISION, MAP_PRECISION = 16.0, 120.0
 
 
 class TokenPredictor(LinkPredictor):
     """Link prediction with a `FormerLinks`' tokens and a `Shortcut`. No tower runs, so a fact costs
-    less than a hundredth of what it does in a prompt."""
+    less than a hundredth of what it does in a prompt. `whole` is the graph that it trains on."""
 
     reads_edges = False
 
-    def __init__(self, model: FormerLinks) -> None:
+    def __init__(self, model: FormerLinks, whole: Data) -> None:
         super().__init__()
-        self.model = model
+        degrees = whole.edge_index[0].unique(return_counts=True)[1]
+        self.model, self.num_entities = model, len(degrees)
+        self.prior_weight = (degrees == 1).float().mean().item() / (2 * whole.num_edges)
         self.shortcut = model.shortcut or Shortcut(*model.former.relations.weight.shape[::-1])
 
     def embed(self, flat: Data) -> Tensor:
@@ -54,6 +60,11 @@ class TokenPredictor(LinkPredictor):
         cue = former.pair_cue(shown.index_select(0, entity), shown.index_select(0, answer))
         return cue @ former.relations.weight.T
 
+    def extra_loss(self, flat: Data, x: Tensor) -> Tensor:
+        codes = self.model.codes(flat.n_id)[:, 1:].square().sum(1).mean() * self.num_entities
+        maps = self.shortcut.relations.weight[:, :-1].square().sum()
+        return self.prior_weight * (CODE_PRECISION * codes + MAP_PRECISION * maps)
+
     def optimizers(self, settings: TrainingSettings) -> Optimizers:
         tables, dense = tables_and_rest(self)
         return {
@@ -67,7 +78,7 @@ class TokenPredictor(LinkPredictor):
 
 def fit_tokens(model: FormerLinks, flat: Data, settings: TrainingSettings) -> None:
     """For the model's `token_epochs`, within the time limit of these `settings`."""
-    if not (epochs := model.former.settings.token_epochs):
+    if not (epochs := model.former.settings.token_epochs) or not flat.num_edges:
         return
     flat = copy.copy(prepared(model, flat))
     del flat[PICTURE_TOKENS]
@@ -75,10 +86,11 @@ def fit_tokens(model: FormerLinks, flat: Data, settings: TrainingSettings) -> No
         seed=settings.seed,
         time_limit=settings.time_limit,
         max_epochs=epochs,
+        max_steps=MOST_STEPS,
         batch_size=max(1, min(BATCH_SIZE, flat.num_edges // (2 * LEAST_BATCHES))),
         relation_weight=1,
         learning_rate=TABLE_RATE,
         dense_learning_rate=DENSE_RATE,
     )
-    alone = TokenPredictor(model).to(flat.n_id.device)
+    alone = TokenPredictor(model, flat).to(flat.n_id.device)
     fit_link_predictor(alone, flat, own, label="Training the entities' tokens")

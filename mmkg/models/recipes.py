@@ -88,7 +88,7 @@ _UNREAD: dict[object, str] = {
     IKRL: f"{_FIXED_SHAPE} n3",
     TransAE: f"{_FIXED_SHAPE} n3 picture_weight",
     RSME: f"{_FIXED_SHAPE} picture_weight",
-    FormerLinks: "n3 neighbours table_optimizer",
+    FormerLinks: "n3 neighbours table_optimizer pair_cue gate_scope name_weight",
 }
 
 
@@ -128,8 +128,8 @@ FORMER = {
     "batch_size": 16,
     "n3": 0,
     "relation_weight": 1,
-    "learning_rate": 0.03,
-    "dense_learning_rate": 0.002,
+    "learning_rate": 0.001,
+    "dense_learning_rate": 0.001,
     "warmup_steps": 10,
     "max_epochs": 15,
     "patience": 3,
@@ -143,7 +143,9 @@ RECIPES = {
     "mlsff-paper": Recipe(
         ("text", "image"), _MLSFF | _MLSFF_AS_PUBLISHED, mlsff, _TEXT_AND_PICTURES
     ),
-    "mkgformer": Recipe(MODALITIES, FORMER | {"cues": 0, "max_steps": 3000}, FormerLinks),
+    "mkgformer": Recipe(
+        MODALITIES, FORMER | {"cues": 0, "pair_cue": False, "max_steps": 3000}, FormerLinks
+    ),
     "complex": Recipe(_STRUCTURE),
     "distmult": Recipe(_STRUCTURE, {"scorer": "distmult"}),
     "transe": Recipe(_STRUCTURE, _TRANSE),

@@ -1,6 +1,7 @@
 """From the earlier formats of a run to today's. The stored files stay as they are."""
 
 import re
+from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -11,6 +12,15 @@ from mmkg.runtime.tensors import prefixed
 
 IF_UNRECORDED = {"sentence_modules": False, "picture_crop": True}
 """How the features were computed in a run or a checkpoint that lacks these settings."""
+_FORMER_IF_UNRECORDED = {
+    "shortcut": False,
+    "token_epochs": 0,
+    "pair_cue": False,
+    "gate_scope": "text",
+    "name_weight": 0.0,
+    "picture_rank": 128,
+}
+_ANALOGY_IF_UNRECORDED = {"relation_naming": 0.0, "background_share": 0.0}
 _COLUMNS = {
     "/(log |best |)share$": lambda m: f"/{m[1].replace('best', 'best log')}probability",
     "^(former|resemblance)$": r"\1/log probability",
@@ -35,8 +45,17 @@ def migrated(record: dict[str, Any], weights: dict[str, Tensor]) -> dict[str, Te
     return weights
 
 
+def former_if_unrecorded(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """What the former of a run or a checkpoint was, if its `settings` are too old to say."""
+    if "backbone" not in settings or "shortcut" in settings:
+        return {}
+    return _FORMER_IF_UNRECORDED | (_ANALOGY_IF_UNRECORDED if "relaxation" in settings else {})
+
+
 def _from_format_1(record: dict[str, Any], weights: dict[str, Tensor], prefix: str) -> None:
-    record["settings"] = IF_UNRECORDED | record["settings"]
+    record["settings"] = (
+        IF_UNRECORDED | record["settings"] | former_if_unrecorded(record["settings"])
+    )
     stage = record.get("second_stage") or {"inputs": {}}
     for names in (*stage["inputs"].values(), *record.get("mixer_inputs", {}).values()):
         names[:] = [_renamed(name, _COLUMNS) for name in names]

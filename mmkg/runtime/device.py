@@ -30,7 +30,7 @@ def choose_device(name: str | torch.device | None) -> torch.device:
 @contextmanager
 def quick_products() -> Iterator[None]:
     """Let a CPU's matrix products round their inputs to bfloat16, where it is faster for that.
-    Sums and all other work stay float32. For training steps only.
+    Sums and all other work stay float32. For training only.
 
     A precision that the user has chosen stays. It could not be put back either: torch reports an
     inherited value and a set one alike.

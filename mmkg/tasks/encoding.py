@@ -22,7 +22,7 @@ from mmkg.graph.dataset import Dataset
 from mmkg.graph.knowledge_graph import ENTITY, KnowledgeGraph
 from mmkg.graph.modalities import encoded_modalities
 from mmkg.runs.folder import RunFolder
-from mmkg.runs.migrations import IF_UNRECORDED
+from mmkg.runs.migrations import IF_UNRECORDED, former_if_unrecorded
 from mmkg.runs.resuming import checkpoint_settings, restore_rounding
 from mmkg.runtime import processes
 from mmkg.runtime.console import a_few
@@ -42,7 +42,7 @@ def encoded(
     device: torch.device,
 ) -> tuple[Dataset, dict[str, Any]]:
     """A copy with all the features that a training needs, and the settings of the encoders that
-    made them. `changes` are the user's."""
+    made them, or that a checkpoint fixes. `changes` are the user's."""
     graph, resumed = copy.copy(data.graph), checkpoint_settings(folder, resume)
     settled = processes.from_first(lambda: _settled(graph, plan, changes, resumed))
     settings = plan.settings.encoders.updated(settled)
@@ -58,7 +58,9 @@ def encoded(
         }
     data = dataclasses.replace(data, graph=graph)
     restore_rounding(data, folder, resumed)
-    return data, dict(settings)
+    # A former that was begun under other defaults goes on under those.
+    earlier = {**resumed, **old} if (old := former_if_unrecorded(resumed)) else {}
+    return data, {k: v for k, v in earlier.items() if k not in changes} | dict(settings)
 
 
 def _settled(

@@ -7,6 +7,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from mmkg.errors import InputError, did_you_mean
+from mmkg.former import FormerSettings
 from mmkg.graph.dataset import Dataset
 from mmkg.graph.knowledge_graph import KnowledgeGraph
 from mmkg.graph.modalities import MODALITIES, available_modalities
@@ -102,7 +103,8 @@ class Plan:
         usual = _grouped(
             ["former", "analogy"], getattr(graph, "encoded_with", {}) | ANALOGY_TRAINING
         )
-        unread = find_recipe("mkgformer").unread(None, []) | {"check_memory": ""}
+        of_links = find_recipe("mkgformer").unread(None, []) | {"check_memory": ""}
+        unread = {k: need for k, need in of_links.items() if k not in FormerSettings.model_fields}
         return cls._checked(model, choose_modalities(graph, modalities), usual, own, unread)
 
     @classmethod
@@ -166,8 +168,7 @@ class Plan:
 
     def within(self, share: float) -> "Plan":
         """With this share of the time limit."""
-        limit = self.training.time_limit
-        return self.updated({"time_limit": None if limit is None else share * limit})
+        return self.updated({"time_limit": self.training.within(share).time_limit})
 
 
 def split_modules(

@@ -38,3 +38,7 @@ class TrainingSettings(Settings):
     evaluated_facts: PositiveInt | None = None
     check_memory: bool = True
     checkpoint_seconds: NonNegativeFloat = 20.0
+
+    def within(self, share: float) -> "TrainingSettings":
+        """With this `share` of the time limit."""
+        return self.updated({"time_limit": self.time_limit and share * self.time_limit})

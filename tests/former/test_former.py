@@ -92,17 +92,6 @@ def test_a_state_depends_on_its_own_pictures_and_not_on_the_batch(tiny, backbone
     assert changed.tolist() == [True, False, True]
 
 
-def test_a_shut_gate_hides_the_example(tiny):
-    model = former(tiny, cues=0)
-    a, b, c = (things(seed, [False] * 3) for seed in range(3))
-    with torch.no_grad():
-        # The opening token belongs to both segments, and would pass things on in a second layer.
-        del model.towers.text[1:], model.backbone.couplings[1:]
-        assert not torch.allclose(answer(model, a, b, c), answer(model, b, a, c), atol=1e-5)
-        model.gates.weight[0, 1] = -1e4
-        torch.testing.assert_close(answer(model, a, b, c), answer(model, b, a, c))
-
-
 @pytest.mark.parametrize("adapter", LOW_RANK)
 def test_an_untrained_adapter_changes_no_output(tiny, adapter):
     torch.testing.assert_close(

@@ -181,28 +181,17 @@ def test_words_on_an_example_worked_by_hand(tmp_path):
     )
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        "Upper Tahiti",
-        pytest.param(
-            "Bora Bora", marks=pytest.mark.xfail(strict=True, reason="counted as one word")
-        ),
-        pytest.param("", marks=pytest.mark.xfail(strict=True, reason="the id is taken to lead")),
-    ],
-)
+@pytest.mark.parametrize("name", ["Upper Tahiti", "Bora Bora", ""])
 def test_the_first_word_of_a_description_is_early_in_full(tmp_path, name):
     entities = [("e0", name, "island in the sea"), ("e1", "Island", ""), ("e2", "Sea", "")]
     assert words_in_files(tmp_path, entities)("e0", "e1")["query names candidate early"] == 1
 
 
-@pytest.mark.xfail(strict=True, reason="a combining mark ends a word")
 def test_words_that_differ_in_their_vowel_signs_are_different_words(tmp_path):
     entities = [("e0", "दिल", ""), ("e1", "दाल", ""), ("e2", "घर", "")]
     assert words_in_files(tmp_path, entities)("e0", "e1")["query names candidate"] == 0
 
 
-@pytest.mark.xfail(strict=True, reason="texts are not brought to one Unicode form")
 def test_an_accent_names_the_same_word_however_it_is_stored(tmp_path):
     decomposed = unicodedata.normalize("NFD", "a bowl for crème")
     entities = [("e0", "Bowl", decomposed), ("e1", "Crème", ""), ("e2", "Tin", "")]
@@ -309,7 +298,6 @@ def test_likeness_is_the_same_when_threads_share_the_queries(monkeypatch):
     assert_says(likeness_in(graph, **spaces), queries, torch.randint(9, (200, 2)), formula)
 
 
-@pytest.mark.xfail(strict=True, reason="it compares whole rows of embed's result")
 def test_likeness_compares_a_models_vectors_and_not_what_else_its_rows_hold():
     class WithWordIds(Table):
         """As a former's rows are."""

@@ -37,7 +37,8 @@ class LikenessEvidence(Evidence):
         columns: list[np.ndarray] = []
         for ranker in map(context.ranker, self.spaces):
             if ranker not in context.cache:
-                context.cache[ranker] = F.normalize(ranker.x.flatten(1).float()).cpu().numpy()
+                vectors = ranker.model.vectors(ranker.x).flatten(1)
+                context.cache[ranker] = F.normalize(vectors.float()).cpu().numpy()
             parts = in_parts(partial(compare, context.cache[ranker]), len(queries))
             columns.extend(np.concatenate(parts, 1))
         return stacked(columns, candidates)

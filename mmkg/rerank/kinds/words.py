@@ -1,19 +1,20 @@
 """Evidence from the words of entities' texts."""
 
-import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import regex
 from torch import Tensor
 
 from mmkg.graph.knowledge_graph import ENTITY
+from mmkg.graph.vocabulary import canonical
 from mmkg.rerank.evidence import Evidence, stacked
 from mmkg.rerank.queries import Queries
 from mmkg.runtime.compiled import compiled
 
-WORD = re.compile(r"[^\W_]+")
+WORD = regex.compile(r"[\p{L}\p{N}][\p{L}\p{N}\p{M}]*")
 # Words count as equal if they start alike, which forgives most endings in most languages.
 STEM_LETTERS = 6
 MOST_WORDS = 64
@@ -62,7 +63,8 @@ def _bag_pairs(names: Sequence[str], texts: Sequence[str]) -> tuple[list[tuple[B
     named = _bags(name, in_name / np.bincount(name.owner, in_name)[name.owner], size)
     mentioned = _bags(text, np.ones(len(text)), size)
     # The words right after the name tend to say what kind of thing it is.
-    after_name = text.place - np.bincount(name.owner, minlength=size)[text.owner]
+    leading = [len(_stems(n)) * t.startswith(n) for n, t in zip(names, texts, strict=True)]
+    after_name = text.place - np.array(leading)[text.owner]
     early = _bags(text, np.where(after_name < 0, 0, 3 / (3 + after_name.clip(0))), size)
     whole = _unit_bags(text, rarity, size)
     letters = _terms([_trigrams(name) for name in names])
@@ -73,11 +75,11 @@ def _bag_pairs(names: Sequence[str], texts: Sequence[str]) -> tuple[list[tuple[B
 
 
 def _stems(text: str) -> list[str]:
-    return [word[:STEM_LETTERS] for word in WORD.findall(text.casefold())[:MOST_WORDS]]
+    return [word[:STEM_LETTERS] for word in WORD.findall(canonical(text).casefold())[:MOST_WORDS]]
 
 
 def _trigrams(name: str) -> list[str]:
-    padded = f" {' '.join(WORD.findall(name.casefold()))} "[:MOST_WORDS]
+    padded = f" {' '.join(WORD.findall(canonical(name).casefold()))} "[:MOST_WORDS]
     return [padded[at : at + 3] for at in range(len(padded) - 2)]
 
 

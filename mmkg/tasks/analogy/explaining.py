@@ -100,7 +100,7 @@ def _evidence_weights(solver: Solver, answers: Answers, order: Tensor) -> list[d
     weight = mixer(unit, group).diff().item()
     kinds = [kind_of(name) for name in mixer.names]
     found = mixer.weights_of(kinds, x[order], x[rivals].mean(0), group)
-    kinds = [f"{own.name}/{kind_of(name)}" if "/" in name else own.name for name in own.mixer.names]
+    kinds = [f"{own.name}/{kind_of(name) if '/' in name else 'rest'}" for name in own.mixer.names]
     within = own.mixer.weights_of(kinds, inner[order], inner[rivals].mean(0), form)
     return [
         outer | {kind: weight * value for kind, value in parts.items()}

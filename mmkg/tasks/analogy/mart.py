@@ -9,12 +9,14 @@ from torch import Tensor, nn
 from torch_geometric.data import Data
 
 from mmkg.former.model import AnalogyStates
+from mmkg.graph.facts import among
 from mmkg.graph.knowledge_graph import with_facts
 from mmkg.models.former_links import FormerLinks
 from mmkg.models.former_tokens import fit_tokens
 from mmkg.runs.checkpoints import Checkpoints
 from mmkg.runs.settings import RunSettings
 from mmkg.runtime.compiled import working_time
+from mmkg.runtime.device import quick_products
 from mmkg.runtime.tensors import sampled
 from mmkg.tasks.analogy.episodes import Episodes
 from mmkg.tasks.analogy.kinds.former import FormerEvidence, read
@@ -41,24 +43,33 @@ def pretrain(
     steps: int | None,
     checkpoints: Checkpoints | None,
 ) -> Progress:
-    """The entities' tokens on all facts; then masked entities and masked relations of the
-    background graph."""
+    """The tokens, on the facts among the candidates. Then masked entities and masked relations of
+    the background graph."""
     started, device = working_time(), flat.n_id.device
-    model.picture_share = PICTURE_SHARE
+    model.picture_share, train = PICTURE_SHARE, analogies.data.train
+
+    def graph_of(facts: Tensor) -> Data:
+        edges = with_facts(analogies.data.graph, facts).to_flat(["structure"]).to(device)
+        return copy.copy(flat).update({n: x for n, x in edges.items() if n.startswith("edge_")})
+
     if not (checkpoints and checkpoints.restore_weights(model)):
-        limit = settings.time_limit
-        fit_tokens(model, flat, settings.updated({"time_limit": limit and TOKEN_SHARE * limit}))
-    facts = analogies.background if len(analogies.background) else analogies.data.train
+        phases = [train[torch.isin(train[:, ::2], analogies.candidates).all(1)]]
+        # Published pairs are few among the facts, and are what the questions are like.
+        phases += [] if analogies.is_drawn else [train[~among(train, analogies.background)]]
+        own = settings.within(TOKEN_SHARE / len(phases))
+        for some in phases:
+            fit_tokens(model, graph_of(some), own)
+    model.freeze_tokens()
+    facts = analogies.background if len(analogies.background) else train
     batch_size = max(1, settings.batch_size // PROMPTS_PER_FACT)
     steps = min(USUAL_STEPS, 2 * math.ceil(len(facts) / batch_size)) if steps is None else steps
     length = {"epochs": None, "max_epochs": steps or 1, "max_steps": steps or 1}
     # Without steps there is still one, at no rate: its checkpoint marks a folder as resumable.
     idle = {} if steps else {"warmup_steps": 2**62}
     own = settings.updated({"batch_size": batch_size, **length, **idle})
-    edges = with_facts(analogies.data.graph, facts).to_flat(["structure"]).to(device)
-    flat = copy.copy(flat).update({n: x for n, x in edges.items() if n.startswith("edge_")})
+    label, flat = "Learning the graph", graph_of(facts)
     progress = fit_link_predictor(
-        model, flat, own, checkpoints=checkpoints, started=started, label="Learning the graph"
+        model, flat, own, checkpoints=checkpoints, started=started, label=label
     )
     with torch.no_grad():
         asked = model.former.relations(analogies.pairs[:, 1].unique().to(device))
@@ -83,7 +94,10 @@ class AnalogyTask:
         self.settings = settings.analogy
         self.device = flat.n_id.device
         self.episodes = Episodes(analogies, settings.analogy)
-        self.valid = sampled(analogies.questions["valid"], settings.training.validation_facts)
+        # A model that only remembers pairs would do well on the seen ones.
+        valid = analogies.questions["valid"]
+        novel = valid[~analogies.is_seen(valid)]
+        self.valid = sampled(novel if len(novel) else valid, settings.training.validation_facts)
         self.size, self.validation_size = len(analogies.questions["train"]), len(self.valid)
         self.others = analogies.other_answers("train", "valid")
 
@@ -105,10 +119,11 @@ class AnalogyTask:
     def mrr(self, model: nn.Module, most: int | None = None) -> float:
         assert isinstance(model, FormerLinks)
         scorer = FormerEvidence(model, self.candidates)
-        ranks = ranks_of(
-            lambda asked: scorer.logits(AnalogyQueries.of(self.flat, asked)),
-            self.valid[:most],
-            self.analogies,
-            self.others,
-        )
+        with quick_products():
+            ranks = ranks_of(
+                lambda asked: scorer.logits(AnalogyQueries.of(self.flat, asked)),
+                self.valid[:most],
+                self.analogies,
+                self.others,
+            )
         return ranks.reciprocal().mean().item()

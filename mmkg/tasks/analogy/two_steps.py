@@ -118,7 +118,7 @@ def _followed(
 
     def predicted(pair: tuple[Terms, Terms], start: Terms, step: int) -> Tensor:
         answers = in_one_step(solver, calibration, [pair], start, step)
-        return answers.probabilities.masked_fill(answers.barred, 0)
+        return answers.probabilities.float().masked_fill(answers.barred, 0)
 
     first, second = path.steps
     middles = _known(solver.trained, c.entity, first)[1]

@@ -162,8 +162,10 @@ def _fit_first_stage(
         pretrain_tokens(
             model, flat, plan.within(PRETRAINING_SHARE).training, shape.multimodal_steps
         )
-    if isinstance(model, FormerLinks) and not (resumed or earlier or plan.module):
-        fit_tokens(model, flat, plan.within(TOKEN_SHARE).training)
+    if isinstance(model, FormerLinks) and not plan.module:
+        if not resumed:
+            fit_tokens(model, flat, plan.within(TOKEN_SHARE).training)
+        model.freeze_tokens()
     training = plan.within(share).training, Validation(data, plan.training.validation_facts, device)
     done = fit_link_predictor(
         model, flat, *training, loss=plan.loss, checkpoints=checkpoints, started=started

@@ -128,3 +128,8 @@ def test_a_picture_carries_no_id_and_no_name(gallery, tiny):
     assert nodes.texts.tolist() == ["", "clay thing 5", "red"]
     assert nodes.x_text.any(1).tolist() == nodes.has_text.tolist() == [False, True, True]
     assert nodes.x_image.any(1).tolist() == nodes.has_image.tolist() == [True, False, False]
+
+
+def test_mars_has_no_final_fit(tmp_path):
+    with pytest.raises(mmkg.InputError, match="--final cannot train on MARS"):
+        mmkg.train_analogies(write_mars(tmp_path), final=True)

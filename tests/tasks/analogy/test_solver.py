@@ -12,6 +12,8 @@ from mmkg.former.settings import FormerSettings
 from mmkg.runs.folder import RunFolder
 from mmkg.runs.storage import PARTS
 from mmkg.runtime.tensors import to_bytes, under
+from mmkg.tasks.analogy.kinds.spelling import SpellingEvidence
+from mmkg.tasks.analogy.kinds.typical import TypicalEvidence
 from mmkg.tasks.analogy.terms import AnalogyQueries
 from mmkg.training.trainer import Trainer
 from tests.graphs import drawing, named
@@ -89,7 +91,7 @@ def test_no_form_of_c_brings_its_own_pairs_into_the_resemblances(solver):
     column, answer = evidence.mixer.names.index("others/answers"), asked.answer[0]
     for form in range(3):
         one_form = dataclasses.replace(asked, forms=asked.forms * 0 + form)
-        x = evidence.inputs(AnalogyQueries.of(solver.solver.flat, one_form))
+        x = evidence.inputs(solver.solver.infer(AnalogyQueries.of(solver.solver.flat, one_form)))
         assert x[0, answer, column].expm1().round() < evidence.pairs.as_answer[answer]
 
 
@@ -185,9 +187,7 @@ def test_a_run_says_which_task_it_is_for(solver, shop):
         shop.solve("item0", "colour0", "item1")
 
 
-def test_an_analogy_run_of_format_1_scores_as_its_weights_say(solver, tmp_path):
-    """That format has bare weights, and other names for them and for the columns."""
-    record, tensors = solver.record.model_dump() | {"calibration": {}}, solver.solver.tensors()
+def in_format_1(tensors):
     old = {name: x for name, x in tensors.items() if not name.startswith(("mixers/", "links/"))}
     old["weights/mixer"] = tensors["mixers/mixer/by_group"].transpose(0, 1)
     old["weights/resemblance"] = tensors["mixers/resemblance/by_group"][0]
@@ -195,6 +195,13 @@ def test_an_analogy_run_of_format_1_scores_as_its_weights_say(solver, tmp_path):
         for new, before in FORMAT_1_WEIGHTS.items():
             name = name.replace(new, before)
         old |= {} if "best_epochs" in name else {f"links/{name}": x}
+    return old
+
+
+def test_an_analogy_run_of_format_1_scores_as_its_weights_say(solver, tmp_path):
+    """That format has bare weights, and other names for them and for the columns."""
+    record, tensors = solver.record.model_dump() | {"calibration": {}}, solver.solver.tensors()
+    old = in_format_1(tensors)
     inputs = record["mixer_inputs"]
     inputs["mixer"][-2:] = "resemblance", "former"
     inputs["resemblance"] = [name.replace("query", "asker") for name in inputs["resemblance"]]
@@ -204,3 +211,35 @@ def test_an_analogy_run_of_format_1_scores_as_its_weights_say(solver, tmp_path):
     assert opened.evaluate("valid") == solver.evaluate("valid")
     assert opened.evaluate() == solver.evaluate()
     assert opened.solve("item0", "red", "item1")["probability"].between(0, 1).all()
+
+
+def test_a_former_of_format_1_opens_and_resumes_as_it_was(gallery, tiny, tmp_path):
+    """Its settings do not say that it has no shortcut, and its mixers know fewer columns."""
+    unrecorded = {
+        **{"shortcut": False, "token_epochs": 0, "pair_cue": False, "gate_scope": "text"},
+        **{"name_weight": 0, "picture_rank": 128, "relation_naming": 0, "background_share": 0},
+    }
+    options = {"link_epochs": 1, "link_rank": 4, **QUICK, **tiny}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(TypicalEvidence, "input_names", [])
+        patch.setattr(SpellingEvidence, "input_names", [])
+        for kind in (TypicalEvidence, SpellingEvidence):
+            patch.setattr(kind, "about", lambda *_: ())
+        run = mmkg.train_analogies(gallery, tmp_path, entity_rank=48, **unrecorded, **options)
+        wanted = scores(run)
+
+    def without(settings):
+        return {key: value for key, value in settings.items() if key not in unrecorded}
+
+    folder = RunFolder(tmp_path)
+    record, parts = folder.read(*PARTS)
+    record = run.record.model_dump() | {"format": 1, "settings": without(record["settings"])}
+    parts = dict(zip(PARTS, parts, strict=True))
+    folder.write(record, parts | {PARTS[2]: to_bytes(in_format_1(run.solver.tensors()))})
+    for stage in ("", "analogies"):
+        state, tensors = folder.read_checkpoint(stage)
+        folder.write_checkpoint(state | {"settings": without(state["settings"])}, tensors, stage)
+    torch.testing.assert_close(scores(mmkg.load(tmp_path)), wanted)
+    resumed = mmkg.train_analogies(gallery, tmp_path, resume=True, **options | {"max_steps": 6})
+    assert resumed.record.settings.former == run.record.settings.former
+    assert resumed.record.history[-1].step == 6
