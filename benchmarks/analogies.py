@@ -1,7 +1,8 @@
 """Analogies, and the tables of the R-MKG paper: python benchmarks/analogies.py [CASE ...]
 
 Data is read from $MMKG_DATA. Without arguments, the cases that have no result yet are run, and an
-interrupted one is resumed. Then the paper's tables in docs/benchmarks.md are rewritten.
+interrupted one is resumed. Then the paper's tables in docs/benchmarks.md are rewritten, with the
+rows that have all their seeds. `tables` as the only argument does just that.
 """
 
 import json
@@ -15,72 +16,121 @@ from typing import Any
 
 import record
 from accuracy import load
-from cases import Case
+from cases import SEEDS, Case
 
 BACKBONES = {"mkgformer": "MKGformer", "flava": "FLAVA layout", "vilbert": "ViLBERT layout"}
 ADAPTERS = ("lora", "dora", "qlora", "lora-fa")
 SWEEP = (4, 8, 16, 32)
 PAPER = Case("MARS", {"model": "r-mkg"})
-CELL = PAPER.changed(pretraining_steps=5, max_steps=25, validation_facts=1, evaluated_facts=1)
-KANJI = Case("kanji", {"time_limit": 480, "held_out_questions": 1000, "evaluated_facts": 1})
+KANJI = Case("kanji", {"held_out_questions": 1000, "evaluated_facts": 1})
+# No limit that a run reaches: each stops when its novel validation questions no longer improve.
+CELL = KANJI.changed(model="r-mkg", max_steps=20_000)
+PLAIN = {"shortcut": False, "validation_steps": 300}
 
 CASES = {
     "mars-r-mkg": PAPER,
-    "mars-r-mkg-full": PAPER.changed(adapter="full"),
-    "mars": Case("MARS", first_stage_of="mars-r-mkg"),
+    "mars": Case("MARS"),
     "kanji-analogies": KANJI,
     "kanji-analogies-shuffled-pictures": Case("kanji", KANJI.options, shuffle_pictures=True),
+    "mars-without-words": Case("MARS"),
+    "mars-r-mkg-full": PAPER.changed(adapter="full"),
 }
 TABLES = {
-    "backbone and adapter, without cues": {
-        f"{label} + {adapter}": {"backbone": backbone, "adapter": adapter, "cues": 0}
-        for backbone, label in BACKBONES.items()
-        for adapter in ADAPTERS
-    },
     "ablation": {
         "R-MKG": {},
         "without LoRA (full fine-tuning)": {"adapter": "full"},
         "without cues": {"cues": 0},
         "without both": {"adapter": "full", "cues": 0},
+        "without the pair's cue": {"pair_cue": False},
+        "with frozen towers": {"adapter": "none"},
+        "without the relaxation loss": {"relaxation": 0},
+        "with 24 words of each text": {"prompt_words": 24},
     },
+    "without the shortcut": {
+        "LoRA": PLAIN,
+        "full fine-tuning": PLAIN | {"adapter": "full"},
+        "frozen towers": PLAIN | {"adapter": "none"},
+    },
+    "backbone and adapter": {
+        f"{label} + {adapter}": {"backbone": backbone, "adapter": adapter}
+        for backbone, label in BACKBONES.items()
+        for adapter in ADAPTERS
+    }
+    | {"MKGformer + rslora": {"adapter": "rslora"}},
     "rank, at alpha 16": {str(rank): {"adapter_rank": rank} for rank in SWEEP},
     "alpha, at rank 8": {str(alpha): {"adapter_alpha": alpha} for alpha in SWEEP},
 }
-USUAL = {"backbone": "mkgformer", "adapter": "lora", "adapter_rank": 8, "adapter_alpha": 16}
+UNNAMED = {"backbone": "mkgformer", "adapter": "lora", "adapter_rank": 8, "adapter_alpha": 16}
+UNNAMED |= {"validation_steps": PLAIN["validation_steps"]}
 
 
-def cell_name(changes: dict[str, Any]) -> str:
-    """Rows with equal settings share one run."""
-    own = (f"{key}-{value}" for key, value in changes.items() if USUAL.get(key) != value)
-    return "-".join(["mars-cell", *own]).replace("_", "-")
+def cell_name(changes: dict[str, Any], seed: int) -> str:
+    """Rows with equal settings share their runs."""
+    own = (f"{key}-{value}" for key, value in changes.items() if UNNAMED.get(key) != value)
+    return "-".join(["kanji-r-mkg", *own, str(seed)]).replace("_", "-").lower()
 
 
-CASES |= {cell_name(c): CELL.changed(**c) for rows in TABLES.values() for c in rows.values()}
+CASES |= {
+    cell_name(changes, seed): CELL.changed(**changes, seed=seed)
+    for rows in TABLES.values()
+    for changes in rows.values()
+    for seed in SEEDS
+}
 
 
 def train(name: str, out: str) -> dict[str, Any]:
     import mmkg
+    from mmkg.tasks.analogy.mars import WORDS
 
     case = CASES[name]
     data = Path(os.environ["MMKG_DATA"], "MARS") if case.data == "MARS" else load(case)
+    if name == "mars-without-words":
+        ignored = shutil.ignore_patterns(WORDS)
+        data = shutil.copytree(data, f"{out}-data", ignore=ignored, dirs_exist_ok=True)
+    if name.startswith("kanji-r-mkg"):
+        share_tokens(Path(out).with_name("tokens-" + out.rpartition("-")[2]))
     run = mmkg.train_analogies(data, out, resume=True, **case.options)
+    best = max(run.record.history, key=lambda entry: entry.valid_mrr or 0)
     figures = {
         "data": case.data,
         "options": case.options,
         "modalities": run.record.modalities,
         "parameters": run.record.parameters,
         "steps": run.record.history[-1].step,
+        "best_step": best.step,
+        "analogy_seconds": round(run.record.history[-1].seconds, 1),
         "training_seconds": round(run.record.training_seconds, 1),
         **run.record.metrics,
     }
-    if "cell" in name:
-        figures |= {"valid": None, "test": run.evaluate(controls=False)}
     if case.data == "kanji":
         is_real = not case.shuffle_pictures
-        figures |= {"valid": None, "test": run.evaluate(controls=False) if is_real else None}
+        figures |= {"valid": None, "test": run.evaluate() if is_real else None}
+    if name.startswith("kanji-analogies"):
         figures["test_as_pictures"] = run.evaluate(given="picture", controls=is_real)
         figures["answer_seconds"] = answer_times(mmkg.load(out)) if is_real else None
     return figures
+
+
+def share_tokens(folder: Path) -> None:
+    """No tower takes part in training the entities' tokens, so the rows of one seed share that."""
+    import safetensors.torch
+
+    from mmkg.tasks.analogy import mart
+
+    fit_tokens, parts = mart.fit_tokens, ("former.relations", "former.cues.pair")
+
+    def once(model: Any, flat: Any, settings: Any) -> None:
+        kind = f"{settings.seed}-{'pair' in model.former.cues}-{bool(model.shortcut)}"
+        if (file := folder / f"{kind}.safetensors").exists():
+            model.load_state_dict(safetensors.torch.load_file(file), strict=False)
+            return
+        fit_tokens(model, flat, settings)
+        state = model.state_dict().items()
+        own = {n: x.contiguous() for n, x in state if n.startswith(parts) or "former" not in n}
+        folder.mkdir(exist_ok=True)
+        safetensors.torch.save_file(own, file)
+
+    mart.fit_tokens = once
 
 
 def answer_times(run: Any) -> dict[str, float]:
@@ -96,42 +146,53 @@ def answer_times(run: Any) -> dict[str, float]:
 
 
 def measure(name: str) -> None:
-    commit, case = record.commit(), CASES[name]
-    out, base = (record.ROOT / "runs" / f"{n}-{commit}" for n in (name, case.first_stage_of))
-    if base.exists() and not out.exists():
-        shutil.copytree(base, out)
-    figures = record.in_new_process(__file__, name, out)
-    record.write(name, f"python benchmarks/analogies.py {name}", commit, figures)
+    commit = record.commit()
+    figures = record.in_new_process(__file__, name, record.ROOT / "runs" / f"{name}-{commit}")
+    seed = CASES[name].options.get("seed", 0)
+    record.write(name, f"python benchmarks/analogies.py {name}", commit, figures, seed)
+
+
+def cells(runs: list[dict[str, Any]]) -> list[str]:
+    def mean(*keys: str) -> float:
+        found: list[Any] = runs
+        for key in keys:
+            found = [own[key] for own in found]
+        return statistics.mean(found)
+
+    spread = statistics.stdev(run["test"]["mrr"] for run in runs)
+    others = ("hits@1",), ("hits@10",), ("novel", "mrr"), ("shuffled_examples", "mrr")
+    shares = (
+        f"{mean('test', 'mrr'):.3f} ± {spread:.3f}",
+        *(f"{mean('test', *k):.3f}" for k in others),
+    )
+    counts = mean("parameters", "trained_in_backbone"), mean("best_step"), mean("analogy_seconds")
+    return [
+        *(text.replace("0.", ".") for text in shares),
+        *(f"{count:,.0f}" for count in counts),
+        f"{mean('peak_memory_gb'):.1f}",
+    ]
 
 
 def tables() -> str:
     lines = []
     for title, rows in TABLES.items():
-        header = [title, "MRR", "H@1", "H@3", "H@5", "H@10", "novel MRR"]
-        header += ["trained in the backbone", "trained in all", "training, s", "memory, GB"]
-        cells = [header, ["---"] * len(header)]
-        for label, changes in rows.items():
-            if found := record.read(cell_name(changes)):
-                test, counts = found["test"], found["parameters"]
-                shares = [test[key] for key in ("mrr", "hits@1", "hits@3", "hits@5", "hits@10")]
-                cells.append(
-                    [
-                        label,
-                        *(f"{x:.3f}".removeprefix("0") for x in (*shares, test["novel"]["mrr"])),
-                        *(f"{counts[key]:,}" for key in ("trained_in_backbone", "trained")),
-                        f"{found['training_seconds']:.0f}",
-                        f"{found['peak_memory_gb']:.1f}",
-                    ]
-                )
-        lines += [*(f"| {' | '.join(row)} |" for row in cells), ""]
+        header = [title, "MRR", "H@1", "H@10", "novel MRR", "shuffled examples"]
+        header += ["trained in the towers", "best step", "seconds", "memory, GB"]
+        found = {label: [record.read(cell_name(c, s)) for s in SEEDS] for label, c in rows.items()}
+        done = [[label, *cells(runs)] for label, runs in found.items() if all(runs)]
+        # One row compares nothing.
+        if len(done) > (title != "ablation"):
+            lines += [*(f"| {' | '.join(r)} |" for r in (header, ["---"] * len(header), *done)), ""]
     return "\n".join(lines)
 
 
 if __name__ == "__main__":
-    if sys.argv[1:2] == ["--child"]:
-        print(json.dumps(train(*sys.argv[2:])))
+    asked = sys.argv[1:]
+    if asked[:1] == ["--child"]:
+        print(json.dumps(train(*asked[1:])))
         sys.exit()
-    for wanted in sys.argv[1:] or [name for name in CASES if not record.read(name)]:
-        measure(wanted)
-    if not sys.argv[1:]:
+    if asked != ["tables"]:
+        for wanted in asked or [name for name in CASES if not record.read(name)]:
+            measure(wanted)
+    if asked in ([], ["tables"]):
         record.rewrite("analogies.py", tables())

@@ -13,9 +13,9 @@ from mmkg.training import LinkPredictor, TrainingSettings, fit_link_predictor, p
 from mmkg.training.optimizers import Optimizers, tables_and_rest
 
 BATCH_SIZE = 512
-LEAST_BATCHES = 8
+LEAST_BATCHES = 16
 MOST_STEPS = 20_000
-TABLE_RATE, DENSE_RATE = 0.01, 0.002
+TABLE_RATE, DENSE_RATE = 0.03, 0.002
 # Precisions of Gaussian priors, times the share of entities that have one fact only. Codes and
 # maps can only memorise such facts, and would drown the likeness of the texts.
 CODE_PRECISION, MAP_PRECISION = 16.0, 120.0

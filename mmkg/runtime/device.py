@@ -51,9 +51,8 @@ def quick_layers(device: torch.device) -> AbstractContextManager[Any]:
     """Within `quick_products`, keep large layers' activations in bfloat16 too, on the CPUs that
     compute in it. Their products are then twice as fast again."""
     backends: Any = torch.backends
-    able = torch.cpu.get_capabilities()
     is_quick = device.type == "cpu" and backends.mkldnn.matmul.fp32_precision == "bf16"
-    has_it = able.get("avx512_bf16") or able.get("amx_bf16")
+    has_it = torch.cpu._is_avx512_bf16_supported()
     return torch.autocast("cpu", torch.bfloat16) if is_quick and has_it else nullcontext()
 
 

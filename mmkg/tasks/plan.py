@@ -24,8 +24,11 @@ from mmkg.training.link_predictor import LinkPredictor, as_link_predictor
 from mmkg.training.objective import Loss
 from mmkg.training.settings import TrainingSettings
 
-ANALOGY_MODELS = ("default", "r-mkg")
-ANALOGY_TRAINING = FORMER | {"batch_size": 32, "max_steps": 500}
+# The default model infers the relation without the towers, which then need few steps.
+ANALOGY_MODELS = {
+    "default": FORMER | {"batch_size": 32, "max_steps": 100},
+    "r-mkg": FORMER | {"batch_size": 32, "max_steps": 3000, "validation_facts": 512},
+}
 LINK_PREFIX = "link_"
 _SOURCES = {
     "text": "give entities a name or a description in entities.csv",
@@ -101,7 +104,7 @@ class Plan:
             k: v for k, v in changes.items() if model != "default" or not k.startswith(LINK_PREFIX)
         }
         usual = _grouped(
-            ["former", "analogy"], getattr(graph, "encoded_with", {}) | ANALOGY_TRAINING
+            ["former", "analogy"], getattr(graph, "encoded_with", {}) | ANALOGY_MODELS[model]
         )
         of_links = find_recipe("mkgformer").unread(None, []) | {"check_memory": ""}
         unread = {k: need for k, need in of_links.items() if k not in FormerSettings.model_fields}

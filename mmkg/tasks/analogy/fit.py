@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 from torch_geometric.data import Data
 
@@ -93,7 +94,7 @@ def fit_solver(
 ) -> Run:
     data, seed, settings = analogies.data, plan.training.seed, plan.settings
     assert settings.analogy
-    flat = flat_graph(data.graph, plan.modalities, _names(data, plan, device)).to(device)
+    flat = flat_graph(data.graph, plan.modalities, _names(analogies, plan, device)).to(device)
     model, spent, history = _fit_former(analogies, flat, plan, stored, ("", "analogies"))
     reseed(seed, device)
     links = for_links and fit(data, for_links, device, stored, stage="links")
@@ -167,8 +168,7 @@ def _fit_former(
     reseed(seed, device)
     model = FormerLinks(data.graph, plan.modalities, settings.former).to(device)
     prepared(model, flat)
-    steps = settings.analogy.pretraining_steps
-    spent = pretrain(model, analogies, flat, before, steps, first).seconds
+    spent = pretrain(model, analogies, flat, before, settings.analogy, first).seconds
     reseed(seed, device)
     started, candidates = working_time(), candidate_nodes(model, flat, analogies)
     task = AnalogyTask(analogies, flat, candidates, settings)
@@ -186,11 +186,15 @@ def _scored_validation(solver: Solver) -> Iterator[Scored]:
         yield solver.score(some, cross_validated=True), trained.of(*query), answers
 
 
-def _names(data: Dataset, plan: Plan, device: torch.device) -> Tensor:
-    """The features of the names of those entities that have a text."""
-    names = entity_names(data.graph)
+def _names(analogies: Analogies, plan: Plan, device: torch.device) -> Tensor:
+    """The feature of each entity's name, or the mean of its words'. Zeros if it has no text."""
+    names = entity_names(analogies.data.graph)
     if "text" not in plan.modalities or not any(names):
         return torch.zeros(0)
-    found = encode_texts(Encoders(plan.settings.encoders, str(device)).text, filter(None, names))
+    words = [analogies.words.get(at, [name]) if name else [] for at, name in enumerate(names)]
+    encoder = Encoders(plan.settings.encoders, str(device)).text
+    found = encode_texts(encoder, (word for own in words for word in own))
     blank = torch.zeros_like(next(iter(found.values()))["pooled"])
-    return torch.stack([found[name]["pooled"] if name else blank for name in names])
+    return F.normalize(
+        torch.stack([sum((found[w]["pooled"] for w in own), blank) for own in words])
+    )

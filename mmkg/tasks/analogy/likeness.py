@@ -10,6 +10,7 @@ from mmkg.models.former_links import FormerLinks
 from mmkg.tasks.analogy.terms import AnalogyQueries
 
 TWIN = 0.98
+SHARPNESS = 12.0
 
 
 class Likeness:
@@ -48,6 +49,11 @@ class Likeness:
             {s: own[2][s] for s in self.spaces} for own in (queries.vectors, queries.cosines)
         )
         return mean_cosine(vectors, cosines)
+
+    def nearest(self, queries: AnalogyQueries) -> Tensor:
+        """[Q, entities]: weights on the other entities that are most like C."""
+        is_other = ~self.is_own(queries)
+        return (SHARPNESS * self.like_c(queries) * is_other).softmax(1) * is_other
 
     def _vectors(self, nodes: Data, entity: Tensor) -> dict[str, Tensor]:
         is_entity = (entity >= 0).unsqueeze(1)

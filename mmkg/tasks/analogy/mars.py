@@ -17,6 +17,7 @@ from mmkg.io.source import FactList, Source
 from mmkg.io.tables import PADDING
 
 QUESTION_FILES = {"train": "train.json", "valid": "dev.json", "test": "test.json"}
+WORDS = "analogy_entity_to_wiki_qid.txt"
 FIELDS = ("example", "question", "answer", "mode")
 
 
@@ -30,6 +31,8 @@ class Mars:
     """Rows of A, B, C, the answer and the mode."""
     relations: Tensor
     """Of the training questions. No other file's are read."""
+    words: dict[int, list[str]]
+    """By entity, the words for which it was chosen, such as "door" for The Doors."""
 
 
 def read_mars(folder: Path, options: ReadOptions) -> Mars:
@@ -59,7 +62,19 @@ def read_mars(folder: Path, options: ReadOptions) -> Mars:
         entities.positions(candidates).unique(),
         {split: torch.tensor(own, dtype=torch.long).view(-1, 5) for split, own in rows.items()},
         relations.positions(question[5] for question in asked["train"]),
+        {entities[id_]: own for id_, own in _read_words(folder, source).items() if id_ in entities},
     )
+
+
+def _read_words(folder: Path, source: Source) -> dict[str, list[str]]:
+    words: dict[str, list[str]] = {}
+    if (folder / WORDS).exists():
+        table = read_table(folder / WORDS, source.options, source.reader)
+        for at, row in enumerate(table.rows()):
+            if len(row) < 2 or not all(row[:2]) or any(row[2:]):
+                raise table.error(at, "a line must have a word and an id.")
+            words.setdefault(row[1], []).append(row[0])
+    return words
 
 
 def _read_questions(

@@ -14,7 +14,7 @@ from mmkg.graph.knowledge_graph import with_facts
 from mmkg.models.former_links import FormerLinks
 from mmkg.models.former_tokens import fit_tokens
 from mmkg.runs.checkpoints import Checkpoints
-from mmkg.runs.settings import RunSettings
+from mmkg.runs.settings import AnalogySettings, RunSettings
 from mmkg.runtime.compiled import working_time
 from mmkg.runtime.device import quick_products
 from mmkg.runtime.tensors import sampled
@@ -27,7 +27,6 @@ from mmkg.training.links import fit_link_predictor
 from mmkg.training.progress import Progress
 from mmkg.training.settings import TrainingSettings
 
-LABEL_SMOOTHING = 0.1
 # MarT shows a fact's ends as text and text, picture and text, or two pictures, at .4, .3 and .3.
 PICTURE_SHARE = 0.45
 TOKEN_SHARE = 0.8
@@ -40,13 +39,14 @@ def pretrain(
     analogies: Analogies,
     flat: Data,
     settings: TrainingSettings,
-    steps: int | None,
+    of_analogies: AnalogySettings,
     checkpoints: Checkpoints | None,
 ) -> Progress:
     """The tokens, on the facts among the candidates. Then masked entities and masked relations of
     the background graph."""
     started, device = working_time(), flat.n_id.device
-    model.picture_share, train = PICTURE_SHARE, analogies.data.train
+    model.picture_share, model.anonymity = PICTURE_SHARE, of_analogies.anonymity
+    train, steps = analogies.data.train, of_analogies.pretraining_steps
 
     def graph_of(facts: Tensor) -> Data:
         edges = with_facts(analogies.data.graph, facts).to_flat(["structure"]).to(device)
@@ -110,7 +110,7 @@ class AnalogyTask:
         relation = batch.relation.to(self.device)
         named = F.cross_entropy(torch.cat([in_example, relations]), relation.repeat(2))
         return (
-            F.cross_entropy(logits, targets.to(self.device), label_smoothing=LABEL_SMOOTHING)
+            F.cross_entropy(logits, targets.to(self.device))
             + self.settings.relaxation * relaxation_loss(states)
             + self.settings.relation_naming * named
             + model.former.regulariser()

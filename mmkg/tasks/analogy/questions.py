@@ -1,7 +1,7 @@
 """Analogy questions: MARS's own, or drawn from a graph's facts."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 import torch
@@ -46,7 +46,7 @@ class Questions:
         return len(self.answer)
 
     def __getitem__(self, rows: Tensor | slice) -> "Questions":
-        return Questions(*(field[rows] for field in vars(self).values()))
+        return Questions(*(own[rows] for own in vars(self).values()))
 
     def passes(self) -> Iterator["Questions"]:
         """In parts that are scored at once."""
@@ -67,6 +67,8 @@ class Analogies:
     pairs: Tensor
     """Rows of (entity, query relation, answer), as often as training shows each."""
     is_drawn: bool
+    words: Mapping[int, list[str]] = field(default_factory=dict)
+    """What some entities stand for, where that is not their name. A run keeps only its features."""
 
     @classmethod
     def of_mars(cls, mars: "Mars") -> "Analogies":
@@ -86,7 +88,7 @@ class Analogies:
         shown = questions["train"]
         pairs = torch.stack([shown.given[:, 2], shown.relation, shown.answer], 1)
         questions["train"] = shown[torch.isin(shown.answer, mars.candidates)]
-        return cls(mars.data, mars.background, mars.candidates, questions, pairs, False)
+        return cls(mars.data, mars.background, mars.candidates, questions, pairs, False, mars.words)
 
     @classmethod
     def drawn_from(cls, data: Dataset, most_held_out: int) -> "Analogies":

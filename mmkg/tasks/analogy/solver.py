@@ -84,7 +84,10 @@ class Solver:
             return
         self.likeness = Likeness(model, flat, links.model.vectors(links.first_stage.x))
         self.guess = RelationGuesser(analogies, self.num_relations)
-        self.pairs, neighbours = PairEvidence(analogies), NeighbourEvidence(analogies)
+        self.pairs, neighbours = (
+            PairEvidence(analogies),
+            NeighbourEvidence(analogies, self.likeness),
+        )
         # Drawn training pairs are links themselves, so only held-out ones can weigh the neighbours.
         on_held_out, on_training = ([neighbours], None) if analogies.is_drawn else ([], neighbours)
         words = links.second_stage.evidence.get("words") if links.second_stage else None

@@ -6,9 +6,13 @@ from torch import Tensor
 
 from mmkg.graph.answers import KnownAnswers
 from mmkg.graph.facts import cell_counts
-from mmkg.tasks.analogy.kinds.base import AnalogyEvidence
+from mmkg.tasks.analogy.kinds.base import AnalogyEvidence, likely_relations
 from mmkg.tasks.analogy.questions import Analogies
 from mmkg.tasks.analogy.terms import AnalogyQueries
+
+MOST_COUNTED = 8
+# Worth so many candidates, which are taken to answer as often as they have.
+SMOOTHING = 2.0
 
 
 class PairEvidence(AnalogyEvidence):
@@ -17,7 +21,7 @@ class PairEvidence(AnalogyEvidence):
     name = "pairs"
     columns = (
         *("paired", "paired by this relation", "paired the other way"),
-        *("is in any", "answers of this relation"),
+        *("is in any", "answers of this relation", "expected to answer"),
     )
 
     def __init__(self, analogies: Analogies) -> None:
@@ -52,7 +56,28 @@ class PairEvidence(AnalogyEvidence):
         padded = F.pad(chances, (0, self.answers_by_relation.size(1) - chances.size(1)))
         is_in_any = (self.as_entity + self.as_answer > 0).unsqueeze(0)
         answers = (self.answers_by_relation @ padded.T).T.log1p()
-        return [rows_of(self.partners, c), fitting, reverse, is_in_any, answers]
+        return [
+            rows_of(self.partners, c),
+            fitting,
+            reverse,
+            is_in_any,
+            answers,
+            self._expected(chances),
+        ]
+
+    def _expected(self, chances: Tensor) -> Tensor:
+        """The logarithm of a candidate's share in the relation's missing facts, by Robbins's rule:
+        those with k facts get as many as those with k + 1 have. So a person who has a birthplace is
+        not expected to get another, and a popular town is."""
+        row, relation, chance = likely_relations(chances)
+        tried, place = relation.unique(return_inverse=True)
+        counts = self.answers_by_relation.index_select(1, tried).to_dense().T
+        k = counts.long().clamp(max=MOST_COUNTED + 1)
+        having = torch.zeros(len(tried), MOST_COUNTED + 3).scatter_add_(1, k, torch.ones(k.shape))
+        gained = (k + 1) * having.gather(1, k + 1) + SMOOTHING * (k + 0.1)
+        expected = counts.where(k >= MOST_COUNTED, gained / (having.gather(1, k) + SMOOTHING))
+        shares = (expected / expected.mean(1, keepdim=True))[place] * chance.unsqueeze(1)
+        return (torch.zeros(len(chances), k.size(1)).index_add_(0, row, shares) + 0.01).log()
 
 
 def rows_of(matrix: Tensor, entity: Tensor) -> Tensor:

@@ -22,7 +22,6 @@ from mmkg.tasks.analogy.terms import AnalogyQueries
 CROWD = 10
 CROWD_SAMPLE = 4096
 RANKED = 256
-SHARPNESS = 12.0
 MEASURES = ("like a", "like b", "like c", "very like c", "twin of c", "crowding", "nearest")
 
 
@@ -84,11 +83,10 @@ class ResemblanceEvidence(AnalogyEvidence):
 
         # From the pairs that do not start at C.
         answers = pairs.as_answer[self.candidates] - (pairs.answered @ is_own.T.float()).T
-        near = (SHARPNESS * like_c * ~is_own).softmax(1) * ~is_own
         columns.append(answers.log1p())
         if not self.is_drawn:
             columns.append(answers + pairs.as_entity[self.candidates] > 0)
-        columns.append((50 * (pairs.answered @ near.T).T).log1p())
+        columns.append((50 * (pairs.answered @ likeness.nearest(queries).T).T).log1p())
         if likeness.spaces:
             best = among(like_c, self.candidates).topk(min(RANKED, everyone.size(1))).indices
             places = (RANKED / torch.arange(1, best.size(1) + 1)).log().expand_as(best)

@@ -10,13 +10,12 @@ from mmkg.graph.answers import KnownAnswers
 from mmkg.graph.facts import cell_counts
 from mmkg.runtime.tensors import sampled
 from mmkg.tasks.analogy.kinds.base import AnalogyEvidence, among, likely_relations
-from mmkg.tasks.analogy.likeness import Likeness
+from mmkg.tasks.analogy.likeness import SHARPNESS, Likeness
 from mmkg.tasks.analogy.terms import AnalogyQueries
 
 MOST_PAIRS = 50_000
 RIDGE = 0.3
 LEAST_SHARE = 0.03
-SHARPNESS = 12.0
 
 
 class TypicalEvidence(AnalogyEvidence):
