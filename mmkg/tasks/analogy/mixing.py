@@ -18,7 +18,7 @@ from mmkg.tasks.analogy.solver import UNPAIRED, Solver
 from mmkg.tasks.analogy.terms import AnalogyQueries
 
 NEGATIVES = 96
-MOST_TRAINING_PAIRS = 1280
+MOST_TRAINING_PAIRS = 1792
 RESEMBLANCE = Prior({"text/like c": 2, "name/like c": 2, "picture/like c": 2, "is c": -3}, 1, 0.1)
 _RESEMBLES, _GIVEN = "resemblance/log probability", {"given/repeats the example": 8}
 _LINKS = {
@@ -34,6 +34,14 @@ GROUPS = {
     PICTURE: (Prior(_LINKS, 10, 0.5), 640),
     ENTITY: (Prior(_GIVEN | _LINKS | {"pairs/paired": 3}, 10, 0.5), 1024),
 }
+# The link predictor and the former know an entity's few published pairs by heart, and little else.
+PUBLISHED = Prior(
+    _GIVEN
+    | {_RESEMBLES: 0.8, "links/features": 0.1, "former/log probability": 0.1}
+    | {"pairs/paired": 5, "pairs/paired the other way": 2},
+    10,
+    0.5,
+)
 
 
 def fit_mixers(solver: Solver, budget: Budget) -> None:
@@ -77,7 +85,16 @@ def fit_mixers(solver: Solver, budget: Budget) -> None:
     others = analogies.other_answers("train", "valid")
     for done, (group, (prior, most)) in enumerate(GROUPS.items()):
         asked, share = sampled(_in_group(solver, valid, group), most), 1 / (len(GROUPS) - done)
-        fit(solver.mixers["mixer"], group, asked, solver.inputs, prior, others, budget.part(share))
+        own_prior = PUBLISHED if group in (ENTITY, UNPAIRED) and not analogies.is_drawn else prior
+        fit(
+            solver.mixers["mixer"],
+            group,
+            asked,
+            solver.inputs,
+            own_prior,
+            others,
+            budget.part(share),
+        )
 
 
 def _in_group(
