@@ -119,16 +119,17 @@ def share_tokens(folder: Path) -> None:
 
     fit_tokens, parts = mart.fit_tokens, ("former.relations", "former.cues.pair")
 
-    def once(model: Any, flat: Any, settings: Any) -> None:
+    def once(model: Any, flat: Any, settings: Any, checkpoints: Any) -> float:
         kind = f"{settings.seed}-{'pair' in model.former.cues}-{bool(model.shortcut)}"
         if (file := folder / f"{kind}.safetensors").exists():
             model.load_state_dict(safetensors.torch.load_file(file), strict=False)
-            return
-        fit_tokens(model, flat, settings)
+            return 0.0
+        seconds = fit_tokens(model, flat, settings, checkpoints)
         state = model.state_dict().items()
         own = {n: x.contiguous() for n, x in state if n.startswith(parts) or "former" not in n}
         folder.mkdir(exist_ok=True)
         safetensors.torch.save_file(own, file)
+        return seconds
 
     mart.fit_tokens = once
 

@@ -61,7 +61,7 @@ def two_steps(trained: Answers, every: Answers, draw: random.Random) -> list[Que
     for first, second in draw.choices(bodies, k=QUESTIONS):
         *examples, (c, _) = draw.sample(sorted(walks[first, second].items()), max(EXAMPLES) + 1)
         right = {b for middle in every[c, first] for b in every.get((middle, second), ())}
-        found.append((examples, c, right - {c}, set()))
+        found.append((examples, c, right - {c} if second == first ^ 1 else right, set()))
     return found
 
 

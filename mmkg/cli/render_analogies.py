@@ -37,6 +37,8 @@ def trained(run: "Run") -> None:
         say("There is no accuracy figure: too few facts could be held out.")
     if figures and run.record.final:
         say(FINAL)
+    elif run.solver.analogies.is_drawn and len(run.data.valid) + len(run.data.test):
+        say("The run does not know the held-out facts. For real use, train with --final.")
     ids = run.data.graph.entities.ids
     given = [ids[at] for at in run.solver.analogies.questions["train"].given[0].tolist()]
     options_end = ["--"] * any(id_.startswith("-") for id_ in given)

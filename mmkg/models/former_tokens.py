@@ -11,6 +11,7 @@ from mmkg.graph.modalities import PICTURE_TOKENS
 from mmkg.models.former_links import FormerLinks, answer_logits
 from mmkg.training import LinkPredictor, TrainingSettings, fit_link_predictor, prepared
 from mmkg.training.optimizers import Optimizers, tables_and_rest
+from mmkg.training.progress import Checkpointer
 
 BATCH_SIZE = 512
 LEAST_BATCHES = 16
@@ -76,10 +77,17 @@ class TokenPredictor(LinkPredictor):
         return {n: x for n, x in self.state_dict().items() if ".towers." not in n}
 
 
-def fit_tokens(model: FormerLinks, flat: Data, settings: TrainingSettings) -> None:
-    """For the model's `token_epochs`, within the time limit of these `settings`."""
+def fit_tokens(
+    model: FormerLinks,
+    flat: Data,
+    settings: TrainingSettings,
+    checkpoints: Checkpointer | None,
+    rate_share: float = 1.0,
+) -> float:
+    """For the model's `token_epochs`, within the time limit of these `settings`. Gives the seconds
+    that it took, with those before a resumption."""
     if not (epochs := model.former.settings.token_epochs) or not flat.num_edges:
-        return
+        return 0.0
     flat = copy.copy(prepared(model, flat))
     del flat[PICTURE_TOKENS]
     own = TrainingSettings(
@@ -89,8 +97,10 @@ def fit_tokens(model: FormerLinks, flat: Data, settings: TrainingSettings) -> No
         max_steps=MOST_STEPS,
         batch_size=max(1, min(BATCH_SIZE, flat.num_edges // (2 * LEAST_BATCHES))),
         relation_weight=1,
-        learning_rate=TABLE_RATE,
-        dense_learning_rate=DENSE_RATE,
+        learning_rate=rate_share * TABLE_RATE,
+        dense_learning_rate=rate_share * DENSE_RATE,
+        checkpoint_seconds=settings.checkpoint_seconds,
     )
     alone = TokenPredictor(model, flat).to(flat.n_id.device)
-    fit_link_predictor(alone, flat, own, label="Training the entities' tokens")
+    label = "Training the entities' tokens"
+    return fit_link_predictor(alone, flat, own, checkpoints=checkpoints, label=label).seconds

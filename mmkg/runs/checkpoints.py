@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from mmkg.errors import InputError
 from mmkg.runs.fingerprint import Fingerprint
-from mmkg.runs.folder import LATER_STAGES, RunFolder
+from mmkg.runs.folder import BUILT_ON_TOKENS, LATER_STAGES, RunFolder
 from mmkg.runtime import processes
 from mmkg.runtime.tensors import prefixed, under
 from mmkg.training.learner import Learner, load_learned
@@ -35,6 +35,11 @@ class Checkpoints:
         self.data = data
         self.settings = {key: value for key, value in settings.items() if key not in STOPPING_KEYS}
         self.resume = resume
+        self._step = 0
+
+    def of_stage(self, stage: str) -> "Checkpoints":
+        """Those of another stage of the same training."""
+        return Checkpoints(self.folder, self.data, self.settings, self.resume, stage)
 
     def save(self, progress: Progress, learner: Learner, device: torch.device) -> None:
         tensors = learner.tensors() | {"random/cpu": torch.get_rng_state()}
@@ -46,7 +51,9 @@ class Checkpoints:
             "settings": self.settings,
             "progress": asdict(progress),
         }
-        if not (self.stage or self.resume):
+        if progress.step > self._step:
+            self.folder.forget_checkpoints(BUILT_ON_TOKENS.get(self.stage, ()))
+        if self.stage in ("", "tokens") and not self.resume:
             # They built on a first stage that is being replaced.
             self.folder.forget_checkpoints(LATER_STAGES)
         self.folder.write_checkpoint(state, tensors, self.stage)
@@ -70,6 +77,7 @@ class Checkpoints:
         torch.set_rng_state(tensors["random/cpu"])
         if device.type == "cuda" and "random/cuda" in tensors:
             torch.cuda.set_rng_state(tensors["random/cuda"], device)
+        self._step = state["progress"]["step"]
         return TypeAdapter(Progress).validate_python(state["progress"])
 
     def _stored(self) -> tuple[dict[str, Any], dict[str, Tensor]] | None:

@@ -26,7 +26,13 @@ FORMAT = 2
 MANIFEST = "run.json"
 CHECKPOINT = "checkpoint.safetensors"
 FINAL_STAGES = ("final-pretraining", "final-analogies", "final")
-LATER_STAGES = ("analogies", "links", *FINAL_STAGES)
+LATER_STAGES = ("analogies", "links", "final-tokens", *FINAL_STAGES)
+BUILT_ON_TOKENS = {
+    "tokens": ("tokens-of-pairs", "", "analogies"),
+    "tokens-of-pairs": ("", "analogies"),
+    "final-tokens": FINAL_STAGES,
+}
+"""A former's stages that train its tokens, each with those that keep them frozen."""
 REPORT = "report.html"
 LOCK = ".mmkg-lock"
 JOURNAL = ".mmkg-journal"
@@ -43,7 +49,7 @@ class RunFolder:
         return os.path.isfile(self.path / MANIFEST)
 
     def _refuse_to_lose_a_run(self, resume: bool | None, overwrite: bool) -> None:
-        has_checkpoint = is_own_checkpoint(self._checkpoint(""), "")
+        has_checkpoint = self._has_checkpoint()
         if overwrite or (resume and has_checkpoint):
             return
         if has_checkpoint or self.is_finished():
@@ -124,7 +130,7 @@ class RunFolder:
     def read(self, *parts: str) -> tuple[dict[str, Any], list[bytes]]:
         """The record and the content of these parts, checked against their digests."""
         if not self.is_finished():
-            if is_own_checkpoint(self._checkpoint(""), ""):
+            if self._has_checkpoint():
                 raise InputError(
                     f"{self.path} holds an unfinished run. Repeat its `mmkg train` command with "
                     "--resume."
@@ -199,7 +205,9 @@ class RunFolder:
                 "Upgrade mmkg."
             )
 
-    def forget_checkpoints(self, stages: tuple[str, ...] = ("", *LATER_STAGES)) -> None:
+    def forget_checkpoints(
+        self, stages: tuple[str, ...] = ("", *LATER_STAGES, *BUILT_ON_TOKENS)
+    ) -> None:
         with self._writing():
             for stage in stages:
                 if is_own_checkpoint(self._checkpoint(stage), stage):
@@ -210,8 +218,11 @@ class RunFolder:
         _require_own_or_absent(path, lambda file: is_own_checkpoint(file, stage))
         return path
 
+    def _has_checkpoint(self) -> bool:
+        return any(is_own_checkpoint(self._checkpoint(stage), stage) for stage in ("", "tokens"))
+
     def _checkpoint(self, stage: str) -> Path:
-        assert not stage or stage in LATER_STAGES
+        assert not stage or stage in LATER_STAGES or stage in BUILT_ON_TOKENS
         return self.path / (CHECKPOINT.replace(".", f"-{stage}.") if stage else CHECKPOINT)
 
     def _file(self, part: str, digest: str) -> Path:

@@ -52,8 +52,8 @@ def quick_layers(device: torch.device) -> AbstractContextManager[Any]:
     compute in it. Their products are then twice as fast again."""
     backends: Any = torch.backends
     is_quick = device.type == "cpu" and backends.mkldnn.matmul.fp32_precision == "bf16"
-    has_it = torch.cpu._is_avx512_bf16_supported()
-    return torch.autocast("cpu", torch.bfloat16) if is_quick and has_it else nullcontext()
+    is_quick = is_quick and torch.cpu._is_avx512_bf16_supported()
+    return torch.autocast("cpu", torch.bfloat16) if is_quick else nullcontext()
 
 
 def mixed_precision(device: torch.device) -> torch.autocast:

@@ -10,7 +10,6 @@ from torch import nn
 
 from mmkg.errors import InputError
 from mmkg.runs.folder import FINAL_STAGES, RunFolder
-from mmkg.runs.record import RunRecord
 from mmkg.runs.storage import read_record
 from mmkg.runtime import processes
 from mmkg.runtime.console import note, speaks
@@ -127,9 +126,9 @@ def train_analogies(
         plan = Plan.for_analogies(analogies.data.graph, model, modalities, changes)
         link_plan(analogies.data, plan, changes)  # So that a wrong setting shows now.
         if folder and resume and folder.is_finished():
-            record = _record_to_resume(folder, final)
-            if record.links and model != "default":
+            if read_record(folder).links and model != "default":
                 raise InputError(f"{out} holds the default model, of which {model} is a part only.")
+            _refuse_a_worse_run(folder, plan, final)
         dataset, settled = encoded(analogies.data, plan, changes, folder, resume, place)
         whole = Plan.for_analogies(dataset.graph, model, modalities, changes).updated(settled)
         analogies, stored = replace(analogies, data=dataset), (folder, resume)
@@ -159,26 +158,23 @@ def _claimed(
         yield folder
 
 
-def _record_to_resume(folder: RunFolder, final: bool) -> RunRecord:
-    if (record := read_record(folder)).final and not final:
-        raise InputError(f"{folder.path} was trained with --final. Resume it with --final too.")
-    return record
-
-
 def _refuse_a_worse_run(folder: RunFolder, plan: Plan, final: bool) -> None:
     """The second stage is fitted afresh, and a rushed fit must not replace a good one."""
-    record, limit = _record_to_resume(folder, final), plan.training.time_limit
+    record, limit = read_record(folder), plan.training.time_limit
+    if record.final and not final:
+        raise InputError(f"{folder.path} was trained with --final. Resume it with --final too.")
     own = record.second_stage.own_evidence if record.second_stage else {}
     if lost := own.keys() - {kind.name for kind in plan.evidence}:
         raise InputError(
             f"{folder.path} has your own evidence {min(lost)}. Resume it in Python with "
             "evidence=[...], or start again with --overwrite."
         )
-    before = record.settings.training.time_limit, record.settings.rerank.rerank
-    if limit is None or (limit, plan.settings.rerank.rerank) == before:
+    before = record.settings.training.time_limit, record.settings.rerank.rerank, record.final
+    if limit is None or (limit, plan.settings.rerank.rerank, final) == before:
         return
     first_stage = record.history[-1].seconds / (1 - FINAL_SHARE * final)
-    needed = max(first_stage / plan.first_stage_share, record.training_seconds)
+    whole = record.training_seconds / (1 - FINAL_SHARE * (final and not record.final))
+    needed = max(first_stage / plan.first_stage_share, whole)
     if limit < needed:
         raise InputError(
             f"{folder.path} has used up that time limit already. Resume it with more than "

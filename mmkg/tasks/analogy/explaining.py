@@ -30,11 +30,11 @@ def explanations(solver: Solver, answers: Answers, order: Tensor) -> dict[str, l
 def _relation_reasons(solver: Solver, answers: Answers) -> list[str]:
     found, steps = [], answers.steps
     for at, queries in enumerate(answers.queries if steps else ()):
-        a, b = (_name(solver, terms) for terms in queries.terms[:2])
+        start, end, _ = queries.terms
+        a, b = _name(solver, start), _name(solver, end)
         if len(steps) == 2:
             if (middle := answers.example_middles[at]) >= 0:
-                path = _path(solver, [a, solver.data.graph.entities.names[middle], b], steps)
-                found.append(f"the graph has {path}")
+                found += _way(solver, start, [steps[0], middle, steps[1]], int(end.entity))
             else:
                 found.append(f"the graph has no such path from {a} to {b}")
         elif not solver.links:
@@ -42,7 +42,7 @@ def _relation_reasons(solver: Solver, answers: Answers) -> list[str]:
         elif steps[0] in solver.guess.linking(queries)[1]:
             found.append(f"the graph has {_path(solver, [a, b], steps)}")
         elif like := _like_pairs(solver, queries, steps[0]):
-            found.append(f"{a} and {b} are most like {'; '.join(like)}")
+            found.append(f"its pairs most like {a} and {b} are: {'; '.join(like)}")
     return found
 
 
@@ -69,19 +69,25 @@ def _one_step_reasons(solver: Solver, answers: Answers, order: Tensor) -> list[l
 
 
 def _two_step_reasons(solver: Solver, answers: Answers, order: Tensor) -> list[list[str]]:
-    """Each of the two facts on an answer's way, as stated or as predicted."""
-    c, names = answers.queries[0].c, solver.data.graph.entities.names
-    found: list[list[str]] = [[] for _ in order]
-    if answers.middles is None:
-        return found
-    for own, middle, answer in zip(found, answers.middles[order], order, strict=True):
-        ends = torch.stack([c.entity[0], middle, answer])
-        words = [_name(solver, c), names[middle], names[answer]]
-        for at, step in enumerate(answers.steps if middle >= 0 else ()):
-            stated = ends[at + 1] in solver.trained.of(ends[at, None], torch.tensor([step]))[1]
-            fact = _path(solver, words[at : at + 2], [step])
-            own.append(f"the graph has {fact}" if stated else f"predicted: {fact}")
-    return found
+    if answers.ways is None:
+        return [[] for _ in order]
+    ways = zip(answers.ways[order].tolist(), order.tolist(), strict=True)
+    return [_way(solver, answers.queries[0].c, *own) if own[0][1] >= 0 else [] for own in ways]
+
+
+def _way(solver: Solver, start: Terms, way: list[int], end: int) -> list[str]:
+    """The two facts of a row of `Answers.ways`, as stated or as predicted."""
+    (first, middle, second), names = way, solver.data.graph.entities.names
+    words, steps = [_name(solver, start), names[middle], names[end]], [first, second]
+    row, answer = solver.trained.of(torch.tensor([int(start.entity), middle]), torch.tensor(steps))
+    stated = [wanted in answer[row == at] for at, wanted in enumerate((middle, end))]
+    if all(stated):
+        return [f"the graph has {_path(solver, words, steps)}"]
+    facts = (_path(solver, words[at : at + 2], steps[at : at + 1]) for at in range(2))
+    return [
+        f"the graph has {fact}" if own else f"predicted: {fact}"
+        for fact, own in zip(facts, stated, strict=True)
+    ]
 
 
 @torch.no_grad()

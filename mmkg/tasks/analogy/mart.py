@@ -44,7 +44,7 @@ def pretrain(
 ) -> Progress:
     """The tokens, on the facts among the candidates. Then masked entities and masked relations of
     the background graph."""
-    started, device = working_time(), flat.n_id.device
+    device = flat.n_id.device
     model.picture_share, model.anonymity = PICTURE_SHARE, of_analogies.anonymity
     train, steps = analogies.data.train, of_analogies.pretraining_steps
 
@@ -52,13 +52,18 @@ def pretrain(
         edges = with_facts(analogies.data.graph, facts).to_flat(["structure"]).to(device)
         return copy.copy(flat).update({n: x for n, x in edges.items() if n.startswith("edge_")})
 
-    if not (checkpoints and checkpoints.restore_weights(model)):
-        phases = [train[torch.isin(train[:, ::2], analogies.candidates).all(1)]]
+    name = "final-tokens" if checkpoints and checkpoints.stage else "tokens"
+    stages = {name: train[torch.isin(train[:, ::2], analogies.candidates).all(1)]}
+    if not analogies.is_drawn:
         # Published pairs are few among the facts, and are what the questions are like.
-        phases += [] if analogies.is_drawn else [train[~among(train, analogies.background)]]
-        own = settings.within(TOKEN_SHARE / len(phases))
-        for some in phases:
-            fit_tokens(model, graph_of(some), own)
+        stages["tokens-of-pairs"] = train[~among(train, analogies.background)]
+    own = settings.within(TOKEN_SHARE / len(stages))
+    seconds = sum(
+        fit_tokens(model, graph_of(some), own, checkpoints and checkpoints.of_stage(stage))
+        for stage, some in stages.items()
+    )
+    # This stage's seconds include the tokens', so a checkpoint of it has them already.
+    started = working_time() - seconds * (not (checkpoints and checkpoints.restore_weights(model)))
     model.freeze_tokens()
     facts = analogies.background if len(analogies.background) else train
     batch_size = max(1, settings.batch_size // PROMPTS_PER_FACT)

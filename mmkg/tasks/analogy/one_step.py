@@ -25,16 +25,16 @@ class Answers:
     scores: Tensor
     probabilities: Tensor
     known: Tensor
-    """Whether training facts lead from C to it by the `steps`."""
+    """Whether training facts lead from C to it by a likely reading."""
     barred: Tensor
     steps: list[int] = field(default_factory=list)
     """The query relations of the likeliest reading; none if the model infers none."""
     chance: float | None = None
     """That this reading is right."""
-    middles: Tensor | None = None
-    """With two `steps`: the entity between C and the candidate, or -1."""
+    ways: Tensor | None = None
+    """With two steps, [candidates, 3]: a query relation from C, an entity or -1, and the next."""
     example_middles: list[int] = field(default_factory=list)
-    """And the one between each A and B, or -1."""
+    """The entity between each A and B, or -1."""
 
 
 def in_one_step(
@@ -51,7 +51,7 @@ def in_one_step(
     if relation is not None:
         chances = F.one_hot(torch.tensor([relation]), solver.num_relations).float()
     elif solver.infers_relations:
-        chances = jointly([solver.infer(own).chances for own in queries])
+        chances = jointly([solver.infer(own).chances for own in queries], solver.shares)
     for own in queries:
         own.relations = chances
     scores = checked(torch.stack([solver(own) for own in queries]).mean(0))

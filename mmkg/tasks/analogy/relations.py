@@ -18,7 +18,7 @@ MOST_PAIRS_COMPARED = 100_000
 # What is left to the likeness of other pairs when the graph itself links the example's two.
 DOUBT = 0.05
 # No example rules a relation out by itself, so examples that disagree leave the matter open.
-LEAST_CHANCE = 1e-3
+LEAST_RATIO = 0.01
 
 
 class RelationGuesser:
@@ -53,11 +53,13 @@ class RelationGuesser:
         return votes.sub_(votes.amax(0)).clamp_(min=-40).exp_()
 
 
-def jointly(chances: Sequence[Tensor]) -> Tensor:
-    """[1, relations] for several examples of one relation, from each one's."""
+def jointly(chances: Sequence[Tensor], shares: Tensor) -> Tensor:
+    """[1, relations] for several examples of one relation, from each one's, by Bayes's rule.
+
+    `shares` [relations] are those of the training facts. Three capitals thus speak for "capital"
+    rather than for "lies in", of which they would be a rare choice.
+    """
     if len(chances) == 1:
         return chances[0]
-    every = torch.stack(list(chances))
-    logs = (every + LEAST_CHANCE).log().sum(0)
-    # A relation without training pairs has no chance in any.
-    return logs.masked_fill(~every.any(0), -torch.inf).softmax(1)
+    ratios = torch.stack(list(chances)) / shares.clamp(min=1e-30) * (shares > 0)
+    return ((ratios + LEAST_RATIO).log().sum(0) + shares.log()).softmax(1)

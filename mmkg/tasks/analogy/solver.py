@@ -9,6 +9,7 @@ from torch_geometric.data import Data
 
 from mmkg.graph.answers import KnownAnswers
 from mmkg.graph.dataset import Dataset
+from mmkg.graph.facts import as_queries
 from mmkg.graph.knowledge_graph import KnowledgeGraph
 from mmkg.graph.modalities import ENTITY, NAME
 from mmkg.graph.nodes import some_nodes
@@ -28,6 +29,7 @@ from mmkg.tasks.analogy.kinds.resemblance import ResemblanceEvidence
 from mmkg.tasks.analogy.kinds.spelling import SpellingEvidence
 from mmkg.tasks.analogy.kinds.typical import TypicalEvidence
 from mmkg.tasks.analogy.likeness import Likeness
+from mmkg.tasks.analogy.paths import Walks
 from mmkg.tasks.analogy.questions import FORMS, Analogies, Questions
 from mmkg.tasks.analogy.relations import RelationGuesser
 from mmkg.tasks.analogy.terms import AnalogyQueries
@@ -113,6 +115,17 @@ class Solver:
     def trained(self) -> KnownAnswers:
         """The answers that the training facts give."""
         return self.links.context.trained() if self.links else KnownAnswers(self.data.train)
+
+    @cached_property
+    def shares(self) -> Tensor:
+        """[query relations]: the share that each has in the training facts."""
+        counts = torch.bincount(as_queries(self.data.train)[:, 1], minlength=self.num_relations)
+        return counts / counts.sum()
+
+    @cached_property
+    def walks(self) -> Walks:
+        assert self.links
+        return Walks(self.links)
 
     @torch.no_grad()
     def __call__(self, queries: AnalogyQueries, fold: Tensor | None = None) -> Tensor:

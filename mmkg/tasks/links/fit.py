@@ -28,7 +28,7 @@ from mmkg.runtime.device import reseed
 from mmkg.runtime.tensors import sampled
 from mmkg.tasks.links.analysis import analysis
 from mmkg.tasks.links.complete import fit_truth, question_weights
-from mmkg.tasks.links.warm_start import restore_features, take_over
+from mmkg.tasks.links.warm_start import RATE_SHARE, restore_features, take_over
 from mmkg.tasks.plan import Plan
 from mmkg.tasks.run import Run
 from mmkg.training import LinkPredictor, TrainingSettings
@@ -157,15 +157,22 @@ def _fit_first_stage(
     if earlier:
         take_over(model, data, earlier)
     model, flat = model.to(device), data.graph.to_flat(plan.modalities).to(device)
+    token_seconds = 0.0
+    if isinstance(model, FormerLinks) and not plan.module:
+        own = checkpoints and checkpoints.of_stage(
+            "final-tokens" if checkpoints.stage else "tokens"
+        )
+        rate = RATE_SHARE if earlier else 1
+        token_seconds = fit_tokens(model, flat, plan.within(TOKEN_SHARE).training, own, rate)
+        started = working_time()
+        model.freeze_tokens()
     resumed = checkpoints is not None and checkpoints.restore_weights(model)
+    # A checkpoint's seconds have the tokens' already.
+    started -= token_seconds * (not resumed)
     if shape and not (resumed or earlier):
         pretrain_tokens(
             model, flat, plan.within(PRETRAINING_SHARE).training, shape.multimodal_steps
         )
-    if isinstance(model, FormerLinks) and not plan.module:
-        if not resumed:
-            fit_tokens(model, flat, plan.within(TOKEN_SHARE).training)
-        model.freeze_tokens()
     training = plan.within(share).training, Validation(data, plan.training.validation_facts, device)
     done = fit_link_predictor(
         model, flat, *training, loss=plan.loss, checkpoints=checkpoints, started=started

@@ -17,6 +17,9 @@ def world():
     """Those of even number work where they were born. The first six lack a birthplace."""
     facts = [(f"land{n}", "pays in", f"coin{n}") for n in range(LANDS)]
     facts += [(f"town{n}", "lies in", f"land{n % LANDS}") for n in range(TOWNS)]
+    facts += [(f"land{n}", "capital", f"town{n}") for n in range(LANDS)]
+    facts.remove(("land5", "pays in", "coin5"))
+    facts += [(f"coin{n}", "minted in", f"town{n}") for n in range(LANDS)]
     for n in range(PEOPLE):
         facts += [(f"person{n}", "born in", f"town{n % TOWNS}")] * (n >= 6)
         facts += [(f"person{n}", "works in", f"town{(n + n % 2 * 5) % TOWNS}")]
@@ -42,7 +45,8 @@ def best(run, *terms, **options):
 @pytest.mark.parametrize(
     ("terms", "answer", "relation"),
     [
-        (("town1", "coin1", "town8"), "coin2", "lies in + pays in"),
+        (("town7", "coin1", "town8"), "coin2", "lies in + pays in"),
+        (("town7", "town1", "town2"), "town2", "lies in + capital"),
         (("person7", "land1", "person9"), "land3", "born in + lies in"),
         (("person7", "land0", "person9"), "land2", "works in + lies in"),
         (("school7", "town12", "school9"), "town14", "inverse of schooled in + works in"),
@@ -65,14 +69,38 @@ def test_a_step_that_the_graph_lacks_is_predicted_and_said_to_be(run):
     ]
 
 
+def test_an_example_may_lack_a_fact_of_its_path(run):
+    found = best(run, "person3", "land3", "person8", explain=True)
+    assert (found["answer"], found["known"]) == ("land2", True)
+    assert found["relation_reasons"][0] == "predicted: person3 -born in-> town3"
+
+
+def test_each_answer_is_shown_with_a_path_that_the_graph_has(run):
+    """Two paths join a capital to its coin, and only one leaves a town that is no capital."""
+    found = best(run, "town1", "town7", "town8", explain=True)
+    assert found["known"]
+    assert found["reasons"][0].startswith("the graph has town8 -lies in-> land2 <-lies in- ")
+    found = run.solve("person8", "land2", "person9", k=2, explain=True)
+    assert found["known"].all()
+    assert sorted(own[0].split(" -")[1][:4] for own in found["reasons"]) == ["born", "work"]
+
+
+def test_several_examples_speak_for_the_narrower_relation(run):
+    more = [("land2", "town2"), ("land3", "town3")]
+    assert best(run, "land1", "town1", "land4")["relation_probability"] < 0.6
+    found = run.solve("land1", "town1", "land4", examples=more)
+    assert (found["relation"][0], found["known"].sum()) == ("capital", 1)
+    assert found["relation_probability"][0] > 0.9
+
+
 def test_the_way_there_and_back_does_not_answer_with_the_question(run):
-    found = run.solve("town0", "town6", "town1", k=3)
+    found = run.solve("town12", "town6", "town1", k=3)
     assert {*found["answer"]} == {"town7", "town13", "town19"}
     assert found["relation"][0] == "lies in + inverse of lies in"
 
 
 def test_a_stated_fact_is_not_taken_for_a_path(run):
-    assert best(run, "town1", "land1", "town8")["steps"] == [
+    assert best(run, "town7", "land1", "town8")["steps"] == [
         {"relation": "lies in", "backwards": False}
     ]
 
@@ -97,7 +125,7 @@ def test_a_second_example_settles_what_the_first_leaves_open(run, second, relati
 
 def test_examples_that_disagree_leave_the_relation_in_doubt(run):
     found = best(run, "person7", "town7", "person9", examples=[("person11", "school11")])
-    assert found["relation_probability"] < 0.9
+    assert found["relation_probability"] < 0.7
 
 
 @pytest.mark.parametrize("examples", [["person7", "town7"], [("person7",)], [("a", "b")] * 100])
@@ -112,8 +140,8 @@ def test_an_explanation_names_the_fact_or_the_pairs_behind_the_relation(run):
     assert stated["reasons"] == [f"the graph has town9 <-born in- {stated['answer']}"]
     guessed = best(run, "school1000", "person1000", "school9", explain=True)
     (reason,) = guessed["relation_reasons"]
-    start, _, pairs = reason.partition(" are most like ")
-    assert start == "school1000 and person1000"
+    start, _, pairs = reason.partition(" are: ")
+    assert start == "its pairs most like school1000 and person1000"
     facts = {f"{t} <-{r}- {h}" for h, r, t in named(run.data)}
     facts |= {f"{h} -{r}-> {t}" for h, r, t in named(run.data)}
     assert all(pair in facts and guessed["relation"] in pair for pair in pairs.split("; "))
@@ -186,3 +214,26 @@ def test_a_final_run_has_learned_the_held_out_facts(grouped_file, tiny, tmp_path
     assert "with --final too" in cli(*again, "--set", *settings, code=2)
     assert "those of the first fit" in cli(*again, "--final", "--set", *settings)
     assert mmkg.load(tmp_path).solve(ids[a], ids[b], ids[c], k=None).equals(found[1])
+
+
+@pytest.mark.parametrize("train", [mmkg.train, mmkg.train_analogies])
+def test_a_final_fit_is_not_added_within_a_time_limit_that_is_used_up(
+    grouped, tiny, tmp_path, train
+):
+    options = {"max_steps": 2, **(tiny if train is mmkg.train_analogies else {})}
+    limit = 1.5 * train(grouped, tmp_path, **options).record.training_seconds
+    with pytest.raises(mmkg.InputError, match="used up that time limit"):
+        train(grouped, tmp_path, final=True, resume=True, time_limit=limit, **options)
+
+
+@pytest.mark.parametrize(
+    ("train", "model"), [(mmkg.train, "mkgformer"), (mmkg.train_analogies, "r-mkg")]
+)
+def test_tokens_that_a_time_limit_cut_short_go_on_when_resumed(
+    gallery, tiny, tmp_path, train, model
+):
+    options = {"model": model, "max_steps": 3, "token_epochs": 3, **tiny}
+    whole, cut = train(gallery, **options), train(gallery, tmp_path, time_limit=0, **options)
+    assert not torch.equal(cut.model.codes.weight, whole.model.codes.weight)
+    resumed = train(gallery, tmp_path, resume=True, **options).model.state_dict()
+    assert all(torch.equal(x, resumed[name]) for name, x in whole.model.state_dict().items())

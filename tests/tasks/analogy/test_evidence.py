@@ -23,7 +23,7 @@ words = st.text("abc", max_size=6)
 
 @pytest.fixture(scope="module")
 def run(tiny, tmp_path_factory):
-    """A plain list of pairs. No fact is held out, and the last five stems have none."""
+    """A plain list of pairs. The last five stems have no training fact."""
     folder = tmp_path_factory.mktemp("words")
     forms = {"plural": "{}s", "past": "{}ed", "opposite": "un{}"}
     facts = [(stem, name, form.format(stem)) for stem in STEMS for name, form in forms.items()]
