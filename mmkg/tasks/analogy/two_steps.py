@@ -76,7 +76,8 @@ def _followed(
 
     def predicted(pair: tuple[Terms, Terms], start: Terms, step: int) -> Tensor:
         answers = in_one_step(solver, calibration, [pair], start, step)
-        return answers.probabilities.float().masked_fill(answers.barred, 0)
+        is_start = torch.arange(size) == start.entity
+        return answers.probabilities.float().masked_fill(answers.barred | is_start, 0)
 
     first, second = path.steps
     middles = stated(c.entity, first)[1]
