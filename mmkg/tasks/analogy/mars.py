@@ -62,18 +62,21 @@ def read_mars(folder: Path, options: ReadOptions) -> Mars:
         entities.positions(candidates).unique(),
         {split: torch.tensor(own, dtype=torch.long).view(-1, 5) for split, own in rows.items()},
         relations.positions(question[5] for question in asked["train"]),
-        {entities[id_]: own for id_, own in _read_words(folder, source).items() if id_ in entities},
+        {entities[id_]: own for id_, own in _read_words(folder, source, known).items()},
     )
 
 
-def _read_words(folder: Path, source: Source) -> dict[str, list[str]]:
+def _read_words(folder: Path, source: Source, known: set[str]) -> dict[str, list[str]]:
     words: dict[str, list[str]] = {}
     if (folder / WORDS).exists():
         table = read_table(folder / WORDS, source.options, source.reader)
         for at, row in enumerate(table.rows()):
             if len(row) < 2 or not all(row[:2]) or any(row[2:]):
                 raise table.error(at, "a line must have a word and an id.")
-            words.setdefault(row[1], []).append(row[0])
+            if row[1] in known:
+                words.setdefault(row[1], []).append(row[0])
+        if len(table) and not words:
+            raise table.error(0, "no line has a word and then an entity's id.")
     return words
 
 

@@ -12,7 +12,7 @@ import mmkg
 from mmkg.tasks.analogy.kinds import typical
 from mmkg.tasks.analogy.kinds.spelling import Change
 from mmkg.tasks.analogy.questions import ENTITY, TEXT
-from mmkg.tasks.analogy.terms import AnalogyQueries
+from mmkg.tasks.analogy.terms import AnalogyQueries, Terms
 from tests.graphs import write_rows
 
 STEMS = [
@@ -89,3 +89,26 @@ def test_typical_evidence_follows_its_formulas(run):
             wanted = min(1, max(typical.LEAST_SHARE, with_one[candidate] @ weights))
             said = found["text like its answers"][row, candidate]
             assert said == pytest.approx(math.log(wanted), abs=1e-2)
+
+
+def test_who_has_the_one_fact_of_a_relation_is_not_expected_to_get_another(run):
+    solver, ids = run.solver, run.data.graph.entities
+    queries = AnalogyQueries.of(solver.flat, solver.analogies.questions["train"][:1])
+    queries.relations = torch.eye(solver.num_relations)[[2 * run.data.graph.relations["past"]]]
+    expected = solver.pairs.about(queries)[-1][0].exp() - 0.01
+    # 15 of 80 entities have one such fact, and none has two.
+    unused, used = (15 + 2 * 0.1) / (65 + 2), (2 * 1.1) / (15 + 2)
+    assert expected[ids["kested"]] / expected[ids["baled"]] == pytest.approx(
+        unused / used, rel=1e-3
+    )
+    assert expected.mean() == pytest.approx(1, rel=1e-3)
+
+
+def test_walks_from_c_are_counted_over_the_training_facts(run):
+    solver, ids = run.solver, run.data.graph.entities
+    (kind,) = (own for own in solver.evidence if own.name == "graph")
+    terms = [Terms.of_entity(solver.flat, ids[word]) for word in ("dol", "dols", "bals")]
+    found = dict(zip(kind.columns, kind.about(solver.infer(AnalogyQueries(terms))), strict=True))
+    for column, words in {"walks of 2": ["bals", "baled", "unbal"], "walks of 3": ["bal"]}.items():
+        wanted = torch.zeros(len(ids)).index_fill_(0, ids.positions(words), 1 / len(words))
+        torch.testing.assert_close(found[column][0].expm1() / 1000, wanted)

@@ -5,6 +5,7 @@ import torch
 from hypothesis import given
 
 import mmkg
+from mmkg.encoders.text import TextEncoder
 from mmkg.graph.facts import as_queries
 from mmkg.io.folder import find_mars
 from mmkg.io.options import ReadOptions
@@ -133,3 +134,20 @@ def test_a_picture_carries_no_id_and_no_name(gallery, tiny):
 def test_mars_has_no_final_fit(tmp_path):
     with pytest.raises(mmkg.InputError, match="--final cannot train on MARS"):
         mmkg.train_analogies(write_mars(tmp_path), final=True)
+
+
+def test_the_words_of_mars_replace_the_features_of_names(tmp_path, tiny):
+    rows = [("oak", "Q1"), ("tin", "Q2"), ("clay", "Q2"), ("red", "Q99"), ("word Q4", "Q3")]
+    write_rows(write_mars(tmp_path) / "MARS/analogy_entity_to_wiki_qid.txt", rows)
+    run = mmkg.train_analogies(tmp_path, model="r-mkg", max_steps=1, token_epochs=1, **tiny)
+    ids, names = run.data.graph.entities, run.solver.flat.x_name
+    oak, tin, clay = TextEncoder(tiny["text_encoder"])(["oak", "tin", "clay"])["pooled"]
+    wanted = torch.stack([oak, (tin + clay) / (tin + clay).norm(), names[ids["Q4"]]])
+    torch.testing.assert_close(names[ids.positions(["Q1", "Q2", "Q3"])], wanted, atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize("rows", [[("Q1", "oak")], [("oak", "Q1"), ("tin",)]])
+def test_a_faulty_file_of_words_is_named(tmp_path, rows):
+    write_rows(write_mars(tmp_path) / "MARS/analogy_entity_to_wiki_qid.txt", rows)
+    with pytest.raises(mmkg.InputError, match=r"wiki_qid\.txt, line .*a word and"):
+        mars(tmp_path)
