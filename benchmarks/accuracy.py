@@ -15,7 +15,8 @@ from pathlib import Path
 from typing import Any
 
 import record
-from cases import CASES, Case
+from cases import CASES, PLANTED_DATA, Case
+from planted_rule import write_planted
 
 
 def load(case: Case) -> Any:
@@ -24,6 +25,8 @@ def load(case: Case) -> Any:
     import mmkg
 
     with tempfile.TemporaryDirectory() as scratch:
+        if case.data == PLANTED_DATA:
+            return mmkg.load_dataset(write_planted(Path(scratch)))
         folder = Path(os.environ["MMKG_DATA"]) / case.data
         files = [*folder.iterdir(), *((folder / case.split).iterdir() if case.split else ())]
         for name, file in {file.name: file for file in files}.items():
@@ -42,15 +45,18 @@ def load(case: Case) -> Any:
 def train(case: Case, out: str) -> dict[str, Any]:
     import mmkg
     from mmkg.evaluation.reliability import reliability
+    from mmkg.training.trainer import has_converged
 
     trained = mmkg.train(load(case), out, resume=True, **case.options)
     run, score = trained.record.model_dump(), trained.stages.scorer("entities")
     calibration = reliability(score, trained.record.calibration["entities"], trained.data, 6000)
+    settings = trained.record.settings.training
     return {
         "data": case.data,
         "options": case.options,
         "modalities": run["modalities"],
         "epochs": round(run["history"][-1]["epoch"], 1),
+        "converged": has_converged(trained.record.history, settings.patience),
         "training_seconds": round(run["training_seconds"], 1),
         "second_stage": run["second_stage"] and run["second_stage"]["choices"],
         **run["metrics"],

@@ -6,7 +6,25 @@ from typing import Any
 SEEDS = (0, 1, 2)
 STRUCTURE_BASELINES = ("transe", "distmult", "complex", "rotate", "rgcn")
 PICTURE_BASELINES = ("ikrl", "transae", "rsme")
-WINDOWS = (1, 2, 3)
+PLANTED_DATA = "planted rule"
+SECOND_STAGE = {"without", "path_vector", "hops", "window"}
+Variants = dict[str, tuple[str, dict[str, Any]]]
+"""By name: a label, and the settings that differ from MLSFF's."""
+ABLATIONS: Variants = {
+    "no-encoders": ("w/o SinE", {"pretrained_layers": False}),
+    "no-filter": ("w/o Flt", {"fusion": "sum"}),
+    "no-windows": ("w/o Swin", {"without": "lstm"}),
+    "no-path-vector": ("w/o the path vector", {"path_vector": False}),
+    "no-relation-text": ("w/o relation texts", {"relation_text": False}),
+    "hops-2": ("2 hops, not 3", {"hops": 2}),
+    "hops-4": ("4 hops", {"hops": 4}),
+    "window-1": ("window 1, not 2", {"window": 1}),
+    "window-3": ("window 3", {"window": 3}),
+}
+PLANTED: Variants = {
+    "hops-3": ("3 hops", {"hops": 3}),
+    **{f"window-{w}": (f"5 hops, window {w}", {"hops": 5, "window": w}) for w in (1, 2, 3)},
+}
 
 
 @dataclass(frozen=True)
@@ -29,9 +47,7 @@ CASES = {
     "fb15k-237": Case("FB15k-237", {"modalities": "structure,text", "time_limit": 900}),
     "fb15k-237-numbers": Case("FB15k-237", {"time_limit": 900}),
     "fb15k-237-structure": Case("FB15k-237", {"modalities": "structure", "time_limit": 600}),
-    "fb15k-237-mlsff": Case("FB15k-237", {"model": "mlsff", "epochs": 5}),
     "wn18": Case("WN18", {"time_limit": 300}),
-    "wn18-mlsff": Case("WN18", {"model": "mlsff", "epochs": 4}),
     "wn18rr": Case("WN18RR", {"time_limit": 600}),
     "db15k": Case("DB15K", {"time_limit": 400}, valid_from_train=True),
     "umls": Case("UMLS"),
@@ -44,26 +60,23 @@ CASES = {
 }
 CASES["fb15k-237-no-direct"] = CASES["fb15k-237"].changed("fb15k-237", without="direct")
 
-for model in STRUCTURE_BASELINES:
-    limit = 400 if model == "rotate" else 200
-    CASES[f"fb15k-237-{model}"] = Case("FB15k-237", {"model": model, "time_limit": limit})
-    CASES[f"wn18-{model}"] = Case("WN18", {"model": model, "time_limit": 60})
+# All that follow train until the validation figure stops rising.
+for model in (*STRUCTURE_BASELINES, "mlsff"):
+    CASES[f"fb15k-237-{model}"] = Case("FB15k-237", {"model": model})
+    CASES[f"wn18-{model}"] = Case("WN18", {"model": model})
 
 for base in ("fb15k-237-mlsff", "wn18-mlsff"):
-    CASES[f"{base}-no-windows"] = CASES[base].changed(base, rerank=False)
+    CASES[f"{base}-no-windows"] = CASES[base].changed(base, **ABLATIONS["no-windows"][1])
 
 for seed in SEEDS:
     for model in ("complex", *PICTURE_BASELINES, "mlsff"):
-        CASES[f"kanji-{model}-{seed}"] = Case("kanji", {"model": model, "seed": seed, "epochs": 3})
+        CASES[f"kanji-{model}-{seed}"] = Case("kanji", {"model": model, "seed": seed})
     base = f"kanji-mlsff-{seed}"
-    whole = CASES[base]
-    CASES[f"kanji-mlsff-no-windows-{seed}"] = whole.changed(base, rerank=False)
-    CASES[f"kanji-mlsff-no-filter-{seed}"] = whole.changed(fusion="sum")
-    CASES[f"kanji-mlsff-no-encoders-{seed}"] = whole.changed(
-        pretrained_layers=False, fusion="product"
-    )
+    for name, (_, changes) in ABLATIONS.items():
+        shared = base if changes.keys() <= SECOND_STAGE else None
+        CASES[f"kanji-mlsff-{name}-{seed}"] = CASES[base].changed(shared, **changes)
+    planted = Case(PLANTED_DATA, {"model": "mlsff", "modalities": "structure", "seed": seed})
+    for name, (_, changes) in PLANTED.items():
+        CASES[f"planted-{name}-{seed}"] = planted.changed(f"planted-hops-3-{seed}", **changes)
 
-# Three hops, since on two a window of 3 is one of 2.
-for width in WINDOWS:
-    base = "kanji-mlsff-0"
-    CASES[f"kanji-mlsff-window-{width}"] = CASES[base].changed(base, window=width, hops=3)
+CASES["kanji-mlsff-paper"] = Case("kanji", {"model": "mlsff-paper", "time_limit": 3000})

@@ -1,14 +1,17 @@
-"""MLSFF's comparison, ablation and window tables: python benchmarks/paper_tables.py
+"""MLSFF's comparison, ablation and window tables: python benchmarks/paper_tables.py [--write]
 
 Runs the cases that have no result yet, so it can be stopped and started again, and then writes
-the tables into docs/benchmarks.md.
+the tables into docs/benchmarks.md. With --write it runs nothing. A row that lacks a result is left
+out.
 """
 
+import sys
 from statistics import mean, stdev
+from typing import Any
 
 import accuracy
 import record
-from cases import PICTURE_BASELINES, SEEDS, STRUCTURE_BASELINES, WINDOWS
+from cases import ABLATIONS, PICTURE_BASELINES, PLANTED, SEEDS, STRUCTURE_BASELINES
 
 COLUMNS = {"mrr": "MRR", "hits@1": "H@1", "hits@3": "H@3", "hits@10": "H@10", "mr": "MR"}
 # MRR / H@1 / H@10 by case. The manual names the sources.
@@ -24,7 +27,6 @@ PUBLISHED = {
     "wn18-rotate": ".949 / .944 / .959",
     "wn18-mlsff": "MKGformer: - / .935 / .970",
 }
-ABLATIONS = {"w/o SinE": "no-encoders", "w/o Flt": "no-filter", "w/o Swin": "no-windows"}
 
 Rows = dict[str, list[str]]
 """The cases behind each label: one for each seed."""
@@ -44,25 +46,37 @@ TABLES: dict[str, Rows] = {
     "WN18": without_pictures("wn18"),
     "kanji": {
         **{model: seeded(f"kanji-{model}") for model in ("complex", *PICTURE_BASELINES, "mlsff")},
-        **{f"mlsff {label}": seeded(f"kanji-mlsff-{name}") for label, name in ABLATIONS.items()},
+        "mlsff-paper": ["kanji-mlsff-paper"],
     },
-    "window width, kanji": {str(width): [f"kanji-mlsff-window-{width}"] for width in WINDOWS},
+    "ablations, kanji": {
+        "mlsff": seeded("kanji-mlsff"),
+        **{label: seeded(f"kanji-mlsff-{name}") for name, (label, _) in ABLATIONS.items()},
+    },
+    "planted rule of five hops": {
+        label: seeded(f"planted-{name}") for name, (label, _) in PLANTED.items()
+    },
 }
 
 
-def cells(cases: list[str]) -> list[str]:
-    results = [record.read(case) or {} for case in cases]
+def cells(results: list[dict[str, Any]]) -> list[str]:
     figures = {key: [result["test"][key] for result in results] for key in COLUMNS}
     shown = [f"{mean(figures[key]):{',.0f' if key == 'mr' else '.3f'}}" for key in COLUMNS]
-    if len(cases) > 1:
+    if len(results) > 1:
         shown[0] += f" ± {stdev(figures['mrr']):.3f}"
-    seconds = mean(result["training_seconds"] for result in results)
-    return [*(text.replace("0.", ".") for text in shown), f"{seconds:.0f}"]
+    epochs, seconds = (mean(r[key] for r in results) for key in ("epochs", "training_seconds"))
+    mark = "" if all(result.get("converged", True) for result in results) else " †"
+    short = (" ".join(word.removeprefix("0") for word in text.split()) for text in shown)
+    return [*short, f"{epochs:.0f}{mark}", f"{seconds:.0f}"]
 
 
 def markdown(title: str, rows: Rows) -> str:
-    lines = [[title, *COLUMNS.values(), "training, s", "published MRR / H@1 / H@10"]]
-    lines += [[label, *cells(cases), PUBLISHED.get(cases[0], "")] for label, cases in rows.items()]
+    lines = [[title, *COLUMNS.values(), "epochs", "training, s", "published MRR / H@1 / H@10"]]
+    for label, cases in rows.items():
+        results = [result for case in cases if (result := record.read(case))]
+        if len(results) == len(cases):
+            lines.append([label, *cells(results), PUBLISHED.get(cases[0], "")])
+    if len(lines) == 1:
+        return ""
     if not any(line[-1] for line in lines[1:]):
         lines = [line[:-1] for line in lines]
     lines.insert(1, ["---"] * len(lines[0]))
@@ -70,7 +84,8 @@ def markdown(title: str, rows: Rows) -> str:
 
 
 if __name__ == "__main__":
-    needed = [case for rows in TABLES.values() for cases in rows.values() for case in cases]
-    accuracy.measure(case for case in needed if not record.read(case))
-    tables = "\n".join(markdown(title, rows) for title, rows in TABLES.items())
-    record.rewrite("paper_tables.py", tables)
+    if sys.argv[1:] != ["--write"]:
+        needed = [case for rows in TABLES.values() for cases in rows.values() for case in cases]
+        accuracy.measure(case for case in needed if not record.read(case))
+    tables = (markdown(title, rows) for title, rows in TABLES.items())
+    record.rewrite("paper_tables.py", "\n".join(filter(None, tables)))

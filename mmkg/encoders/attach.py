@@ -152,6 +152,13 @@ def attach_features(graph: KnowledgeGraph, modalities: Collection[str], encoders
         nodes.has_number = ~nodes.numbers.isnan().all(1)
 
 
+def encode_relations(graph: KnowledgeGraph, encoders: Encoders) -> Tensor:
+    """[relations, width] the pooled feature of each relation's name."""
+    texts = [name.replace("_", " ") for name in graph.relations.names]
+    by_text = encode_texts(encoders.text, texts)
+    return torch.stack([by_text[text]["pooled"] for text in texts])
+
+
 def recorded_encoders(settings: EncoderSettings) -> dict[str, Any]:
     """A graph's `encoded_with`, from a run's settings. Only mmkg's features have a revision."""
     own = (keys for name, keys in DEPENDS_ON.items() if getattr(settings, f"{name}_revision"))

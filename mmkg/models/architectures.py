@@ -2,21 +2,21 @@
 
 from collections.abc import Callable, Collection
 
-from torch import nn
+import torch
+from torch import Tensor, nn
 
-from mmkg.graph.knowledge_graph import KnowledgeGraph
+from mmkg.graph.knowledge_graph import ENTITY, KnowledgeGraph
 from mmkg.models.entity_encoder import EntityEncoder
 from mmkg.models.mlsff import MLSFFEncoder
 from mmkg.models.pipeline import Normalised, Pipeline, Residual
 from mmkg.models.settings import ModelSettings
 from mmkg.nn import ComplEx, ConvTransE, DistMult, RGCNConv, RotatE, Scorer, TransE, WeightedGCNConv
 
-SCORERS: dict[str, Callable[[int, int, ModelSettings], Scorer]] = {
-    "complex": lambda width, relations, _: ComplEx(width, relations),
-    "distmult": lambda width, relations, _: DistMult(width, relations),
-    "transe": lambda width, relations, _: TransE(width, relations),
-    "rotate": lambda width, relations, _: RotatE(width, relations),
-    "conv": lambda width, relations, s: ConvTransE(width, relations, s.filters, 5, s.dropout),
+PLAIN_SCORERS: dict[str, Callable[[int, int], Scorer]] = {
+    "complex": ComplEx,
+    "distmult": DistMult,
+    "transe": TransE,
+    "rotate": RotatE,
 }
 GRAPH_LAYERS: dict[str, Callable[[int, int, ModelSettings], nn.Module]] = {
     "rgcn": lambda width, relations, s: Residual(
@@ -46,10 +46,27 @@ def fused(graph: KnowledgeGraph, modalities: Collection[str], settings: ModelSet
 
 def mlsff(graph: KnowledgeGraph, modalities: Collection[str], settings: ModelSettings) -> Pipeline:
     """MLSFF's encoder, graph layers, a scorer."""
-    return _on_top_of(MLSFFEncoder(graph, modalities, settings), graph, settings)
+    texts = _relation_features(graph) if settings.relation_text and "text" in modalities else None
+    return _on_top_of(MLSFFEncoder(graph, modalities, settings), graph, settings, texts)
 
 
-def _on_top_of(encoder: nn.Module, graph: KnowledgeGraph, settings: ModelSettings) -> Pipeline:
-    sizes = settings.channels, graph.num_query_relations, settings
-    layers = [GRAPH_LAYERS[settings.graph_layer](*sizes) for _ in range(settings.graph_layers)]
-    return Pipeline(encoder, layers, SCORERS[settings.scorer](*sizes))
+def _relation_features(graph: KnowledgeGraph) -> Tensor:
+    """A stored run's graph has none: they are among its weights, which fill in these zeros."""
+    shape = len(graph.relations), graph[ENTITY].x_text.size(-1)
+    features = getattr(graph, "relation_features", torch.zeros(shape))
+    return features[: graph.num_query_relations // 2]
+
+
+def _on_top_of(
+    encoder: nn.Module, graph: KnowledgeGraph, settings: ModelSettings, texts: Tensor | None = None
+) -> Pipeline:
+    sizes, layer = (
+        (settings.channels, graph.num_query_relations),
+        GRAPH_LAYERS[settings.graph_layer],
+    )
+    layers = [layer(*sizes, settings) for _ in range(settings.graph_layers)]
+    if settings.scorer in PLAIN_SCORERS:
+        return Pipeline(encoder, layers, PLAIN_SCORERS[settings.scorer](*sizes))
+    return Pipeline(
+        encoder, layers, ConvTransE(*sizes, settings.filters, 5, settings.dropout, texts)
+    )

@@ -72,12 +72,14 @@ class Recipe:
         never &= {*_UNREAD[self._architecture_for(modalities)].split()}
         conditional = unmet(
             ("feature_rank feature_dropout structure_dropout", has_features, "other --modalities"),
+            ("relation_text", "text" in modalities, "the modality text"),
+            ("path_vector", settings and settings.scorer == "conv", "scorer=conv"),
             ("dropout", has_dropout, "graph layers or scorer=conv"),
         )
         return conditional | dict.fromkeys(never, "")
 
 
-_MLSFF_ONLY = "multimodal_layers multimodal_steps fusion"
+_MLSFF_ONLY = "multimodal_layers multimodal_steps fusion relation_text"
 _FIXED_SHAPE = (
     f"{_MLSFF_ONLY} scorer graph_layers graph_layer bases filters dropout feature_rank "
     "feature_dropout structure_dropout neighbours relation_weight"
@@ -94,19 +96,27 @@ _UNREAD: dict[object, str] = {
 
 _STRUCTURE, _PICTURES = ("structure",), ("structure", "image")
 _TEXT_AND_PICTURES = ("structure", "text", "image")
-_DISTANCE = {"n3": 0, "relation_weight": 0, "learning_rate": 0.04, "negatives": 256}
+_DISTANCE = {"n3": 0, "relation_weight": 0, "negatives": 256}
 _TRANSE = {**_DISTANCE, "scorer": "transe"}
 _RGCN = {"scorer": "distmult", "graph_layers": 1, "graph_layer": "rgcn", "neighbours": 16}
 _MLSFF = {
     "rank": 200,
     "scorer": "conv",
     "text_spans": 4,
-    "n3": 0,
+    "relation_text": True,
     "rerank": True,
     "evidence": "lstm,direct",
-    "mixer": "linear",
+    "lstm_steps": 2000,
+    "path_vector": True,
 }
-_MLSFF_ON_A_CPU = {"graph_layers": 1, "neighbours": 8, "filters": 16, "learning_rate": 0.1}
+_MLSFF_ON_A_CPU = {
+    "graph_layers": 1,
+    "neighbours": 8,
+    "filters": 16,
+    "learning_rate": 0.1,
+    "n3": 0.02,
+    "patience": 3,
+}
 _MLSFF_AS_PUBLISHED = {
     "text_encoder": "google-bert/bert-base-uncased",
     "image_encoder": "google/vit-base-patch16-224",
@@ -115,6 +125,8 @@ _MLSFF_AS_PUBLISHED = {
     "graph_layer": "sacn",
     "filters": 200,
     "loss": "binary",
+    "n3": 0,
+    "mixer": "linear",
     "negatives": 0,
     "batch_size": 64,
     "table_optimizer": "adam",
@@ -163,13 +175,20 @@ def find_recipe(name: str) -> Recipe:
 
 
 def sized_settings(
-    num_entities: int, num_facts: int, reads_all_edges: bool, has_features: bool
+    num_entities: int,
+    num_facts: int,
+    reads_all_edges: bool,
+    has_features: bool,
+    scores_distances: bool = False,
 ) -> dict[str, Any]:
     """The settings that follow from a graph's size and the kind of model."""
     # A pass over all edges is dear, so it serves many facts; but they are hidden from that pass.
     batch_size = max(1, min(num_facts // 8, 4096 if reads_all_edges else 512))
+    # No penalty holds distances back, so long steps overfit. Entities with few facts need them.
+    distance_rate = round(min(max(5 * (num_entities / num_facts) ** 2, 0.04), 0.4), 2)
     return {
         **(SMALL_GRAPH if num_facts < SMALL_GRAPH_FACTS else {}),
+        **({"learning_rate": distance_rate} if scores_distances else {}),
         "batch_size": batch_size,
         # Features regularise too, and N3 on the fused vector holds them back.
         "n3": 0.03 if has_features else 0.05,

@@ -25,6 +25,7 @@ class ModelSettings(Settings):
     multimodal_layers: NonNegativeInt = 3
     multimodal_steps: NonNegativeInt = 400
     fusion: Literal["gate", "sum", "product"] = "gate"
+    relation_text: bool = False
     picture_weight: NonNegativeFloat = 0.5
 
     @property
@@ -32,11 +33,16 @@ class ModelSettings(Settings):
         """The width of an entity's vector. A complex number takes two channels."""
         return self.rank * (2 if self.scorer in ("complex", "rotate") else 1)
 
+    @property
+    def scores_distances(self) -> bool:
+        """Whether the score is minus a distance, and no product."""
+        return self.scorer in ("transe", "rotate")
+
     def unread(self) -> dict[str, str]:
         layers = self.graph_layers
         return unmet(
             ("graph_layer neighbours", layers, "graph_layers above 0"),
             ("bases", layers and self.graph_layer == "rgcn", "graph layers of the kind rgcn"),
-            ("filters", self.scorer == "conv", "scorer=conv"),
-            ("relation_weight", self.scorer not in ("transe", "rotate"), "another scorer"),
+            ("filters relation_text", self.scorer == "conv", "scorer=conv"),
+            ("relation_weight", not self.scores_distances, "another scorer"),
         )

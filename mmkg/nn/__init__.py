@@ -1,6 +1,7 @@
 """Layers and scorers: tensors in, tensors out."""
 
 from mmkg.nn.multimodal import GatedFusion, IrrelevanceFilter, MultimodalEncoder
+from mmkg.nn.relation_text import RelationText
 from mmkg.nn.rgcn import RGCNConv
 from mmkg.nn.scorers import ComplEx, ConvTransE, DistMult, RotatE, Scorer, TransE
 from mmkg.nn.tables import EntityStore
@@ -17,6 +18,7 @@ __all__ = [
     "IrrelevanceFilter",
     "MultimodalEncoder",
     "RGCNConv",
+    "RelationText",
     "RotatE",
     "Scorer",
     "TransE",

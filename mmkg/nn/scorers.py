@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from mmkg.nn.distances import summed_distances
 from mmkg.nn.losses import ProductCrossEntropy
+from mmkg.nn.relation_text import RelationText
 from mmkg.nn.tables import INITIAL_SCALE, small_embedding
 
 LEAST_FOR_NUMPY = 1_000_000
@@ -40,6 +41,10 @@ class Scorer(nn.Module):
     def query(self, x: Tensor, relation: Tensor) -> Tensor:
         """Query vectors from entity vectors `x` and `relation` vectors, `[Q, channels]` each."""
         raise NotImplementedError
+
+    def relation_vectors(self, relation: Tensor) -> Tensor:
+        """What `query` gets for the ids `relation` `[Q]`."""
+        return self.relations(relation)
 
     def match(self, queries: Tensor, targets: Tensor) -> Tensor:
         """Logits `[Q, C]`: the dot products of Q `queries` and C candidates' vectors `targets`."""
@@ -77,7 +82,7 @@ class Scorer(nn.Module):
         return torch.where(candidates == entity.unsqueeze(1), self_logit, logits)
 
     def _queries(self, x: Tensor, entity: Tensor, relation: Tensor) -> tuple[Tensor, Tensor]:
-        queries = self.query(x.index_select(0, entity), self.relations(relation))
+        queries = self.query(x.index_select(0, entity), self.relation_vectors(relation))
         return queries, self.self_score(relation) * self.SELF_SCORE_GAIN
 
     def penalty(self, x: Tensor, entity: Tensor, relation: Tensor, answer: Tensor) -> Tensor:
@@ -211,6 +216,8 @@ class ConvTransE(Scorer):
         filters: The convolution's output channels.
         kernel_size: Its width.
         dropout: The chance to zero a channel after `W`.
+        relation_features: `[num_relations / 2, width]` of the relations' texts. Their
+            `RelationText` is then a part of `r`.
     """
 
     def __init__(
@@ -220,6 +227,7 @@ class ConvTransE(Scorer):
         filters: int = 32,
         kernel_size: int = 5,
         dropout: float = 0.2,
+        relation_features: Tensor | None = None,
     ) -> None:
         super().__init__(channels, num_relations, scale=channels**-0.5)
         self.network = nn.Sequential(
@@ -236,10 +244,27 @@ class ConvTransE(Scorer):
         self.relation_head = nn.Sequential(
             nn.Linear(2 * channels, channels), nn.ReLU(), nn.Linear(channels, num_relations)
         )
+        self.relation_text = (
+            None if relation_features is None else RelationText(relation_features, channels)
+        )
+
+    def relation_vectors(self, relation: Tensor) -> Tensor:
+        """`r` for the ids `relation` `[Q]`: an embedding, plus what its text adds."""
+        own = self.relations(relation)
+        return own + self.relation_text().index_select(0, relation) if self.relation_text else own
 
     def query(self, x: Tensor, relation: Tensor) -> Tensor:
         """The network's output for `h` in `x` and `r` in `relation`, `[Q, channels]` each."""
         return self.network(torch.stack([x, relation], 1))
+
+    def penalty(self, x: Tensor, entity: Tensor, relation: Tensor, answer: Tensor) -> Tensor:
+        """N3 on both sides of the product: on the rows `answer` of `x`, and on the last batch
+        norm, which alone sets a query's size. It would undo a penalty on `entity` or `relation`."""
+        norm = self.network[-2]
+        assert isinstance(norm, nn.BatchNorm1d)
+        # The ReLU passes about half of a channel's spread, and only a positive bias.
+        of_queries = norm.weight.abs().pow(3).sum() / 2 + norm.bias.relu().pow(3).sum()
+        return self._penalty_of(x, answer) / len(answer) + of_queries
 
     def score_relations(self, entity_x: Tensor, answer_x: Tensor) -> Tensor:
         """Logits `[Q, num_relations]` from a small network over `entity_x` and `answer_x`, as a

@@ -5,7 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mmkg.paths.index import MOST_HOPS, PathIndex, first_at_least, is_hidden, nothing_hidden
+from mmkg.paths.index import (
+    MOST_HOPS,
+    SHORT_HOPS,
+    PathIndex,
+    first_at_least,
+    is_hidden,
+    nothing_hidden,
+)
+from mmkg.paths.long import long_paths
 from mmkg.runtime.compiled import compiled, in_parts
 
 # A binary search costs about as much as scanning this many edges.
@@ -19,16 +27,16 @@ class Paths:
     pair: np.ndarray
     """`[paths]` the place of each path's end in the flattened `ends`."""
     edges: np.ndarray
-    """`[paths, 3]` edges of the index from start to end, padded with -1."""
+    """`[paths, max(3, hops)]` edges of the index from start to end, padded with -1."""
 
 
 def paths_between(
     index: PathIndex,
     starts: ArrayLike,
     ends: ArrayLike,
-    hops: int = MOST_HOPS,
+    hops: int = SHORT_HOPS,
     hidden: ArrayLike | None = None,
-    most_paths: tuple[int, int, int] = (64, 64, 16),
+    most_paths: tuple[int, ...] = (64, 64, 16),
     most_edges: int = 2048,
 ) -> Paths:
     """Paths of 1 to `hops` edges that visit no entity twice, from each start to each of its ends.
@@ -37,29 +45,34 @@ def paths_between(
         index: The graph to walk.
         starts: `[Q]` entities.
         ends: `[Q]` or `[Q, K]` entities.
-        hops: The most edges of a path, up to 3.
-        hidden: `[Q]` or `[Q, up to 3]` rows of facts that a start's paths may walk in neither
+        hops: The most edges of a path, up to 6.
+        hidden: `[Q]` or `[Q, any number]` rows of facts that a start's paths may walk in neither
             direction, or -1. Give a training fact its own row.
-        most_paths: How many are kept for a pair, by length.
-        most_edges: How many are followed from either side. Past these limits the paths are a
-            sample that favours entities of low degree.
+        most_paths: How many are kept for a pair, by length. The last holds for longer ones too.
+        most_edges: How many are followed from either side; for paths of over three hops, an
+            eighth as many from the end. Past these limits the paths are a sample that favours
+            entities of low degree.
     """
     if not 1 <= hops <= MOST_HOPS:
         raise ValueError(f"A path has 1 to {MOST_HOPS} hops, not {hops}.")
     first = np.array(starts, np.int64)
     if not len(first):
-        return Paths(np.empty(0, np.int32), np.empty((0, MOST_HOPS), np.int32))
+        return Paths(np.empty(0, np.int32), np.empty((0, max(hops, SHORT_HOPS)), np.int32))
     last = np.array(ends, np.int64, order="C").reshape(len(first), -1)
     if min(first.min(), last.min()) < 0 or max(first.max(), last.max()) >= len(index.rank):
         raise IndexError("A start or an end is not an entity of the index.")
-    hidden_rows = nothing_hidden(len(first))
-    if hidden is not None:
-        given = np.reshape(hidden, (len(first), -1))
-        hidden_rows[:, : given.shape[1]] = given
+    given = np.reshape([] if hidden is None else hidden, (len(first), -1))
+    hidden_rows = nothing_hidden(len(first), given.shape[1])
+    hidden_rows[:, : given.shape[1]] = given
+    limits = np.array([*most_paths, *most_paths[-1:] * hops][:hops])
 
     def search(rows: slice) -> np.ndarray:
-        limits = np.array(most_paths[:hops])
-        found = _search(index, first[rows], last[rows], hidden_rows[rows], limits, most_edges)
+        pairs = index, first[rows], last[rows], hidden_rows[rows]
+        found = _search(*pairs, limits[:SHORT_HOPS], most_edges)
+        if hops > SHORT_HOPS:
+            short = np.pad(found, ((0, 0), (0, hops - SHORT_HOPS)), constant_values=-1)
+            found = np.concatenate([short, long_paths(*pairs, limits[SHORT_HOPS:], most_edges)])
+            found = found[found[:, 0].argsort(kind="stable")]
         found[:, 0] += rows.start * last.shape[1]
         return found
 
@@ -81,9 +94,9 @@ def _search(
     rank, near_edge, near_rank = index.rank, index.near_edge, index.near_rank
     hops, width = len(most_paths), ends.shape[1]
     # Each stub has two edges, the rank of its tip, and the previous stub with the same tip.
-    stubs = np.empty((MOST_HOPS, most_edges, 4), np.int32)
-    counts = np.zeros(MOST_HOPS, np.int64)
-    waiting = np.full((MOST_HOPS, len(rank)), -1, np.int32)
+    stubs = np.empty((SHORT_HOPS, most_edges, 4), np.int32)
+    counts = np.zeros(SHORT_HOPS, np.int64)
+    waiting = np.full((SHORT_HOPS, len(rank)), -1, np.int32)
     found = np.empty((16 * ends.size, 4), np.int32)
     size = 0
 

@@ -8,7 +8,9 @@ from torch import Tensor
 from mmkg.graph.facts import as_queries
 from mmkg.runtime.compiled import inlined
 
-MOST_HOPS = 3
+SHORT_HOPS = 3
+"""Up to this length paths are enumerated and rules counted. Longer paths are only sampled."""
+MOST_HOPS = 6
 
 
 class PathIndex(NamedTuple):
@@ -57,13 +59,13 @@ class PathIndex(NamedTuple):
     @property
     def longest_body(self) -> int:
         """The most hops whose relations, with one more, fit in a 64-bit number."""
-        return min(MOST_HOPS, int(62 / np.log2(self.num_relations + 1)) - 1)
+        return min(SHORT_HOPS, int(62 / np.log2(self.num_relations + 1)) - 1)
 
     def facts_along(self, edges: np.ndarray) -> list[tuple[int, int, int]]:
         """The (head, relation, tail) facts of one path, whichever way they were walked.
 
         Args:
-            edges: `[3]` edges, padded with -1.
+            edges: `[hops]` edges, padded with -1.
         """
         forward = [self.inverse[e] if self.relation[e] % 2 else e for e in edges if e >= 0]
         return [
@@ -117,14 +119,17 @@ def build_index(
     return PathIndex(**narrow, num_relations=num_relations)
 
 
-def nothing_hidden(queries: int) -> np.ndarray:
-    """Kernels take, for each query, the rows of up to three facts that it may not walk, or -1."""
-    return np.full((queries, MOST_HOPS), -1, np.int64)
+def nothing_hidden(queries: int, width: int = 0) -> np.ndarray:
+    """Kernels take, for each query, three or more rows of facts that it may not walk, or -1."""
+    return np.full((queries, max(width, SHORT_HOPS)), -1, np.int64)
 
 
 @inlined
 def is_hidden(fact: int, hidden: np.ndarray, query: int) -> bool:
-    return (fact == hidden[query, 0]) | (fact == hidden[query, 1]) | (fact == hidden[query, 2])
+    found = (fact == hidden[query, 0]) | (fact == hidden[query, 1]) | (fact == hidden[query, 2])
+    for column in range(SHORT_HOPS, hidden.shape[1]):
+        found |= fact == hidden[query, column]
+    return found
 
 
 @inlined

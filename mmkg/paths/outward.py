@@ -2,24 +2,25 @@
 
 import numpy as np
 
-from mmkg.paths.index import MOST_HOPS, PathIndex
+from mmkg.paths.index import SHORT_HOPS, PathIndex
 from mmkg.runtime.compiled import compiled
 
 
-def random_walks(index: PathIndex, count: int, hops: int = MOST_HOPS, seed: int = 0) -> np.ndarray:
-    """Draw walks as `[count, 3]` edges, padded with -1. A walk ends before it repeats an entity.
+def random_walks(index: PathIndex, count: int, hops: int = SHORT_HOPS, seed: int = 0) -> np.ndarray:
+    """Draw walks as `[count, max(3, hops)]` edges, padded with -1.
 
-    It starts at the source of a random edge. Each step draws one of the entity's relations and then
-    one of its edges, so that a relation with many edges does not crowd out the others.
+    A walk starts at the source of a random edge, and ends before it repeats an entity. Each step
+    draws one of the entity's relations and then one of its edges, so that a relation with many
+    edges does not crowd out the others.
 
     Args:
         index: The graph to walk.
         count: How many walks.
-        hops: The most edges of a walk, up to 3.
+        hops: The most edges of a walk.
         seed: Seeds the draws.
     """
     random = np.random.default_rng(seed)
-    edges = np.full((count, MOST_HOPS), -1, np.int32)
+    edges = np.full((count, max(hops, SHORT_HOPS)), -1, np.int32)
     visited = [index.source[random.integers(len(index.source), size=count)]]
     alive = np.ones(count, bool)
     for hop in range(hops):
@@ -34,7 +35,9 @@ def random_walks(index: PathIndex, count: int, hops: int = MOST_HOPS, seed: int 
 
 def ends_of(index: PathIndex, edges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The first and the last entity of each path."""
-    last = np.where(edges[:, 2] >= 0, edges[:, 2], np.where(edges[:, 1] >= 0, *edges.T[1::-1]))
+    last = edges[:, 0]
+    for later in edges.T[1:]:
+        last = np.where(later >= 0, later, last)
     return index.source[edges[:, 0]].astype(np.int64), index.target[last].astype(np.int64)
 
 
@@ -46,7 +49,7 @@ def paths_from(index: PathIndex, starts: np.ndarray, hops: int, most_paths: int)
     over its last entity's relations.
     """
     target, first_group, group_start = index.target, index.first_group, index.group_start
-    found = np.full((len(starts) * hops * most_paths + 1, MOST_HOPS), -1, np.int32)
+    found = np.full((len(starts) * hops * most_paths + 1, SHORT_HOPS), -1, np.int32)
     size = 1
     for start in starts:
         # Row 0 is the path without edges.

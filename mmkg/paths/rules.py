@@ -75,10 +75,7 @@ class Rules:
             relation: `[Q]` query relations.
             priority: `[Q, entities]`, raised in place to the log-confidence of the best such rule.
         """
-        in_parts(
-            lambda rows: _follow(index, *self._best, entity[rows], relation[rows], priority[rows]),
-            len(entity),
-        )
+        follow(index, self._best, entity, relation, priority)
 
     @cached_property
     def _positions(self) -> pd.Index:
@@ -96,6 +93,21 @@ class Rules:
         return first, self.sequences[order], np.log(self.confidence[order])
 
 
+def follow(
+    index: PathIndex,
+    best: tuple[np.ndarray, np.ndarray, np.ndarray],
+    entity: np.ndarray,
+    relation: np.ndarray,
+    priority: np.ndarray,
+) -> None:
+    """`Rules.propose` for any rules: where each relation's start, their sequences and their
+    log-confidences, `best` first."""
+    in_parts(
+        lambda rows: _follow(index, *best, entity[rows], relation[rows], priority[rows]),
+        len(entity),
+    )
+
+
 def count_rules(
     index: PathIndex, hops: int, seed: int = 0, in_time: Callable[[], bool] = lambda: True
 ) -> Rules:
@@ -103,12 +115,12 @@ def count_rules(
 
     Args:
         index: The graph to count on.
-        hops: The most relations of a body, up to `index.longest_body`.
+        hops: The most relations of a body, but no more than `index.longest_body`.
         seed: Orders the entities that paths start from.
         in_time: Asked between chunks of those entities. Once it is false, the rest are left out.
     """
     entities = np.random.default_rng(seed).permutation(index.degree.nonzero()[0])[:MOST_STARTS]
-    width = index.num_relations
+    width, hops = index.num_relations, min(hops, index.longest_body)
     chunks: list[np.ndarray] = []
     hits = []
     for chunk in np.array_split(entities, -(-len(entities) // STARTS_PER_CHUNK)):

@@ -73,7 +73,7 @@ class Context:
 
     @cached_property
     def rules(self) -> Rules:
-        """The rules of up to `hops` relations."""
+        """The rules of up to `hops` relations, and at most three."""
         in_time = self.budget.part(0.04).in_time
         return count_rules(self.index, self.hops, self.settings.seed, in_time)
 

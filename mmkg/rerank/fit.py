@@ -11,6 +11,7 @@ from mmkg.evaluation.ranks import chunk_size
 from mmkg.graph.answers import KnownAnswers
 from mmkg.graph.facts import QUESTIONS
 from mmkg.graph.knowledge_graph import query_relations_in
+from mmkg.paths.index import SHORT_HOPS
 from mmkg.rerank.evidence import Evidence
 from mmkg.rerank.kinds.counts import RELATION_SIZE
 from mmkg.rerank.kinds.paths import PathEvidence
@@ -42,7 +43,8 @@ def fit_second_stage(
     """Gives `stages` its second stage, with a user's `own` evidence."""
     context, evidence = stages.context, evidence_for(stages.context, settings, own)
     if settings.hops:
-        context.hops = min(settings.hops, context.index.longest_body)
+        longest = context.index.longest_body
+        context.hops = settings.hops if longest == SHORT_HOPS else min(settings.hops, longest)
     own = [evidence[kind.name] for kind in own]
     _fit_evidence(stages, evidence, [kind.name for kind in own], training, budget)
     described = {kind.name: OwnEvidence(str(name_of(kind)), [*kind.columns]) for kind in own}

@@ -15,8 +15,8 @@ class Queries:
     Args:
         entity: [Q] the entity that each query gives.
         relation: [Q] 2r to ask for tails under relation r, and 2r + 1 to ask for heads.
-        hidden: [Q, 3] rows of training facts that must not count as evidence, padded with -1.
-            Explanations hide a path's facts to see what the score loses.
+        hidden: [Q, 3 or more] rows of training facts that must not count as evidence, padded with
+            -1. Explanations hide a path's facts to see what the score loses.
     """
 
     def __init__(self, entity: Tensor, relation: Tensor, hidden: Tensor | None = None) -> None:

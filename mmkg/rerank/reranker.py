@@ -9,6 +9,7 @@ from torch import Tensor
 
 from mmkg.rerank.context import Context
 from mmkg.rerank.evidence import Evidence, inputs_of
+from mmkg.rerank.kinds.lstm import LSTMEvidence
 from mmkg.rerank.kinds.scorer import FirstStage, ScorerEvidence, softmax_of
 from mmkg.rerank.mixer import Mixer, fold_of
 from mmkg.rerank.queries import Queries
@@ -130,6 +131,9 @@ class Reranker:
         priority.scatter_(1, priority.topk(size - size // 4, sorted=False).indices, torch.inf)
         entity, relation = (part.contiguous().numpy() for part in given)
         context.rules.propose(context.index, entity, relation, priority.numpy())
+        for kind in self.evidence:
+            if isinstance(kind, LSTMEvidence):
+                kind.propose(entity, relation, priority.numpy())
         priority[trained] = -torch.inf
         return priority.topk(size, sorted=False).indices
 

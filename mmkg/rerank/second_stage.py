@@ -11,6 +11,8 @@ from mmkg import rerank
 from mmkg.errors import InputError, loading_weights
 from mmkg.paths import Rules
 from mmkg.rerank import Context, Evidence, Mixer
+from mmkg.rerank.kinds.lstm import conv_scorer
+from mmkg.rerank.kinds.path_vector import PathVectorEvidence
 from mmkg.rerank.kinds.scorer import FirstStage
 from mmkg.rerank.mixer_fit import MixerChoice
 from mmkg.rerank.own_evidence import OwnEvidence, copied, extra_state, load_extra_state
@@ -103,9 +105,12 @@ def evidence_for(
     kinds, direct = settings.kinds, "direct" in settings.kinds
     kinds -= {"features"} if {*modalities} == {"structure"} else set()
     kinds -= set() if "text" in modalities else {"words"}
+    lstm = (
+        PathVectorEvidence if settings.path_vector and conv_scorer(context) else rerank.LSTMEvidence
+    )
     usual = (
         rerank.RuleEvidence(direct),
-        rerank.LSTMEvidence(settings.lstm_width, settings.window, direct),
+        lstm(settings.lstm_width, settings.window, direct, settings.lstm_steps),
         rerank.PathEvidence(direct),
         rerank.FeatureEvidence(settings.feature_width, settings.feature_steps),
         rerank.PeerEvidence(),

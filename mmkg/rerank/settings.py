@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import Field, PositiveInt, field_validator
 
 from mmkg.errors import InputError, did_you_mean
+from mmkg.paths.index import MOST_HOPS
 from mmkg.settings import Settings, unmet
 
 KINDS = ("features", "rules", "lstm", "paths", "direct", "peers", "likeness", "words", "counts")
@@ -15,13 +16,15 @@ class RerankSettings(Settings):
 
     rerank: bool = False
     shortlist: int = Field(default=128, ge=1, le=4096)
-    hops: int | None = Field(default=None, ge=1, le=3)
+    hops: int | None = Field(default=None, ge=1, le=MOST_HOPS)
     window: int = Field(default=2, ge=1, le=3)
     evidence: str = ",".join(KINDS)
     without: str = ""
     mixer: Literal["auto", "network", "linear", "prior", "none"] = "auto"
     mixer_facts: PositiveInt = 20_000
     lstm_width: PositiveInt = 64
+    lstm_steps: PositiveInt = 600
+    path_vector: bool = False
     feature_width: PositiveInt = 384
     feature_steps: PositiveInt = 1200
 
@@ -43,7 +46,7 @@ class RerankSettings(Settings):
         # The calibration takes its number of queries from mixer_facts too.
         others = " ".join(type(self).model_fields.keys() - {"rerank", "mixer_facts"})
         return unmet(
-            ("window lstm_width", "lstm" in self.kinds, "the evidence lstm"),
+            ("window lstm_width lstm_steps path_vector", "lstm" in self.kinds, "the evidence lstm"),
             ("feature_width feature_steps", "features" in self.kinds, "the evidence features"),
             (others, self.rerank, "a second stage (rerank=true)"),
         )

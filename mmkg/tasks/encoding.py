@@ -12,6 +12,7 @@ from mmkg.encoders.attach import (
     Encoders,
     EncoderSettings,
     attach_features,
+    encode_relations,
     still_to_encode,
 )
 from mmkg.encoders.choice import choose_text_encoder, revisions
@@ -49,7 +50,14 @@ def encoded(
     # Unused text features are renewed too, as one record names their encoder and a former's tower.
     renewed = {"text"} & {*encoded_modalities(graph)} if plan.settings.former else set()
     missing = still_to_encode(graph, {*plan.modalities, *renewed}, settings)
-    attach_features(graph, missing, Encoders(settings, str(device)))
+    encoders, model, overruled = Encoders(settings, str(device)), plan.settings.model, {}
+    attach_features(graph, missing, encoders)
+    if model and model.relation_text and "relation_text" not in plan.unread:
+        if "text" in _with_an_encoder(graph, plan):
+            graph.relation_features = encode_relations(graph, encoders)
+        else:
+            # The text features are the user's own, so no encoder is known.
+            overruled["relation_text"] = False
     if plan.settings.former:
         graph.encoded_with = getattr(graph, "encoded_with", {}) | {
             key: getattr(settings, key)
@@ -58,7 +66,7 @@ def encoded(
         }
     data = dataclasses.replace(data, graph=graph)
     restore_rounding(data, folder, resumed)
-    return data, dict(settings)
+    return data, dict(settings) | overruled
 
 
 def _settled(

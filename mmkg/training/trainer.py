@@ -46,6 +46,14 @@ class Task(Protocol):
         """On the first `most` validation examples."""
 
 
+def has_converged(history: list[HistoryEntry], patience: int) -> bool:
+    """Whether the last `patience` validations gained nothing to speak of."""
+    figures = [entry.valid_mrr or 0 for entry in history]
+    if len(figures) <= patience:
+        return False
+    return bool(max(figures[-patience:]) < max(figures[:-patience]) + LEAST_GAIN)
+
+
 class Trainer:
     """Trains a model for a task and leaves it with its best weights.
 
@@ -177,11 +185,8 @@ class Trainer:
             raise InputError(DIVERGED) from error
 
     def _has_converged(self) -> bool:
-        patience = self.settings.patience
-        figures = [entry.valid_mrr or 0 for entry in self.progress.history]
-        if self.settings.epochs or not self.task.validation_size or len(figures) <= patience:
-            return False
-        return bool(max(figures[-patience:]) < max(figures[:-patience]) + LEAST_GAIN)
+        may_stop = not self.settings.epochs and self.task.validation_size > 0
+        return may_stop and has_converged(self.progress.history, self.settings.patience)
 
     def _deadline(self) -> float:
         """When to stop so that the closing work still fits in the time limit."""

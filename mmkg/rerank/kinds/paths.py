@@ -1,5 +1,7 @@
 """Evidence from the paths between a query's entity and its candidates."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -7,7 +9,7 @@ import torch
 from torch import Tensor
 
 from mmkg.paths import PathIndex, paths_between
-from mmkg.paths.bodies import bodies_of
+from mmkg.paths.bodies import body_keys
 from mmkg.rerank.context import Context
 from mmkg.rerank.evidence import Evidence, Reason, stacked
 from mmkg.rerank.queries import Queries
@@ -23,6 +25,7 @@ class FoundPaths(NamedTuple):
     """The place of its end in the flattened candidates."""
     edges: np.ndarray
     body: np.ndarray
+    """See `body_keys`."""
     relation: np.ndarray
     """That of its query."""
     hop: np.ndarray
@@ -48,9 +51,14 @@ class PathEvidence(Evidence):
         super().__init__()
         self.least_hops = 1 if direct else 2
 
+    @property
+    def hops(self) -> int:
+        """The length of the longest path that it reads."""
+        return self.context.hops
+
     def attach(self, context: Context) -> None:
         super().attach(context)
-        lengths = range(self.least_hops, context.hops + 1)
+        lengths = range(self.least_hops, self.hops + 1)
         self.columns = [f"{measure} {hops}" for hops in lengths for measure in self.measures]
 
     @property
@@ -67,20 +75,23 @@ class PathEvidence(Evidence):
         add_up(found.hop, found.pair, found.specificity, out[1])
 
     def forward(self, queries: Queries, candidates: Tensor) -> Tensor:
-        out = np.zeros((len(self.measures), self.context.hops, candidates.numel()), np.float32)
-        self.tally(find_paths(self.context, queries, candidates), out)
-        columns = [
+        found = find_paths(self.context, queries, candidates, self.hops)
+        return stacked(self._columns(partial(self.tally, found), candidates), candidates)
+
+    def _columns(self, tally: Callable[[np.ndarray], None], candidates: Tensor) -> list[np.ndarray]:
+        out = np.zeros((len(self.measures), self.hops, candidates.numel()), np.float32)
+        tally(out)
+        return [
             on_log_scale(measure, out[at, hop]).reshape(candidates.shape)
-            for hop in range(self.least_hops - 1, self.context.hops)
+            for hop in range(self.least_hops - 1, self.hops)
             for at, measure in enumerate(self.measures)
         ]
-        return stacked(columns, candidates)
 
     def explain(self, query: Queries, candidate: int) -> list[Reason]:
         return self.explain_all(query, torch.tensor([[candidate]]))[0]
 
     def explain_all(self, queries: Queries, candidates: Tensor) -> list[list[Reason]]:
-        found = find_paths(self.context, queries, candidates)
+        found = find_paths(self.context, queries, candidates, self.hops)
         order, reasons = np.lexsort((-self.strength(found), found.pair)), []
         for own in np.split(order, found.pair.searchsorted(range(1, len(queries)))):
             # The best path of each body comes before any second one.
@@ -91,24 +102,22 @@ class PathEvidence(Evidence):
         return reasons
 
 
-def find_paths(context: Context, queries: Queries, candidates: Tensor) -> FoundPaths:
+def find_paths(context: Context, queries: Queries, candidates: Tensor, hops: int) -> FoundPaths:
     """Searched once for a batch, however many kinds ask."""
     entity, relation, ends, hidden = queries.arrays(candidates)
-    key = FoundPaths, ends.tobytes()
+    key = FoundPaths, hops, ends.tobytes()
     if key not in queries.cache:
         # The queries about one pair under several relations follow each other, and share a search.
         rows = np.column_stack([entity, ends, hidden])
         is_new = np.append(True, (rows[1:] != rows[:-1]).any(1) | (ends.shape[1] > 1))
-        found = paths_between(
-            context.index, entity[is_new], ends[is_new], context.hops, hidden[is_new]
-        )
+        found = paths_between(context.index, entity[is_new], ends[is_new], hops, hidden[is_new])
         pair, edges = found.pair.copy(), found.edges.copy()
         if not is_new.all():
             searched = is_new.cumsum() - 1
             low, high = (pair.searchsorted(searched, side) for side in ("left", "right"))
             pair = np.repeat(np.arange(len(low), dtype=np.int32), high - low)
             edges = edges[np.arange(len(pair)) + (high - (high - low).cumsum())[pair]]
-        about = bodies_of(context.index, edges), relation[pair // ends.shape[1]]
+        about = body_keys(context.index, edges), relation[pair // ends.shape[1]]
         queries.cache[key] = FoundPaths(pair, edges, *about, *_measure(context.index, edges))
     return queries.cache[key]
 
@@ -143,7 +152,7 @@ def _measure(index: PathIndex, edges: np.ndarray) -> tuple[np.ndarray, np.ndarra
     hops, specificity = np.empty(len(edges), np.int8), np.empty(len(edges), np.float32)
     for path in range(len(edges)):
         hop, ways = 0, 1.0
-        while hop < 2 and edges[path, hop + 1] >= 0:
+        while hop + 1 < edges.shape[1] and edges[path, hop + 1] >= 0:
             hop += 1
             passed = source[edges[path, hop]]
             ways *= start[passed + 1] - start[passed]

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from mmkg.paths.index import SHORT_HOPS
 from mmkg.rerank.kinds.paths import FoundPaths, PathEvidence
 from mmkg.runtime.compiled import compiled
 
@@ -16,6 +17,11 @@ class RuleEvidence(PathEvidence):
     name = "rules"
     measures = ("best", "second", "distinct", "sum", "specific")
     prior = {"sum 1": 0.4, "sum 2": 0.4, "sum 3": 0.2}
+
+    @property
+    def hops(self) -> int:
+        """Rules are counted for up to three hops."""
+        return min(self.context.hops, SHORT_HOPS)
 
     def strength(self, found: FoundPaths) -> np.ndarray:
         return self.context.rules.confidence_of(found.body, found.relation)

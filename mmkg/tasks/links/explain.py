@@ -7,6 +7,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from mmkg.paths.index import nothing_hidden
 from mmkg.rerank import Reason
 from mmkg.rerank.kinds.paths import path_reason
 from mmkg.rerank.kinds.scorer import log_probabilities
@@ -55,7 +56,7 @@ class Explanation:
 
         # One probe for each answer as it is, then one for each path that is taken away.
         context, rows = self.stages.context, [*self.places, *(row for row, *_ in tried)]
-        hidden = np.full((len(rows), 3), -1)
+        hidden = nothing_hidden(len(rows), max(map(len, tried), default=1) - 1)
         for at, (_, *edges) in enumerate(tried, len(self.places)):
             hidden[at, : len(edges)] = context.index.fact[edges]
         places = torch.tensor([self.places[row] for row in rows])

@@ -24,7 +24,7 @@ from mmkg.training.settings import STOPPING_KEYS
 # The ends of the names of all weights that have a row for each query relation.
 BY_RELATION = (
     *("relations.weight", "self_score.weight", "relation_weight", ".comp"),
-    *("relation_head.2.weight", "relation_head.2.bias", "gate"),
+    *("relation_head.2.weight", "relation_head.2.bias", "gate", "relation_text.features"),
 )
 BY_SIZE = ("batch_size", "negatives", "validation_facts", "validation_steps", "mixer_facts")
 # An optimiser's first steps are at full size, which would undo what was learned.
