@@ -63,7 +63,9 @@ CASES["fb15k-237-no-direct"] = CASES["fb15k-237"].changed("fb15k-237", without="
 # All that follow train until the validation figure stops rising.
 for model in (*STRUCTURE_BASELINES, "mlsff"):
     CASES[f"fb15k-237-{model}"] = Case("FB15k-237", {"model": model})
-    CASES[f"wn18-{model}"] = Case("WN18", {"model": model})
+    # WN18's figure is noisy in training, where unfiltered test facts tie with the answers.
+    patient = {} if model == "mlsff" else {"patience": 10, "max_epochs": 200}
+    CASES[f"wn18-{model}"] = Case("WN18", {"model": model} | patient)
 
 for base in ("fb15k-237-mlsff", "wn18-mlsff"):
     CASES[f"{base}-no-windows"] = CASES[base].changed(base, **ABLATIONS["no-windows"][1])
@@ -79,4 +81,7 @@ for seed in SEEDS:
     for name, (_, changes) in PLANTED.items():
         CASES[f"planted-{name}-{seed}"] = planted.changed(f"planted-hops-3-{seed}", **changes)
 
-CASES["kanji-mlsff-paper"] = Case("kanji", {"model": "mlsff-paper", "time_limit": 3000})
+# Trained with the rest, the multimodal encoder would read every entity at every step.
+CASES["kanji-mlsff-paper"] = Case(
+    "kanji", {"model": "mlsff-paper", "multimodal_steps": 400, "time_limit": 3400}
+)

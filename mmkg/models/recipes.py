@@ -11,7 +11,7 @@ from mmkg.graph.modalities import MODALITIES
 from mmkg.models.architectures import fused, mlsff
 from mmkg.models.former_links import FormerLinks
 from mmkg.models.picture_baselines import IKRL, RSME, TransAE
-from mmkg.models.settings import ModelSettings
+from mmkg.models.settings import DISTANCES, ModelSettings
 from mmkg.settings import unmet
 from mmkg.training import LinkPredictor
 
@@ -179,16 +179,14 @@ def sized_settings(
     num_facts: int,
     reads_all_edges: bool,
     has_features: bool,
-    scores_distances: bool = False,
+    scorer: str = "",
 ) -> dict[str, Any]:
     """The settings that follow from a graph's size and the kind of model."""
     # A pass over all edges is dear, so it serves many facts; but they are hidden from that pass.
     batch_size = max(1, min(num_facts // 8, 4096 if reads_all_edges else 512))
-    # No penalty holds distances back, so long steps overfit. Entities with few facts need them.
-    distance_rate = round(min(max(5 * (num_entities / num_facts) ** 2, 0.04), 0.4), 2)
     return {
         **(SMALL_GRAPH if num_facts < SMALL_GRAPH_FACTS else {}),
-        **({"learning_rate": distance_rate} if scores_distances else {}),
+        **(_for_distances(scorer, num_facts / num_entities) if scorer in DISTANCES else {}),
         "batch_size": batch_size,
         # Features regularise too, and N3 on the fused vector holds them back.
         "n3": 0.03 if has_features else 0.05,
@@ -196,3 +194,10 @@ def sized_settings(
         "multimodal_steps": min(400, math.ceil(5 * num_facts / batch_size)),
         **(LARGE_GRAPH if num_entities >= LARGE_GRAPH_ENTITIES else {}),
     }
+
+
+def _for_distances(scorer: str, facts_per_entity: float) -> dict[str, Any]:
+    """No penalty holds a distance back, so long steps overfit. But entities with few facts get few
+    steps, and need long ones, whose noise adds up over the channels."""
+    rate = round(min(max(5 / facts_per_entity**2, 0.04), 0.4), 2)
+    return {"learning_rate": rate} | ({"rank": 64} if scorer == "rotate" and rate > 0.2 else {})

@@ -7,6 +7,7 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 from mmkg.settings import Settings, unmet
 
 Chance = Annotated[float, Field(ge=0, lt=1)]
+DISTANCES = ("transe", "rotate")
 
 
 class ModelSettings(Settings):
@@ -33,16 +34,11 @@ class ModelSettings(Settings):
         """The width of an entity's vector. A complex number takes two channels."""
         return self.rank * (2 if self.scorer in ("complex", "rotate") else 1)
 
-    @property
-    def scores_distances(self) -> bool:
-        """Whether the score is minus a distance, and no product."""
-        return self.scorer in ("transe", "rotate")
-
     def unread(self) -> dict[str, str]:
         layers = self.graph_layers
         return unmet(
             ("graph_layer neighbours", layers, "graph_layers above 0"),
             ("bases", layers and self.graph_layer == "rgcn", "graph layers of the kind rgcn"),
             ("filters relation_text", self.scorer == "conv", "scorer=conv"),
-            ("relation_weight", not self.scores_distances, "another scorer"),
+            ("relation_weight", self.scorer not in DISTANCES, "another scorer"),
         )

@@ -74,7 +74,7 @@ class Plan:
         own = _grouped(parts, usual | changes)
         reads_edges = module.reads_edges if module else own.model and own.model.graph_layers
         reads_all = bool(reads_edges) and not own.training.neighbours
-        kind = reads_all, used != ["structure"], bool(own.model and own.model.scores_distances)
+        kind = reads_all, used != ["structure"], own.model.scorer if own.model else ""
         sized = sized_settings(graph.num_nodes, len(graph.facts), *kind)
         usual = getattr(graph, "encoded_with", {}) | sized | usual
         unread = _without_a_hook(module) if module else recipe.unread(own.model, used)
