@@ -26,6 +26,7 @@ SMALL_GRAPH = {
     "feature_rank": 256,
     "feature_width": 128,
 }
+FEW_FACTS_PER_ENTITY = 5
 LARGE_GRAPH_ENTITIES = 100_000
 # Each question that is ranked reads the whole table, so few are.
 LARGE_GRAPH = {
@@ -198,6 +199,7 @@ def sized_settings(
 
 def _for_distances(scorer: str, facts_per_entity: float) -> dict[str, Any]:
     """No penalty holds a distance back, so long steps overfit. But entities with few facts get few
-    steps, and need long ones, whose noise adds up over the channels."""
-    rate = round(min(max(5 / facts_per_entity**2, 0.04), 0.4), 2)
-    return {"learning_rate": rate} | ({"rank": 64} if scorer == "rotate" and rate > 0.2 else {})
+    steps and need longer ones, and cannot pin down as many phases."""
+    if facts_per_entity >= FEW_FACTS_PER_ENTITY:
+        return {"learning_rate": 0.04}
+    return {"learning_rate": 0.1} | ({"rank": 64} if scorer == "rotate" else {})

@@ -91,3 +91,10 @@ def test_a_wrong_choice_is_refused_before_anything_is_written(grouped, tmp_path,
     with pytest.raises(mmkg.InputError, match=message):
         mmkg.train(grouped, tmp_path / "run", **choice)
     assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize(("entities", "rate"), [(150, 0.04), (3000, 0.1)])
+def test_a_distance_scorer_takes_longer_steps_where_entities_have_few_facts(entities, rate):
+    data = dataset_of(random_facts(entities))
+    run = mmkg.train(data, model="transe", epochs=1, rank=2)
+    assert run.record.settings.training.learning_rate == rate

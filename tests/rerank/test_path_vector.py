@@ -1,11 +1,12 @@
 import pytest
 import torch
+from hypothesis import example, given, settings
 
 import mmkg
 from mmkg.graph import as_queries
 from mmkg.paths import paths_between
 from mmkg.rerank import Queries
-from tests.graphs import all_scores, citizen_facts, dataset_of
+from tests.graphs import all_scores, citizen_facts, dataset_of, small_graphs
 
 QUICK = {"model": "mlsff", "modalities": "structure", "epochs": 2, "rank": 16, "shortlist": 16}
 
@@ -72,3 +73,13 @@ def test_it_needs_the_convolutional_scorer(grouped):
         mmkg.train(grouped, path_vector=True)
     run = mmkg.train(grouped, scorer="distmult", **QUICK)
     assert "path vector" not in run.stages.second_stage.evidence["lstm"].columns
+
+
+@settings(max_examples=10)
+@given(small_graphs)
+@example([(0, 0, 0)])
+@example([(0, 0, 1)])
+def test_any_graph_with_a_fact_trains_and_answers_with_long_paths(facts):
+    run = mmkg.train(dataset_of(facts), hops=5, lstm_width=4, lstm_steps=2, **QUICK | {"rank": 4})
+    found = run.predict(*facts[0][:2], k=None, exclude_known=False, explain=True)
+    assert found["probability"].between(0, 1).all()

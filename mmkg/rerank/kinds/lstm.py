@@ -20,7 +20,7 @@ from mmkg.runtime.compiled import compiled
 from mmkg.runtime.fitting import minimise
 
 BODIES_PER_STEP = 512
-LEAST_STEPS = 30
+LEAST_STEPS = {"short": 30, "long": 400}
 LEARNING_RATE = 0.01
 BODIES_PER_PASS = 4096
 LONG_BODIES_FOLLOWED = 8
@@ -159,7 +159,8 @@ def fit_path_model(
         return -(model(sequences[drawn]) * target).sum() / batch
 
     optimizer = torch.optim.Adam(model.parameters(), LEARNING_RATE, fused=True)
-    steps = min(max(len(sequences) // 8, LEAST_STEPS), steps)
+    least = LEAST_STEPS["long" if closures.lengths.max() > SHORT_HOPS else "short"]
+    steps = min(max(len(sequences) // 8, least), steps)
     minimise(loss, optimizer, steps, 0.5, budget.share_left)
 
 
