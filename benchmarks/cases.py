@@ -64,8 +64,8 @@ CASES["fb15k-237-no-direct"] = CASES["fb15k-237"].changed("fb15k-237", without="
 for model in (*STRUCTURE_BASELINES, "mlsff"):
     CASES[f"fb15k-237-{model}"] = Case("FB15k-237", {"model": model})
     # WN18's figure is noisy in training, where unfiltered test facts tie with the answers.
-    patient = {} if model == "mlsff" else {"patience": 10, "max_epochs": 200}
-    CASES[f"wn18-{model}"] = Case("WN18", {"model": model} | patient)
+    patient = {"patience": 10} if model in ("distmult", "complex", "rotate") else {}
+    CASES[f"wn18-{model}"] = Case("WN18", {"model": model} | patient | {"max_epochs": 200})
 
 for base in ("fb15k-237-mlsff", "wn18-mlsff"):
     CASES[f"{base}-no-windows"] = CASES[base].changed(base, **ABLATIONS["no-windows"][1])
