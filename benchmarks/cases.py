@@ -77,7 +77,7 @@ for seed in SEEDS:
     for name, (_, changes) in ABLATIONS.items():
         shared = base if changes.keys() <= SECOND_STAGE else None
         CASES[f"kanji-mlsff-{name}-{seed}"] = CASES[base].changed(shared, **changes)
-    planted = Case(PLANTED_DATA, {"model": "mlsff", "modalities": "structure", "seed": seed})
+    planted = Case(PLANTED_DATA, {"model": "mlsff", "lstm_width": 64, "seed": seed})
     for name, (_, changes) in PLANTED.items():
         CASES[f"planted-{name}-{seed}"] = planted.changed(f"planted-hops-3-{seed}", **changes)
 

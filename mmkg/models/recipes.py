@@ -107,7 +107,8 @@ _MLSFF = {
     "relation_text": True,
     "rerank": True,
     "evidence": "lstm,direct",
-    "lstm_steps": 2000,
+    "lstm_width": 128,
+    "lstm_steps": 4000,
     "path_vector": True,
 }
 _MLSFF_ON_A_CPU = {
