@@ -21,6 +21,7 @@ ABLATIONS: Variants = {
     "window-1": ("window 1, not 2", {"window": 1}),
     "window-3": ("window 3", {"window": 3}),
 }
+PATH_ABLATIONS = ("no-windows", "no-path-vector")
 PLANTED: Variants = {
     "hops-3": ("3 hops", {"hops": 3}),
     **{f"window-{w}": (f"5 hops, window {w}", {"hops": 5, "window": w}) for w in (1, 2, 3)},
@@ -68,7 +69,8 @@ for model in (*STRUCTURE_BASELINES, "mlsff"):
     CASES[f"wn18-{model}"] = Case("WN18", {"model": model} | patient | {"max_epochs": 200})
 
 for base in ("fb15k-237-mlsff", "wn18-mlsff"):
-    CASES[f"{base}-no-windows"] = CASES[base].changed(base, **ABLATIONS["no-windows"][1])
+    for name in PATH_ABLATIONS:
+        CASES[f"{base}-{name}"] = CASES[base].changed(base, **ABLATIONS[name][1])
 
 for seed in SEEDS:
     for model in ("complex", *PICTURE_BASELINES, "mlsff"):

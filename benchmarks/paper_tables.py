@@ -11,7 +11,7 @@ from typing import Any
 
 import accuracy
 import record
-from cases import ABLATIONS, PICTURE_BASELINES, PLANTED, SEEDS, STRUCTURE_BASELINES
+from cases import ABLATIONS, PATH_ABLATIONS, PICTURE_BASELINES, PLANTED, SEEDS, STRUCTURE_BASELINES
 
 COLUMNS = {"mrr": "MRR", "hits@1": "H@1", "hits@3": "H@3", "hits@10": "H@10", "mr": "MR"}
 # MRR / H@1 / H@10 by case. The manual names the sources.
@@ -38,7 +38,8 @@ def seeded(case: str) -> list[str]:
 
 def without_pictures(data: str) -> Rows:
     rows = {model: [f"{data}-{model}"] for model in (*STRUCTURE_BASELINES, "mlsff")}
-    return rows | {"mlsff w/o Swin": [f"{data}-mlsff-no-windows"], "default": [data]}
+    rows |= {f"mlsff {ABLATIONS[name][0]}": [f"{data}-mlsff-{name}"] for name in PATH_ABLATIONS}
+    return rows | {"default": [data]}
 
 
 TABLES: dict[str, Rows] = {

@@ -1,9 +1,10 @@
-"""A graph in which one relation follows from a chain of five others, and from nothing shorter."""
+"""A graph in which one relation follows from a chain of five facts, and from nothing shorter."""
 
 import random
 from pathlib import Path
 
-HOPS = 5
+CHAIN = ("left", "right", "right", "left", "right")
+HOPS = len(CHAIN)
 RELATION = "follows from the chain"
 
 Fact = tuple[str, str, str]
@@ -12,8 +13,9 @@ Fact = tuple[str, str, str]
 def planted_facts(chains: int = 600, hops: int = HOPS, seed: int = 0) -> dict[str, list[Fact]]:
     """Facts by split. Only facts of `RELATION` are held out: a fifth of them for each.
 
-    Each step maps one layer of entities onto the next, one to one. Each has a decoy, which joins
-    the same two layers at random, so that a path of the right length alone says little.
+    "left" and "right" each map every layer of entities onto the next, one to one. The rule is the
+    first `hops` of `CHAIN`. Other orders of the same steps lead elsewhere, so counting them does
+    not find it.
     """
     draw, train = random.Random(seed), []
     layers = [[f"layer {layer} no. {n}" for n in range(chains)] for layer in range(hops + 1)]
@@ -21,8 +23,9 @@ def planted_facts(chains: int = 600, hops: int = HOPS, seed: int = 0) -> dict[st
         draw.shuffle(layer)
     for step in range(hops):
         here, there = layers[step], layers[step + 1]
-        for relation, tails in (("step", there), ("decoy", draw.sample(there, chains))):
-            train += [(h, f"{relation} {step + 1}", t) for h, t in zip(here, tails, strict=True)]
+        for relation in ("left", "right"):
+            tails = there if relation == CHAIN[step] else draw.sample(there, chains)
+            train += [(h, relation, t) for h, t in zip(here, tails, strict=True)]
     ruled = [(h, RELATION, t) for h, t in zip(layers[0], layers[-1], strict=True)]
     fifth = chains // 5
     return {

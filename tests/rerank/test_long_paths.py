@@ -2,7 +2,7 @@ import pytest
 import torch
 
 import mmkg
-from benchmarks.planted_rule import RELATION, write_planted
+from benchmarks.planted_rule import CHAIN, RELATION, write_planted
 from tests.graphs import all_scores, named
 
 QUICK = {"epochs": 1, "rank": 4, "shortlist": 32, "mixer": "linear", "lstm_width": 32}
@@ -33,7 +33,7 @@ def test_a_long_path_is_worded_from_head_to_tail(run, asked):
     question = {"head": head, "relation": RELATION, "tail": tail, asked: None}
     best = run.predict(**question, k=1, exclude_known="train", explain=True).iloc[0]
     path = best["paths"][0]
-    assert [relation for _, relation, _ in path] == ["step 1", "step 2", "step 3", "step 4"]
+    assert [relation for _, relation, _ in path] == [*CHAIN[:4]]
     assert best["path_names"][0] == head + "".join(f" -{r}-> {t}" for _, r, t in path)
     assert path[-1][2] == tail
 

@@ -50,10 +50,17 @@ def test_the_settings_that_a_model_refuses_would_change_nothing(gallery, tiny, m
     data = mmkg.load_dataset(gallery)
     plan = Plan.make(data.graph, model, None, quick)
     usual = plan.settings.flat()
-    changes = {
-        key: OTHER.get(key) or (0.37 if isinstance(usual[key], float) else usual[key] + 1)
-        for key in plan.unread & usual.keys()
-    }
+
+    def other(value):
+        return (
+            not value
+            if isinstance(value, bool)
+            else 0.37
+            if isinstance(value, float)
+            else value + 1
+        )
+
+    changes = {key: OTHER.get(key) or other(usual[key]) for key in plan.unread & usual.keys()}
     assert all(usual[key] != value for key, value in changes.items())
     wanted = all_scores(mmkg.train(data, model=model, **quick))
     monkeypatch.setattr(Plan, "make", lambda *_, **__: plan.updated(changes))
