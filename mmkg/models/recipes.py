@@ -11,7 +11,7 @@ from mmkg.graph.modalities import MODALITIES
 from mmkg.models.architectures import fused, mlsff
 from mmkg.models.former_links import FormerLinks
 from mmkg.models.picture_baselines import IKRL, RSME, TransAE
-from mmkg.models.settings import ModelSettings
+from mmkg.models.settings import DISTANCES, ModelSettings
 from mmkg.settings import unmet
 from mmkg.training import LinkPredictor
 
@@ -26,6 +26,7 @@ SMALL_GRAPH = {
     "feature_rank": 256,
     "feature_width": 128,
 }
+FEW_FACTS_PER_ENTITY = 5
 LARGE_GRAPH_ENTITIES = 100_000
 # Each question that is ranked reads the whole table, so few are.
 LARGE_GRAPH = {
@@ -72,12 +73,14 @@ class Recipe:
         never &= {*_UNREAD[self._architecture_for(modalities)].split()}
         conditional = unmet(
             ("feature_rank feature_dropout structure_dropout", has_features, "other --modalities"),
+            ("relation_text", "text" in modalities, "the modality text"),
+            ("path_vector", settings and settings.scorer == "conv", "scorer=conv"),
             ("dropout", has_dropout, "graph layers or scorer=conv"),
         )
         return conditional | dict.fromkeys(never, "")
 
 
-_MLSFF_ONLY = "multimodal_layers multimodal_steps fusion"
+_MLSFF_ONLY = "multimodal_layers multimodal_steps fusion relation_text"
 _FIXED_SHAPE = (
     f"{_MLSFF_ONLY} scorer graph_layers graph_layer bases filters dropout feature_rank "
     "feature_dropout structure_dropout neighbours relation_weight"
@@ -94,19 +97,28 @@ _UNREAD: dict[object, str] = {
 
 _STRUCTURE, _PICTURES = ("structure",), ("structure", "image")
 _TEXT_AND_PICTURES = ("structure", "text", "image")
-_DISTANCE = {"n3": 0, "relation_weight": 0, "learning_rate": 0.04, "negatives": 256}
+_DISTANCE = {"n3": 0, "relation_weight": 0, "negatives": 256}
 _TRANSE = {**_DISTANCE, "scorer": "transe"}
 _RGCN = {"scorer": "distmult", "graph_layers": 1, "graph_layer": "rgcn", "neighbours": 16}
 _MLSFF = {
     "rank": 200,
     "scorer": "conv",
     "text_spans": 4,
-    "n3": 0,
+    "relation_text": True,
     "rerank": True,
     "evidence": "lstm,direct",
-    "mixer": "linear",
+    "lstm_width": 128,
+    "lstm_steps": 4000,
+    "path_vector": True,
 }
-_MLSFF_ON_A_CPU = {"graph_layers": 1, "neighbours": 8, "filters": 16, "learning_rate": 0.1}
+_MLSFF_ON_A_CPU = {
+    "graph_layers": 1,
+    "neighbours": 8,
+    "filters": 16,
+    "learning_rate": 0.1,
+    "n3": 0.02,
+    "patience": 3,
+}
 _MLSFF_AS_PUBLISHED = {
     "text_encoder": "google-bert/bert-base-uncased",
     "image_encoder": "google/vit-base-patch16-224",
@@ -115,6 +127,8 @@ _MLSFF_AS_PUBLISHED = {
     "graph_layer": "sacn",
     "filters": 200,
     "loss": "binary",
+    "n3": 0,
+    "mixer": "linear",
     "negatives": 0,
     "batch_size": 64,
     "table_optimizer": "adam",
@@ -165,13 +179,18 @@ def find_recipe(name: str) -> Recipe:
 
 
 def sized_settings(
-    num_entities: int, num_facts: int, reads_all_edges: bool, has_features: bool
+    num_entities: int,
+    num_facts: int,
+    reads_all_edges: bool,
+    has_features: bool,
+    scorer: str = "",
 ) -> dict[str, Any]:
     """The settings that follow from a graph's size and the kind of model."""
     # A pass over all edges is dear, so it serves many facts; but they are hidden from that pass.
     batch_size = max(1, min(num_facts // 8, 4096 if reads_all_edges else 512))
     return {
         **(SMALL_GRAPH if num_facts < SMALL_GRAPH_FACTS else {}),
+        **(_for_distances(scorer, num_facts / num_entities) if scorer in DISTANCES else {}),
         "batch_size": batch_size,
         # Features regularise too, and N3 on the fused vector holds them back.
         "n3": 0.03 if has_features else 0.05,
@@ -179,3 +198,11 @@ def sized_settings(
         "multimodal_steps": min(400, math.ceil(5 * num_facts / batch_size)),
         **(LARGE_GRAPH if num_entities >= LARGE_GRAPH_ENTITIES else {}),
     }
+
+
+def _for_distances(scorer: str, facts_per_entity: float) -> dict[str, Any]:
+    """No penalty holds a distance back, so long steps overfit. But entities with few facts get few
+    steps and need longer ones, and cannot pin down as many phases."""
+    if facts_per_entity >= FEW_FACTS_PER_ENTITY:
+        return {"learning_rate": 0.04}
+    return {"learning_rate": 0.1} | ({"rank": 64} if scorer == "rotate" else {})

@@ -7,6 +7,7 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 from mmkg.settings import Settings, unmet
 
 Chance = Annotated[float, Field(ge=0, lt=1)]
+DISTANCES = ("transe", "rotate")
 
 
 class ModelSettings(Settings):
@@ -25,6 +26,7 @@ class ModelSettings(Settings):
     multimodal_layers: NonNegativeInt = 3
     multimodal_steps: NonNegativeInt = 400
     fusion: Literal["gate", "sum", "product"] = "gate"
+    relation_text: bool = False
     picture_weight: NonNegativeFloat = 0.5
 
     @property
@@ -37,6 +39,6 @@ class ModelSettings(Settings):
         return unmet(
             ("graph_layer neighbours", layers, "graph_layers above 0"),
             ("bases", layers and self.graph_layer == "rgcn", "graph layers of the kind rgcn"),
-            ("filters", self.scorer == "conv", "scorer=conv"),
-            ("relation_weight", self.scorer not in ("transe", "rotate"), "another scorer"),
+            ("filters relation_text", self.scorer == "conv", "scorer=conv"),
+            ("relation_weight", self.scorer not in DISTANCES, "another scorer"),
         )
