@@ -83,6 +83,14 @@ for seed in SEEDS:
     for name, (_, changes) in PLANTED.items():
         CASES[f"planted-{name}-{seed}"] = planted.changed(f"planted-hops-3-{seed}", **changes)
 
+# A former's validation comes every 100 steps, and it has no limit that a run reaches.
+FORMER = {"model": "mkgformer", "max_steps": 100_000}
+for data in ("kanji", "FB15k-237"):
+    CASES[f"{data.lower()}-mkgformer"] = Case(data, FORMER)
+CASES["kanji-mkgformer-no-shortcut"] = CASES["kanji-mkgformer"].changed(
+    shortcut=False, validation_steps=500
+)
+
 # Trained with the rest, the multimodal encoder would read every entity at every step.
 CASES["kanji-mlsff-paper"] = Case(
     "kanji", {"model": "mlsff-paper", "multimodal_steps": 400, "time_limit": 3400}

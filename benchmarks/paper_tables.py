@@ -43,11 +43,13 @@ def without_pictures(data: str) -> Rows:
 
 
 TABLES: dict[str, Rows] = {
-    "FB15k-237": without_pictures("fb15k-237"),
+    "FB15k-237": without_pictures("fb15k-237") | {"mkgformer": ["fb15k-237-mkgformer"]},
     "WN18": without_pictures("wn18"),
     "kanji": {
         **{model: seeded(f"kanji-{model}") for model in ("complex", *PICTURE_BASELINES, "mlsff")},
         "mlsff-paper": ["kanji-mlsff-paper"],
+        "mkgformer": ["kanji-mkgformer"],
+        "mkgformer without the shortcut": ["kanji-mkgformer-no-shortcut"],
     },
     "ablations, kanji": {
         "mlsff": seeded("kanji-mlsff"),
