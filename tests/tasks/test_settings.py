@@ -11,7 +11,14 @@ from mmkg.runs.settings import GROUPS, RunSettings
 from mmkg.tasks.plan import Plan
 from tests.graphs import all_scores
 
-OTHER = {"scorer": "distmult", "graph_layer": "sacn", "fusion": "sum", "mixer": "prior", "hops": 1}
+OTHER = {
+    "gate_scope": "text",
+    "scorer": "distmult",
+    "graph_layer": "sacn",
+    "fusion": "sum",
+    "mixer": "prior",
+    "hops": 1,
+}
 OTHER |= {"evidence": "rules", "without": "rules", "table_optimizer": "adam"}
 
 

@@ -14,7 +14,7 @@ from mmkg.graph.facts import QUESTIONS
 from mmkg.models.former_links import FormerLinks
 from mmkg.models.former_tokens import fit_tokens
 from mmkg.models.mlsff import pretrain_tokens
-from mmkg.models.recipes import find_recipe
+from mmkg.models.recipes import FORMER, find_recipe
 from mmkg.rerank.fit import fit_second_stage, refit_second_stage
 from mmkg.rerank.stages import Stages
 from mmkg.runs.checkpoints import Checkpoints
@@ -28,7 +28,7 @@ from mmkg.runtime.device import reseed
 from mmkg.runtime.tensors import sampled
 from mmkg.tasks.links.analysis import analysis
 from mmkg.tasks.links.complete import fit_truth, question_weights
-from mmkg.tasks.links.warm_start import RATE_SHARE, restore_features, take_over
+from mmkg.tasks.links.warm_start import restore_features, take_over
 from mmkg.tasks.plan import Plan
 from mmkg.tasks.run import Run
 from mmkg.training import LinkPredictor, TrainingSettings
@@ -162,7 +162,8 @@ def _fit_first_stage(
         own = checkpoints and checkpoints.of_stage(
             "final-tokens" if checkpoints.stage else "tokens"
         )
-        rate = RATE_SHARE if earlier else 1
+        # Tokens that were trained before go on as much more gently as the rest does.
+        rate = min(1, plan.training.learning_rate / FORMER["learning_rate"]) if earlier else 1
         token_seconds = fit_tokens(model, flat, plan.within(TOKEN_SHARE).training, own, rate)
         started = working_time()
         model.freeze_tokens()
