@@ -57,8 +57,15 @@ def with_two_steps(solver: Solver, calibration: Calibration, one: Answers) -> An
     steps = torch.tensor([path.steps for path in paths])[best]
     ways = torch.stack([steps[:, 0], middles[best, every], steps[:, 1]], 1)
     return Answers(
-        *(one.queries, probabilities.clamp(min=1e-30).log(), probabilities, known.any(0)),
-        *(solver.analogies.barred(c, None)[0], paths[0].steps, chances[0], ways, paths[0].middles),
+        one.queries,
+        scores=probabilities.clamp(min=1e-30).log(),
+        probabilities=probabilities,
+        known=known.any(0),
+        barred=solver.analogies.barred(c, None)[0],
+        steps=paths[0].steps,
+        chance=chances[0],
+        ways=ways,
+        example_middles=paths[0].middles,
     )
 
 
