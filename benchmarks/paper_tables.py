@@ -69,7 +69,7 @@ def cells(results: list[dict[str, Any]]) -> list[str]:
     epochs, seconds = (mean(r[key] for r in results) for key in ("epochs", "training_seconds"))
     mark = "" if all(result.get("converged", True) for result in results) else " †"
     short = (" ".join(word.removeprefix("0") for word in text.split()) for text in shown)
-    return [*short, f"{epochs:.0f}{mark}", f"{seconds:.0f}"]
+    return [*short, f"{epochs:.{int(epochs < 1)}f}{mark}", f"{seconds:.0f}"]
 
 
 def markdown(title: str, rows: Rows) -> str:
