@@ -295,6 +295,12 @@ def build_graph(
     return with_facts(graph, facts)
 
 
+def entity_names(graph: KnowledgeGraph) -> list[str]:
+    """The names in a `graph`. Empty for an entity without a text, whose id says nothing."""
+    texts = zip(graph.entities.names, graph[ENTITY].texts, strict=True)
+    return [name if text else "" for name, text in texts]
+
+
 def with_facts(graph: KnowledgeGraph, facts: Tensor | Facts) -> KnowledgeGraph:
     """The same entities, relations and features with other edges, each once and in order.
 

@@ -3,6 +3,7 @@
 import copy
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 from torch_geometric.data import Data
 
@@ -48,7 +49,7 @@ class TokenPredictor(LinkPredictor):
         answers, inputs = x.chunk(2, 1)
         candidates = torch.arange(len(x), device=x.device) if candidates is None else candidates
         known, answers = inputs.index_select(0, entity), answers.index_select(0, candidates)
-        chances = torch.eye(self.shortcut.relations.num_embeddings, device=x.device)[relation]
+        chances = F.one_hot(relation, self.shortcut.relations.num_embeddings).float()
         state, self_score = self.shortcut(known[:, :-1], chances, 0.0)
         is_known = (entity[:, None] == candidates) & (known[:, -1:] > 0)
         return answer_logits(state, answers[:, :-1], answers[:, -1], self_score, is_known)

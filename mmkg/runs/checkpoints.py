@@ -37,8 +37,9 @@ class Checkpoints:
         self.resume = resume
         self._step = 0
 
-    def of_stage(self, stage: str) -> "Checkpoints":
-        """Those of another stage of the same training."""
+    def of_tokens(self, ending: str = "") -> "Checkpoints":
+        """Those of the stage that trains a former's tokens before this one."""
+        stage = ("final-tokens" if self.stage else "tokens") + ending
         return Checkpoints(self.folder, self.data, self.settings, self.resume, stage)
 
     def save(self, progress: Progress, learner: Learner, device: torch.device) -> None:

@@ -8,7 +8,7 @@ import pandas as pd
 import regex
 from torch import Tensor
 
-from mmkg.graph.knowledge_graph import ENTITY
+from mmkg.graph.knowledge_graph import ENTITY, entity_names
 from mmkg.graph.vocabulary import canonical
 from mmkg.rerank.evidence import Evidence, stacked
 from mmkg.rerank.queries import Queries
@@ -45,15 +45,13 @@ class WordEvidence(Evidence):
         if "text" not in self.context.modalities:
             return stacked([0] * len(self.columns), candidates)
         if WordEvidence not in cache:
-            cache[WordEvidence] = _bag_pairs(graph.entities.names, graph[ENTITY].texts)
+            cache[WordEvidence] = _bag_pairs(entity_names(graph), graph[ENTITY].texts)
         (pairs, num_terms), (entity, _, ends, _) = cache[WordEvidence], queries.arrays(candidates)
         return stacked([_products(*bags, entity, ends, num_terms) for bags in pairs], candidates)
 
 
 def _bag_pairs(names: Sequence[str], texts: Sequence[str]) -> tuple[list[tuple[Bags, Bags]], int]:
     """For each column, the bags of the query's entity and of the candidate; the number of terms."""
-    # An entity without a text has no name either: its id says nothing.
-    names = [name if text else "" for name, text in zip(names, texts, strict=True)]
     size = len(texts)
     terms = _terms([_stems(text) for text in (*texts, *names)])
     text, name = terms[terms.owner < size], terms[terms.owner >= size]

@@ -17,6 +17,7 @@ from mmkg.encoders.batches import encode_texts
 from mmkg.errors import InputError
 from mmkg.evaluation.calibration import Calibration, Scored
 from mmkg.graph.dataset import Dataset
+from mmkg.graph.knowledge_graph import entity_names
 from mmkg.graph.modalities import ENTITY, NAME, available_modalities
 from mmkg.io.folder import find_mars
 from mmkg.io.options import ReadOptions
@@ -33,7 +34,7 @@ from mmkg.tasks.analogy.mars import read_mars
 from mmkg.tasks.analogy.mart import AnalogyTask, pretrain
 from mmkg.tasks.analogy.mixing import fit_mixers
 from mmkg.tasks.analogy.questions import Analogies
-from mmkg.tasks.analogy.solver import Solver, candidate_nodes, entity_names, flat_graph
+from mmkg.tasks.analogy.solver import Solver, candidate_nodes, flat_graph
 from mmkg.tasks.data import Loadable, as_dataset
 from mmkg.tasks.inspection import short_form
 from mmkg.tasks.links.fit import FINAL_SHARE, Stored, best_length, final_stages, fit

@@ -52,15 +52,14 @@ def pretrain(
         edges = with_facts(analogies.data.graph, facts).to_flat(["structure"]).to(device)
         return copy.copy(flat).update({n: x for n, x in edges.items() if n.startswith("edge_")})
 
-    name = "final-tokens" if checkpoints and checkpoints.stage else "tokens"
-    stages = {name: train[torch.isin(train[:, ::2], analogies.candidates).all(1)]}
+    stages = {"": train[torch.isin(train[:, ::2], analogies.candidates).all(1)]}
     if not analogies.is_drawn:
         # Published pairs are few among the facts, and are what the questions are like.
-        stages["tokens-of-pairs"] = train[~among(train, analogies.background)]
+        stages["-of-pairs"] = train[~among(train, analogies.background)]
     own = settings.within(TOKEN_SHARE / len(stages))
     seconds = sum(
-        fit_tokens(model, graph_of(some), own, checkpoints and checkpoints.of_stage(stage))
-        for stage, some in stages.items()
+        fit_tokens(model, graph_of(some), own, checkpoints and checkpoints.of_tokens(ending))
+        for ending, some in stages.items()
     )
     # This stage's seconds include the tokens', so a checkpoint of it has them already.
     started = working_time() - seconds * (not (checkpoints and checkpoints.restore_weights(model)))

@@ -10,8 +10,8 @@ from torch_geometric.data import Data
 from mmkg.graph.answers import KnownAnswers
 from mmkg.graph.dataset import Dataset
 from mmkg.graph.facts import as_queries
-from mmkg.graph.knowledge_graph import KnowledgeGraph
-from mmkg.graph.modalities import ENTITY, NAME
+from mmkg.graph.knowledge_graph import KnowledgeGraph, entity_names
+from mmkg.graph.modalities import NAME
 from mmkg.graph.nodes import some_nodes
 from mmkg.models.former_links import FormerLinks
 from mmkg.rerank.evidence import Evidence, inputs_of
@@ -38,12 +38,6 @@ from mmkg.training.link_predictor import prepared
 
 UNPAIRED = len(FORMS)
 """The mixer has a group for each form of C, and this for an entity that starts no training pair."""
-
-
-def entity_names(graph: KnowledgeGraph) -> list[str]:
-    """Empty for an entity without a text, whose id says nothing."""
-    texts = zip(graph.entities.names, graph[ENTITY].texts, strict=True)
-    return [name if text else "" for name, text in texts]
 
 
 def flat_graph(graph: KnowledgeGraph, modalities: Collection[str], names: Tensor) -> Data:

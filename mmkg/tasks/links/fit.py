@@ -159,9 +159,7 @@ def _fit_first_stage(
     model, flat = model.to(device), data.graph.to_flat(plan.modalities).to(device)
     token_seconds = 0.0
     if isinstance(model, FormerLinks) and not plan.module:
-        own = checkpoints and checkpoints.of_stage(
-            "final-tokens" if checkpoints.stage else "tokens"
-        )
+        own = checkpoints and checkpoints.of_tokens()
         # Tokens that were trained before go on as much more gently as the rest does.
         rate = min(1, plan.training.learning_rate / FORMER["learning_rate"]) if earlier else 1
         token_seconds = fit_tokens(model, flat, plan.within(TOKEN_SHARE).training, own, rate)
