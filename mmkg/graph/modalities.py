@@ -18,6 +18,8 @@ PICTURE_TOKENS = "x_image_tokens"
 NAME = "x_name"
 """The feature of an entity's bare name, in which a long description cannot drown the word itself.
 Only the flat graph of an analogy run has it."""
+SECOND_NAME = "x_second_name"
+"""The same from the `name_encoder`, for the candidates alone."""
 MODALITIES = ("structure", *FEATURES)
 
 

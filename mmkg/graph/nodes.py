@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data
 
-from mmkg.graph.modalities import FEATURES, NAME, attributes_of
+from mmkg.graph.modalities import FEATURES, NAME, SECOND_NAME, attributes_of
 
 
 def node_tensors(graph: Data) -> dict[str, Tensor]:
@@ -38,7 +38,7 @@ def keeping(nodes: Data, identity: Tensor, text: Tensor, picture: Tensor) -> Dat
         text: [n] mask of those that keep their text.
         picture: [n] mask of those that keep their picture.
     """
-    kept = {"n_id": identity, "has_structure": identity, NAME: identity}
+    kept = dict.fromkeys(("n_id", "has_structure", NAME, SECOND_NAME), identity)
     for modality in FEATURES:
         mask = {"text": text, "image": picture}.get(modality, identity)
         kept |= dict.fromkeys(attributes_of(modality), mask)

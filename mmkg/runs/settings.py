@@ -30,6 +30,7 @@ class AnalogySettings(Settings):
     anonymity: float = Field(default=0.1, ge=0, lt=1)
     background_share: float = Field(default=0.5, ge=0, lt=1)
     held_out_questions: PositiveInt = 1500
+    name_encoder: str | None = None
 
 
 GROUPS: dict[str, type[Settings]] = {

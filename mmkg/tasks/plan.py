@@ -109,6 +109,7 @@ class Plan:
         )
         of_links = find_recipe("mkgformer").unread(None, []) | {"check_memory": ""}
         unread = {k: need for k, need in of_links.items() if k not in FormerSettings.model_fields}
+        unread |= unmet(("name_encoder", model == "default", "--model default"))
         return cls._checked(model, choose_modalities(graph, modalities), usual, own, unread)
 
     @classmethod
@@ -159,7 +160,7 @@ class Plan:
         """They hold the first stage only, so the second may change between resumptions."""
         if folder is None:
             return None
-        free = self.unread | dict(self.settings.rerank).keys()
+        free = self.unread | dict(self.settings.rerank).keys() | {"name_encoder"}
         fixed = {key: value for key, value in self.settings.flat().items() if key not in free}
         fixed |= {"task": "analogies"} if self.settings.analogy else {"model": self.name}
         fixed |= {"modalities": self.modalities, "loss": name_of(self.loss) or fixed["loss"]}

@@ -15,6 +15,7 @@ from mmkg.runtime import processes
 from mmkg.runtime.console import note, speaks
 from mmkg.runtime.device import choose_device, seeded
 from mmkg.tasks.analogy.fit import fit_solver, fit_solver_finally, link_plan, read_analogies
+from mmkg.tasks.analogy.names import usual_name_encoder
 from mmkg.tasks.data import Loadable, as_dataset, split_options
 from mmkg.tasks.encoding import encoded, require_same_encoders, unused_encoders
 from mmkg.tasks.inspection import short_form
@@ -132,6 +133,8 @@ def train_analogies(
         dataset, settled = encoded(analogies.data, plan, changes, folder, resume, place)
         whole = Plan.for_analogies(dataset.graph, model, modalities, changes).updated(settled)
         analogies, stored = replace(analogies, data=dataset), (folder, resume)
+        if "name_encoder" not in changes:
+            whole = whole.updated({"name_encoder": usual_name_encoder(analogies, whole)})
         plan = whole.within(1 - FINAL_SHARE * final)
         with seeded(plan.training.seed, place):
             run = fit_solver(analogies, plan, link_plan(dataset, plan, changes), place, stored)

@@ -8,17 +8,13 @@ from pathlib import Path
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 from torch_geometric.data import Data
 
-from mmkg.encoders.attach import Encoders
-from mmkg.encoders.batches import encode_texts
 from mmkg.errors import InputError
 from mmkg.evaluation.calibration import Calibration, Scored
 from mmkg.graph.dataset import Dataset
-from mmkg.graph.knowledge_graph import entity_names
-from mmkg.graph.modalities import ENTITY, NAME, available_modalities
+from mmkg.graph.modalities import ENTITY, available_modalities
 from mmkg.io.folder import find_mars
 from mmkg.io.options import ReadOptions
 from mmkg.models.former_links import FormerLinks
@@ -33,6 +29,7 @@ from mmkg.runtime.tensors import prefixed, sampled
 from mmkg.tasks.analogy.mars import read_mars
 from mmkg.tasks.analogy.mart import AnalogyTask, pretrain
 from mmkg.tasks.analogy.mixing import fit_mixers
+from mmkg.tasks.analogy.names import name_features
 from mmkg.tasks.analogy.questions import Analogies
 from mmkg.tasks.analogy.solver import Solver, candidate_nodes, flat_graph
 from mmkg.tasks.data import Loadable, as_dataset
@@ -95,7 +92,8 @@ def fit_solver(
 ) -> Run:
     data, seed, settings = analogies.data, plan.training.seed, plan.settings
     assert settings.analogy
-    flat = flat_graph(data.graph, plan.modalities, _names(analogies, plan, device)).to(device)
+    flat = flat_graph(data.graph, plan.modalities, name_features(analogies, plan, device))
+    flat = flat.to(device)
     model, spent, history = _fit_former(analogies, flat, plan, stored, ("", "analogies"))
     reseed(seed, device)
     links = for_links and fit(data, for_links, device, stored, stage="links")
@@ -130,8 +128,8 @@ def fit_solver_finally(first: Run, whole: Plan, for_links: Plan | None, stored: 
     """
     old, record, device = first.solver, first.record, first.solver.device
     data = first.data.all_in_training()
-    analogies, names = Analogies.drawn_from(data, 1), old.flat.get(NAME, torch.zeros(0))
-    flat = flat_graph(data.graph, whole.modalities, names).to(device)
+    analogies = Analogies.drawn_from(data, 1)
+    flat = flat_graph(data.graph, whole.modalities, old.flat).to(device)
     size = len(analogies.questions["train"])
     plan = whole.within(FINAL_SHARE).updated(best_length(record.history, size, whole.training))
     model, spent, _ = _fit_former(analogies, flat, plan, stored, FINAL_STAGES[:2])
@@ -185,17 +183,3 @@ def _scored_validation(solver: Solver) -> Iterator[Scored]:
         own = torch.arange(len(some)), analogies.place(some)
         answers = held_out.of(*query) if analogies.is_drawn else own
         yield solver.score(some, cross_validated=True), trained.of(*query), answers
-
-
-def _names(analogies: Analogies, plan: Plan, device: torch.device) -> Tensor:
-    """The feature of each entity's name, or the mean of its words'. Zeros if it has no text."""
-    names = entity_names(analogies.data.graph)
-    if "text" not in plan.modalities or not any(names):
-        return torch.zeros(0)
-    words = [analogies.words.get(at, [name]) if name else [] for at, name in enumerate(names)]
-    encoder = Encoders(plan.settings.encoders, str(device)).text
-    found = encode_texts(encoder, (word for own in words for word in own))
-    blank = torch.zeros_like(next(iter(found.values()))["pooled"])
-    return F.normalize(
-        torch.stack([sum((found[w]["pooled"] for w in own), blank) for own in words])
-    )

@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch_geometric.data import Data
 
-from mmkg.graph.modalities import NAME
+from mmkg.graph.modalities import NAME, SECOND_NAME
 from mmkg.models.former_links import FormerLinks
 from mmkg.tasks.analogy.terms import AnalogyQueries
 
@@ -62,6 +62,8 @@ class Likeness:
             found["text"] = F.normalize(nodes.x_text.float() * nodes.has_text.unsqueeze(1)).cpu()
             if NAME in nodes:
                 found["name"] = nodes[NAME].cpu().where(is_entity, found["text"])
+            if SECOND_NAME in nodes:
+                found["second name"] = nodes[SECOND_NAME].cpu()
         if "x_image" in nodes:
             whitened = self.model.features(nodes)
             parts = [whitened[name] for name in self.model.features if name.startswith("x_image")]

@@ -104,12 +104,16 @@ class AnalogyTask:
         self.valid = sampled(novel if len(novel) else valid, settings.training.validation_facts)
         self.size, self.validation_size = len(analogies.questions["train"]), len(self.valid)
         self.others = analogies.other_answers("train", "valid")
+        self._answers: tuple[Tensor, Tensor] | None = None
 
     def loss(self, model: nn.Module, rows: Tensor) -> Tensor:
         assert isinstance(model, FormerLinks)
         batch, targets = self.episodes(rows)
-        queries, answers = AnalogyQueries.of(self.flat, batch), model.tokens(self.candidates)
-        logits, relations, states = read(model, queries, self.candidates.n_id, answers)
+        # Frozen tokens are computed once.
+        if self._answers is None or self._answers[0].requires_grad:
+            self._answers = model.tokens(self.candidates)
+        queries = AnalogyQueries.of(self.flat, batch)
+        logits, relations, states = read(model, queries, self.candidates.n_id, self._answers)
         in_example = states.example_relation @ model.former.relations.weight.T
         relation = batch.relation.to(self.device)
         named = F.cross_entropy(torch.cat([in_example, relations]), relation.repeat(2))

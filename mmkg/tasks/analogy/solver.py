@@ -11,7 +11,7 @@ from mmkg.graph.answers import KnownAnswers
 from mmkg.graph.dataset import Dataset
 from mmkg.graph.facts import as_queries
 from mmkg.graph.knowledge_graph import KnowledgeGraph, entity_names
-from mmkg.graph.modalities import NAME
+from mmkg.graph.modalities import NAME, SECOND_NAME
 from mmkg.graph.nodes import some_nodes
 from mmkg.models.former_links import FormerLinks
 from mmkg.rerank.evidence import Evidence, inputs_of
@@ -36,15 +36,18 @@ from mmkg.tasks.analogy.terms import AnalogyQueries
 from mmkg.tasks.links.restore import restored_stages
 from mmkg.training.link_predictor import prepared
 
+STORED_NAMES = {NAME: "names", SECOND_NAME: "second names"}
 UNPAIRED = len(FORMS)
 """The mixer has a group for each form of C, and this for an entity that starts no training pair."""
 
 
-def flat_graph(graph: KnowledgeGraph, modalities: Collection[str], names: Tensor) -> Data:
-    """With the features of the entities' `names`, if they are like those of their texts."""
+def flat_graph(
+    graph: KnowledgeGraph, modalities: Collection[str], names: Mapping[str, Tensor]
+) -> Data:
+    """With the features of the entities' `names`. The first must be like those of their texts."""
     flat = graph.to_flat(modalities)
-    if "x_text" in flat and names.shape == flat.x_text.shape:
-        flat[NAME] = names
+    if "x_text" in flat and NAME in names and names[NAME].shape == flat.x_text.shape:
+        flat.update({name: names[name] for name in STORED_NAMES if name in names})
     return flat
 
 
@@ -163,7 +166,7 @@ class Solver:
         }
         for name, mixer in self.mixers.items():
             tensors |= prefixed(f"mixers/{name}", mixer.state_dict())
-        return tensors | {"names": self.flat.get(NAME, torch.zeros(0))}
+        return tensors | {key: self.flat[n] for n, key in STORED_NAMES.items() if n in self.flat}
 
     @classmethod
     def restored(
@@ -177,7 +180,8 @@ class Solver:
         own = under("links", tensors)
         links = restored_stages(data, record.links, own, device) if record.links else None
         analogies = Analogies.unpack(data, under("questions", tensors))
-        flat = flat_graph(data.graph, record.modalities, tensors["names"]).to(device)
+        names = {name: tensors[key] for name, key in STORED_NAMES.items() if key in tensors}
+        flat = flat_graph(data.graph, record.modalities, names).to(device)
         naming = record.settings.analogy.relation_naming > 0
         solver = cls(analogies, flat, model.to(device), links, naming, record.mixer_inputs)
         for name, mixer in solver.mixers.items():
