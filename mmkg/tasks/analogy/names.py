@@ -12,6 +12,7 @@ from mmkg.encoders.languages import ENGLISH
 from mmkg.encoders.text import TextEncoder
 from mmkg.graph.knowledge_graph import entity_names
 from mmkg.graph.modalities import NAME, SECOND_NAME
+from mmkg.runtime.console import note
 from mmkg.tasks.analogy.questions import Analogies
 from mmkg.tasks.plan import Plan
 
@@ -25,7 +26,10 @@ def usual_name_encoder(analogies: Analogies, plan: Plan) -> str | None:
     candidates, pairs = len(analogies.candidates), len(analogies.pairs.unique(dim=0))
     is_sparse = pairs < FEW_PAIRS_PER_CANDIDATE * candidates and candidates <= MOST_CANDIDATES
     is_english = "text" in plan.modalities and plan.settings.encoders.text_encoder == ENGLISH
-    return LARGER_ENGLISH if plan.name == "default" and is_sparse and is_english else None
+    if plan.name != "default" or not is_sparse or not is_english:
+        return None
+    note(f"Pairs are few, so names are also read by {LARGER_ENGLISH} (the setting name_encoder).")
+    return LARGER_ENGLISH
 
 
 def name_features(analogies: Analogies, plan: Plan, device: torch.device) -> dict[str, Tensor]:
