@@ -30,6 +30,7 @@ PLAIN = {"shortcut": False, "validation_steps": 300}
 CASES = {
     "mars-r-mkg": PAPER,
     "mars": Case("MARS"),
+    **{f"mars-{seed}": Case("MARS", {"seed": seed}) for seed in SEEDS[1:]},
     "kanji-analogies": KANJI,
     "kanji-analogies-shuffled-pictures": Case("kanji", KANJI.options, shuffle_pictures=True),
     "mars-without-words": Case("MARS"),

@@ -11,6 +11,7 @@ import sys
 import tempfile
 import time
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,8 @@ from mmkg.tasks.analogy.metrics import figures
 from mmkg.tasks.analogy.questions import ENTITY, TEXT, Questions
 
 SEEDS = (0, 1, 2)
+# mmkg reads the words with two encoders. The ratio is to the better of their offsets.
+OFFSETS = {"offset": "x_text", "offset, name encoder": "x_second_name"}
 SHARES = {"train": 0.6, "valid": 0.15, "test": 0.25}
 
 
@@ -50,16 +53,18 @@ def measure(seed: int, split: str) -> dict[str, Any]:
         start = time.perf_counter()
         run = mmkg.train_analogies(folder, seed=seed)
         found: dict[str, Any] = {"seconds": round(time.perf_counter() - start)}
-    solver, x = run.solver, F.normalize(run.solver.flat.x_text.float())
+    solver = run.solver
 
-    def offset(asked: Questions) -> torch.Tensor:
+    def offset(x: torch.Tensor, asked: Questions) -> torch.Tensor:
         """B - A + C on the same vectors. As is usual, none of the three is an answer."""
         a, b, c = asked.given.T
         scores = (x[b] - x[a] + x[c]) @ x.T
         return scores.scatter(1, asked.given, -9)
 
     asked = solver.analogies.questions[split]
-    rankers = {"mmkg": lambda some: solver.score(some, split == "valid"), "offset": offset}
+    rankers = {"mmkg": lambda some: solver.score(some, split == "valid")}
+    for name, attribute in OFFSETS.items():
+        rankers[name] = partial(offset, F.normalize(solver.flat[attribute].float()))
     for name, form in (("entities", ENTITY), ("typed", TEXT)):
         forms = torch.tensor([ENTITY, ENTITY, form]).expand_as(asked.forms)
         own = replace(asked, forms=forms)
@@ -70,9 +75,9 @@ def measure(seed: int, split: str) -> dict[str, Any]:
 def summary(runs: list[dict[str, Any]], form: str) -> dict[str, float]:
     errors = {
         ranker: sum(1 - run[form][ranker]["hits@1"] for run in runs) / len(runs)
-        for ranker in ("mmkg", "offset")
+        for ranker in ("mmkg", *OFFSETS)
     }
-    return errors | {"ratio": errors["mmkg"] / errors["offset"]}
+    return errors | {"ratio": errors["mmkg"] / min(errors[name] for name in OFFSETS)}
 
 
 if __name__ == "__main__":
