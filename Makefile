@@ -28,12 +28,12 @@ docs: install
 floors:
 	$(PYTHON) -m venv $(FLOORS)
 	sed -n 's/^    \([A-Za-z0-9_-]*\)>=/\1==/p' setup.cfg > $(FLOORS)/floors.txt
-	$(FLOORS)/bin/pip install --constraint $(FLOORS)/floors.txt --editable '.[demo,qlora,rdf,dev]'
+	$(FLOORS)/bin/pip install --constraint $(FLOORS)/floors.txt --editable '.[demo,qlora,rdf,tensorboard,dev]'
 	$(call PYTEST,$(FLOORS)/bin)
 
 install: .venv/installed
 
 .venv/installed: setup.cfg pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --prefer-binary --editable '.[demo,qlora,rdf,dev]'
+	$(BIN)/pip install --prefer-binary --editable '.[demo,qlora,rdf,tensorboard,dev]'
 	touch $@

@@ -10,6 +10,8 @@ nav: # The hook adds a page for each package to the last section.
   - guide.md
   - data.md
   - reference.md
+  - experiments.md
+  - pykeen.md
   - analogies.md
   - settings.md
   - catalogues.md

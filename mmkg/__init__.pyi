@@ -20,6 +20,7 @@ from .graph.vectors import attach_vectors as attach_vectors
 from .report.page import write_report as write_report
 from .rerank import Evidence as Evidence
 from .tasks.add import add as add
+from .tasks.compare import compare as compare
 from .tasks.data import inspect as inspect
 from .tasks.data import load_dataset as load_dataset
 from .tasks.encoding import encode as encode
@@ -27,6 +28,8 @@ from .tasks.run import Run as Run
 from .tasks.run import load as load
 from .tasks.train import train as train
 from .tasks.train import train_analogies as train_analogies
+from .tasks.tuning.search import Tuned as Tuned
+from .tasks.tuning.search import tune as tune
 from .training.link_predictor import LinkPredictor as LinkPredictor
 
 __version__: str

@@ -28,6 +28,7 @@ BLOCKS = {
 def _in_a_scratch_clone(tmp_path, monkeypatch):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PYSTOW_HOME", str(tmp_path))  # Where PyKEEN keeps its files.
 
 
 def run_example(monkeypatch, name, *arguments):
@@ -101,6 +102,11 @@ def test_commands_in_the_guide(capsys):
     )
     assert len(mmkg.load("shop2").data.removed) == len(pd.read_excel("wrong.xlsx")) > 0
     assert "Oak bunk bed" in Path("shop3/report.html").read_text("utf-8")
+
+
+def test_commands_in_the_experiments():
+    run_commands(ROOT / "docs/experiments.md")
+    assert mmkg.load("tuned").record.model == "complex"
 
 
 def test_commands_in_the_readme(capsys):

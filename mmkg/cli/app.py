@@ -9,7 +9,16 @@ from typing import Annotated, Any, Literal
 import typer
 
 import mmkg
-from mmkg.cli import analogy, completing, filling, options, render, render_analogies, render_demo
+from mmkg.cli import (
+    analogy,
+    completing,
+    filling,
+    options,
+    render,
+    render_analogies,
+    render_demo,
+    research,
+)
 from mmkg.runtime.console import note, speaks
 
 app = typer.Typer(
@@ -17,10 +26,6 @@ app = typer.Typer(
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
-)
-MODELS = (
-    "default, mlsff, mlsff-paper, mkgformer, or a baseline: complex, distmult, transe, rotate, "
-    "rgcn, ikrl, transae or rsme."
 )
 
 
@@ -64,17 +69,25 @@ def train(
     context: typer.Context,
     data: options.Data,
     out: options.Out,
-    model: Annotated[str | None, typer.Option(help=MODELS)] = None,
+    model: options.Model = None,
     modalities: options.Modalities = None,
     start_from: Annotated[
         Path | None, typer.Option("--from", metavar="RUN", help="Go on from this run's model.")
     ] = None,
     final: options.Final = False,
     adapter: options.Adapter = None,
+    seeds: Annotated[int, typer.Option(help="Train so often, for a mean and a spread.")] = 1,
+    settings: Annotated[
+        Path | None, typer.Option(help="The folder of `mmkg tune`, or a JSON file of settings.")
+    ] = None,
+    tensorboard: Annotated[Path | None, typer.Option(help="A folder to log to.")] = None,
     **_: Any,
 ) -> None:
     """Train a model, and measure it on held-out facts."""
-    run = mmkg.train(data, out, **options.for_training(context))
+    given = options.for_training(context)
+    if given.pop("tensorboard", None):
+        given["callbacks"] = mmkg.training.TensorBoard(str(tensorboard))
+    run = mmkg.train(data, out, **given)
     if speaks():
         render.trained(run)
 
@@ -98,7 +111,9 @@ def evaluate(
 
 
 @app.command()
+@options.taking(options.ReadingTable)
 def predict(
+    context: typer.Context,
     run: options.RunPath,
     head: Annotated[str | None, typer.Option(help="An id or a name.")] = None,
     relation: Annotated[str | None, typer.Option(help="An id or a name.")] = None,
@@ -113,13 +128,31 @@ def predict(
         Literal["all", "train", "none"], typer.Option(help="Which supplied facts to hide.")
     ] = "all",
     explain: Annotated[bool, typer.Option("--explain", help="Say what raised each score.")] = False,
+    types: options.Types = None,
+    queries: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Many queries: rows that lack one part.")
+    ] = None,
+    out: options.TableOut = None,
+    overwrite: options.Overwrite = False,
     as_json: options.Json = False,
     device: options.Device = None,
+    **reading: Any,
 ) -> None:
     """Give two of a fact's head, relation and tail, and get suggestions for the third."""
     hidden: Any = exclude_known if exclude_known == "train" else exclude_known == "all"
+    given = options.given(context, "out", *reading)
+    if queries:
+        if explain or options.given(context, "head", "relation", "tail", "text", "image"):
+            raise mmkg.InputError("With --queries, leave out --explain and a single query's parts.")
+        found = mmkg.load(run, device=device).predict_many(
+            queries, k, hidden, types=types, overwrite=overwrite, **given
+        )
+        render.facts(found, out, as_json)
+        return
+    if given:
+        raise mmkg.InputError("--out and the options of reading go with --queries FILE.")
     found = mmkg.load(run, device=device).predict(
-        head, relation, tail, k, hidden, explain, text=text, image=image, new_is=new_is
+        head, relation, tail, k, hidden, explain, text=text, image=image, new_is=new_is, types=types
     )
     if as_json:
         render.as_json(found.to_dict("records"))
@@ -143,4 +176,5 @@ def rules(
 
 
 app.add_typer(completing.app)
+app.add_typer(research.app)
 app.add_typer(analogy.app, name="analogy")

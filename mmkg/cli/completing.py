@@ -51,6 +51,7 @@ def complete(
     relations: Annotated[list[str] | None, _names("--relation", "Only this relation.")] = None,
     entities: Annotated[list[str] | None, _names("--entity", "Only facts about this.")] = None,
     candidates: Annotated[list[str] | None, _names("--candidate", "Only this as answer.")] = None,
+    types: options.Types = None,
     least_probability: Annotated[float | None, typer.Option(help="From 0 to 1.")] = None,
     exclude_known: Annotated[
         Literal["all", "train"] | None, typer.Option(help="Which supplied facts to hide: all.")
@@ -60,7 +61,8 @@ def complete(
     device: options.Device = None,
 ) -> None:
     """Write the likeliest missing facts of the whole graph, with probabilities and reasons."""
-    limits = options.given(context, "candidates", "least_probability", "exclude_known", "questions")
+    names = "candidates", "types", "least_probability", "exclude_known", "questions"
+    limits = options.given(context, *names)
     if suspect and limits:
         raise mmkg.InputError("--suspect can be limited by -k, --relation and --entity only.")
     if exclude_known == "all":

@@ -34,6 +34,22 @@ Modalities = Annotated[
 Final = Annotated[
     bool, typer.Option("--final", help="Fit once more at the end, on all supplied facts.")
 ]
+Model = Annotated[
+    str | None,
+    typer.Option(
+        help="default, mlsff, mlsff-paper, mkgformer, or a baseline: complex, distmult, transe, "
+        "rotate, rgcn, ikrl, transae or rsme."
+    ),
+]
+Seed = Annotated[int | None, typer.Option(help="Seeds the training; 0 by default.")]
+Epochs = Annotated[
+    int | None, typer.Option(help="Train this long. By default, while validation improves.")
+]
+TableOut = Annotated[Path | None, typer.Option(help="Write a .csv, .xlsx or .nt file.")]
+Types = Annotated[
+    list[str] | None,
+    typer.Option("--type", help="Only entities of this type as answers. May be repeated."),
+]
 Adapter = Annotated[
     str | None,
     typer.Option(help="For a former: lora (default), rslora, dora, qlora, lora-fa, full or none."),
@@ -41,7 +57,7 @@ Adapter = Annotated[
 
 
 @dataclass
-class Reading:
+class ReadingTable:
     roles: Annotated[
         list[str] | None,
         _reading(
@@ -56,6 +72,10 @@ class Reading:
     sheet: Annotated[
         list[str] | None, _reading("The sheet to read. Repeat it for each workbook.")
     ] = None
+
+
+@dataclass
+class Reading(ReadingTable):
     decimal: Annotated[str | None, _reading("The decimal mark of numeric columns: '.' or ','.")] = (
         None
     )
@@ -70,10 +90,8 @@ class Reading:
 
 @dataclass
 class Training:
-    seed: Annotated[int | None, typer.Option(help="Seeds the training; 0 by default.")] = None
-    epochs: Annotated[
-        int | None, typer.Option(help="Train this long. By default, while validation improves.")
-    ] = None
+    seed: Seed = None
+    epochs: Epochs = None
     time_limit: Annotated[
         float | None, typer.Option(metavar="SECONDS", help="Limits training, not encoding.")
     ] = None

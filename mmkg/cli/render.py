@@ -20,6 +20,8 @@ ROWS_SHOWN = 10
 LEAST_WEIGHT_SHOWN = 0.5
 FINAL = "The figures are those of the first fit. The run is a last fit on all supplied facts."
 PARTS = {
+    "tails": "tails",
+    "heads": "heads",
     "unseen_asks": "unseen entity asks",
     "unseen_answers": "unseen entity answers",
     "added": "added entities",
@@ -37,6 +39,7 @@ def inspection(about: Mapping[str, Any]) -> None:
         "  with text": about["with_text"],
         "  with pictures": about["with_image"],
         "  with numbers": about["with_number"],
+        **({"  with types": about["with_type"]} if about["with_type"] else {}),
         "relations": about["relations"],
         **{f"{split} facts": count for split, count in about["facts"].items()},
         **({"false facts": about["false_facts"]} if about["false_facts"] else {}),
@@ -48,27 +51,38 @@ def inspection(about: Mapping[str, Any]) -> None:
         say(f"Warning: {warning}")
 
 
-def metrics(rows: Mapping[str, Mapping[str, Any]]) -> None:
-    apart = {
-        f"{name}, {words}": row[part]
-        for part, words in PARTS.items()
-        for name, row in rows.items()
-        if part in row
-    }
+def metrics(rows: Mapping[str, Mapping[str, Any]], spread: Mapping[str, Any] = {}) -> None:
+    """`spread` is laid out like the `rows`."""
+
+    def with_parts(splits: Mapping[str, Any]) -> dict[str, Any]:
+        parts = ((part, name, row) for part in PARTS for name, row in splits.items() if part in row)
+        return {**splits, **{f"{name}, {PARTS[part]}": row[part] for part, name, row in parts}}
+
+    def shown(row: Mapping[str, Any], std: Mapping[str, Any] | None, key: str) -> str:
+        return f"{row[key]:.3f}" + (f" ± {std[key]:.3f}" if std else "")
+
+    spreads = with_parts(spread)
     table(
         ["", *FIGURES.values(), "mean rank", "queries"],
         (
             [
                 name,
-                *(f"{row[key]:.3f}" for key in FIGURES),
+                *(shown(row, spreads.get(name), key) for key in FIGURES),
                 f"{row['mr']:,.1f}",
                 f"{row['queries']:,}",
             ]
-            for name, row in {**rows, **apart}.items()
+            for name, row in with_parts(rows).items()
         ),
         numeric=6,
     )
     for name, row in rows.items():
+        if own := row.get("classification"):
+            std = spread.get(name, {}).get("classification")
+            say(
+                f"{name}, {own['true_facts']:,} true and {own['false_facts']:,} false facts: "
+                f"accuracy {shown(own, std, 'accuracy')}, "
+                f"average precision {shown(own, std, 'average_precision')}."
+            )
         in_valid = row.get("facts_also_in_valid", 0)
         left_out = {"training": row["facts_also_in_train"] - in_valid, "validation": in_valid}
         for split, count in left_out.items():
@@ -80,7 +94,10 @@ def metrics(rows: Mapping[str, Mapping[str, Any]]) -> None:
 
 def trained(run: "Run") -> None:
     figures = {split: row for split, row in run.record.metrics.items() if row}
-    if figures:
+    if figures and (seeds := run.record.seeds):
+        metrics(seeds.mean, seeds.std)
+        say(f"Mean ± standard deviation of {len(seeds.seeds)} seeds. The run is the first's.")
+    elif figures:
         metrics(figures)
     if "valid" in figures:
         say("The validation facts chose the checkpoint and calibrated the probabilities.")
@@ -124,6 +141,20 @@ def written(found: "pd.DataFrame", out: Path) -> None:
     if len(found):
         table(["head", "relation", "tail", "probability"], rows, numeric=1)
     say(f"Wrote {counted(len(found), 'fact')} to {out}.")
+
+
+def facts(found: "pd.DataFrame", out: Path | None, is_json: bool) -> None:
+    """Scored facts, or the answers to many queries."""
+    if is_json:
+        as_json(found.to_dict("records"))
+    elif out:
+        written(found, out)
+    else:
+        # Plain lines, as there may be millions.
+        columns = ["head_name", "relation_name", "tail_name", "probability", "score"]
+        say("head  |  relation  |  tail  |  probability  |  score")
+        for *names, probability, score in found[columns].itertuples(index=False):
+            say("  |  ".join([*names, f"{probability:.3f}", f"{score:.2f}"]))
 
 
 def suggestions(found: "pd.DataFrame", asked: str) -> None:

@@ -43,6 +43,10 @@ class Calibration:
         log_p = _without(scores, trained).log_softmax(1)
         log_p = log_p if columns is None else log_p.gather(1, columns)
         answers = torch.bincount(trained[0], minlength=len(scores)).unsqueeze(1)
+        return self.of_log_probabilities(log_p, answers)
+
+    def of_log_probabilities(self, log_p: Tensor, answers: Tensor) -> Tensor:
+        """For `log_p` of any shape, the softmax's, whose queries have so many known `answers`."""
         logits = _logits(_log_odds(log_p.double().exp()), answers, *astuple(self))
         return logits.sigmoid().where(log_p > -torch.inf, 0)
 

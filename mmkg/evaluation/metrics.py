@@ -57,7 +57,8 @@ def evaluate(
 ) -> dict[str, Any]:
     """Rank each held-out fact's head and tail among all entities, filtered, and `summarise` that.
 
-    Queries with an entity that has no training fact are also reported apart.
+    The queries for "tails" and for "heads" are also reported apart, as are those with an entity
+    that has no training fact.
     "facts_also_in_train" counts all facts that were left out as learned from, and
     "facts_also_in_valid" those of them that only the validation split has too.
 
@@ -73,7 +74,10 @@ def evaluate(
     ranks, ends = rank_facts(score_all, data, facts, device), as_queries(facts)[:, [0, 2]]
     unseen = degrees(train, size)[ends] == 0
     in_train, in_valid = data.left_out(split)
+    for_tail = torch.arange(len(ranks)) < len(facts)
     parts = {
+        "tails": for_tail,
+        "heads": ~for_tail,
         "unseen_asks": unseen[:, 0],
         "unseen_answers": unseen[:, 1],
         "added": (ends >= (first_added or size)).any(1),

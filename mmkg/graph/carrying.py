@@ -76,6 +76,8 @@ def _fill_details(graph: KnowledgeGraph, old: KnowledgeGraph, sources: Tensor) -
         if stored.texts[source] and not nodes.texts[row]:
             nodes.texts[row], lacked[at] = stored.texts[source], True
             graph.entities.names[row] = old.entities.names[source]
+        if stored.types[source] and not nodes.types[row]:
+            nodes.types[row], lacked[at] = stored.types[source], True
     for column, name in enumerate(graph.number_names):
         if name in old.number_names:
             values = stored.numbers[sources, old.number_names.index(name)]

@@ -7,6 +7,7 @@ import torch
 
 from mmkg.errors import InputError
 from mmkg.graph.dataset import SPLITS, Dataset
+from mmkg.graph.entity_types import types_of
 from mmkg.graph.knowledge_graph import ENTITY
 
 
@@ -18,7 +19,7 @@ def to_networkx(data: Dataset) -> Any:
     import networkx as nx
 
     graph, nodes, found = data.graph, data.graph[ENTITY], nx.MultiDiGraph()
-    entities, relations = graph.entities, graph.relations
+    entities, relations, types = graph.entities, graph.relations, types_of(graph)
     for at, id_ in enumerate(entities.ids):
         name, text = entities.names[at], nodes.texts[at]
         is_named = text == name or text.startswith(f"{name}: ")
@@ -26,6 +27,7 @@ def to_networkx(data: Dataset) -> Any:
             "name": name if is_named else "",
             "description": text[len(name) + 2 :] if is_named else text,
             "image": list(nodes.pictures[at]),
+            "type": list(types[at]),
             "vector": "x_vector" in nodes and nodes.has_vector[at] and nodes.x_vector[at].tolist(),
         }
         numbers = zip(graph.number_names, nodes.numbers[at].tolist(), strict=True)

@@ -188,6 +188,10 @@ class Dataset:
             true.weight = weights_in(true.triples, given)
         return Facts.cat([true, self.false.get(split, true[:0])])
 
+    def false_in(self, split: str) -> Facts:
+        """The facts that a `split` gives as false."""
+        return self.false.get(split, Facts(no_facts()))
+
     def with_splits(self, splits: Mapping[str, Facts]) -> "Dataset":
         """The same entities and relations with the facts of `splits`, each given once."""
         given = {name: splits.get(name, Facts(no_facts())) for name in SPLITS}

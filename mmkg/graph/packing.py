@@ -8,6 +8,7 @@ from torch import Tensor
 
 from mmkg.graph.added import Added
 from mmkg.graph.dataset import SPLITS, Dataset
+from mmkg.graph.entity_types import types_of
 from mmkg.graph.facts import Facts, no_facts
 from mmkg.graph.knowledge_graph import ENTITY, build_graph
 from mmkg.graph.modalities import features_of
@@ -28,6 +29,7 @@ def pack(data: Dataset, modalities: Collection[str]) -> tuple[dict[str, Any], di
         "number_names": list(graph.number_names),
         "warnings": data.warnings,
         "valid_from_train": data.valid_from_train,
+        **({"types": types} if any(types := types_of(graph)) else {}),
         **({"added": data.added.pack()} if data.added else {}),
     }
     on_nodes = {"numbers": nodes.numbers, **features_of(graph, modalities)}
@@ -47,6 +49,8 @@ def unpack(words: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> Dataset:
     graph = build_graph(entities, relations, no_facts())
     graph.number_names = words["number_names"]
     graph[ENTITY].texts = words["texts"]
+    if "types" in words:
+        graph[ENTITY].types = [tuple(own) for own in words["types"]]
     graph[ENTITY].update(under(ENTITY, tensors))
     if files := unpack_thumbnails(tensors):
         graph[ENTITY].thumbnails = files

@@ -12,7 +12,7 @@ from torch_geometric.data.storage import NodeStorage
 
 from mmkg.graph.vocabulary import Vocabulary, positions_of
 
-BLANKS = {"texts": "", "pictures": (), "thumbnails": b""}
+BLANKS = {"texts": "", "pictures": (), "thumbnails": b"", "types": ()}
 """The lists that every graph has, each with its entry for an entity that has no such thing."""
 
 
@@ -32,7 +32,7 @@ class EntityStorage(NodeStorage):
     """
 
     def reset(self, entities: Vocabulary) -> None:
-        """Make these the entities, without any text, picture or number."""
+        """Make these the entities, without any text, picture, type or number."""
         size = len(entities)
         self.update(num_nodes=size, entities=entities, n_id=torch.arange(size))
         self.update({name: [blank] * size for name, blank in BLANKS.items()})

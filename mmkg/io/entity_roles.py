@@ -1,10 +1,11 @@
 """The rules for the columns of a table of entities, relations or vectors."""
 
+import re
 from collections.abc import Collection
 
 from mmkg.graph.vocabulary import loose
 from mmkg.io.assignment import AS_IN_RUN, BY_NAME, BY_PLACE, Roles
-from mmkg.io.columns import NUMBER, WHOLE, Column
+from mmkg.io.columns import EMPTY, NUMBER, WHOLE, Column
 from mmkg.io.names import fit, plain
 from mmkg.io.options import ROLES
 
@@ -21,6 +22,8 @@ def give_entity_roles(
     roles.give("ignore", "a running number", lambda c: not (is_wide and c.at) and c.is_running)
     roles.give("number", BY_PLACE, lambda c: is_wide and len(c.values))
     _describe(roles, kind)
+    if kind == "entities":
+        _find_types(roles, known)
 
 
 def _find_id(roles: Roles, known: Collection[str], wide: bool, new: Collection[str] | None) -> None:
@@ -66,7 +69,7 @@ def _describe(roles: Roles, kind: str) -> None:
             column.take("ignore", "classes, not names")
     if not roles.has_names:
         roles.give("ignore", "numbers without a name", lambda c: c.share(NUMBER) > 0.9)
-        lacking = [role for role in ROLES[kind][1:-1] if role != "number" and not roles.of(role)]
+        lacking = [r for r in ROLES[kind] if r in ("name", "text", "picture") and not roles.of(r)]
         for role, column in zip(lacking, roles.free(), strict=False):
             column.take(role, BY_PLACE)
     best = max([1, *(fits("name", column) for column in [key, *roles.free()])])
@@ -77,3 +80,20 @@ def _describe(roles: Roles, kind: str) -> None:
         numeric = roles.free(lambda c: c.name and c.is_numeric)
         roles.give("ignore", "codes, not measurements", lambda c: c in numeric and c.is_code)
         roles.give("number", "numbers", numeric.__contains__)
+
+
+def _find_types(roles: Roles, known: Collection[str]) -> None:
+    """A column that names entities repeats facts, and would give the held-out ones away."""
+    for column in roles.free(lambda c: fit("type", c.name)):
+        names = {loose(name) for own in roles.of("name") for name in own.values.tolist()}
+        values = [loose(name) for cell in column.values.tolist() for name in types_in(cell)]
+        if 2 * sum(value in known or value in names for value in values) > len(values):
+            column.take("ignore", "entities, not types")
+        else:
+            column.take("type", BY_NAME)
+
+
+def types_in(cell: str) -> list[str]:
+    """`a; b`, `a|b`, `a, b`, a list, or Neo4j's `:a:b`."""
+    parts = re.split(":" if cell.startswith(":") else r"[;|,\n]", cell)
+    return [name for part in parts if not re.fullmatch(EMPTY, name := part.strip(" []'\""))]

@@ -134,6 +134,8 @@ def _may_be_the_tail(head: Column, middle: Column, last: Column) -> bool:
     joins = middle.overlap(head) > max(0.3, 3 * last.overlap(head)) and count > 5 * is_numbered
     measures = count > 1 and (last.share(f"{NUMBER}|{DATE}|{{.*}}") == 1 > is_numbered)
     is_varied = count > max(20, 3 * min(len(head.values), len(last.values)))
+    # A small graph may have more relations than entities. Its two ends are then alike.
+    is_varied &= last.overlap(head) < 0.5
     return bool(joins or measures or is_varied or (last.name and fit("note", last.name)))
 
 

@@ -43,14 +43,20 @@ def read_facts(roles: Roles, source: Source, held_out: bool) -> FactList:
     if len(parts) == 2:
         words.insert(1, [UNNAMED_RELATION])
         codes.insert(1, np.zeros(len(rows), np.int64))
-    if ".csv" in table.name and {"head_name", "tail_name"} <= {c.name for c in roles.columns}:
-        # `complete` wrote it, with a mark before each id that a spreadsheet would calculate.
-        words = [list(map(undefused, own)) for own in words]
+    words = as_meant(words, roles)
     if id_space(head.name) != id_space(tail.name) or source.has_space(id_space(head.name)):
         for at, end in ((0, head), (2, tail)):
             words[at] = [id_space(end.name) + id_ for id_ in words[at]]
     weights = (source.numbers_in(column)[rows] for column in roles.of("weight"))
     return FactList(words, codes, next(weights, None), label[rows])
+
+
+def as_meant(words: list[list[str]], roles: Roles) -> list[list[str]]:
+    """mmkg's own CSV files have a mark before each id that a spreadsheet would calculate."""
+    is_ours = ".csv" in roles.table.name and {"head_name", "tail_name"} <= {
+        c.name for c in roles.columns
+    }
+    return [list(map(undefused, own)) for own in words] if is_ours else words
 
 
 def _labels(roles: Roles) -> tuple[np.ndarray, np.ndarray]:

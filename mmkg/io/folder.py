@@ -13,7 +13,8 @@ from mmkg.io.assignment import Roles
 from mmkg.io.facts import read_facts
 from mmkg.io.formats import TABLE_FORMATS, frame_table, read_table
 from mmkg.io.items import read_entities, read_relations, read_vectors
-from mmkg.io.names import id_space
+from mmkg.io.names import FACT, id_space, plain
+from mmkg.io.queries import read_queries
 from mmkg.io.rdf import RDF_FORMATS, read_rdf
 from mmkg.io.roles import assign_roles
 from mmkg.io.source import Source
@@ -23,14 +24,15 @@ from mmkg.runtime.console import a_few
 
 _NOT_DATA = ("licen", "readme", ".", "~$")
 _DETAILS = {"entities": read_entities, "relations": read_relations, "vectors": read_vectors}
+_KNOWN_BY_RELATIONS = ("facts", "queries", "relations")
 CANDIDATES = "analogy_entities.txt"
 
 
-def read_fact_file(file: Path | pd.DataFrame, source: Source, split: str = "train") -> None:
+def read_fact_file(file: Path | pd.DataFrame | Table, source: Source, split: str = "train") -> None:
     if isinstance(file, Path) and format_of(file) in RDF_FORMATS:
         source.facts[split] = read_rdf(file, source, held_out=split != "train")
         return
-    roles = _roles(file if isinstance(file, Path) else frame_table(file), "facts", source)
+    roles = _roles(file, "facts", source)
     source.facts[split] = read_facts(roles, source, held_out=split != "train")
     source.join_numerals()
     if roles.of("id") and split == "train":
@@ -38,6 +40,21 @@ def read_fact_file(file: Path | pd.DataFrame, source: Source, split: str = "trai
         header, nodes = [column.name for column in roles.columns], roles.table[roles.is_node]
         table = Table.of(nodes.source, [header, *nodes.rows()], lines=[0, *nodes.lines])
         read_entities(_roles(table, "entities", source, new=set()), source)
+
+
+def read_asked_file(file: Path | pd.DataFrame, source: Source, are_queries: bool) -> None:
+    """Queries to the run of `source`, or facts for it to score. They stand under "train".
+
+    Facts under the header head, relation and tail are read as queries are, so that no other column
+    is questioned.
+    """
+    if isinstance(file, Path) and format_of(file) in RDF_FORMATS and not are_queries:
+        return read_fact_file(file, source)
+    table = _table(file, "facts", source)
+    if not are_queries and not (len(table) and {*FACT} <= {*map(plain, table.row(0))}):
+        return read_fact_file(table, source)
+    source.facts["train"] = read_queries(_roles(table, "queries", source), not are_queries)
+    return None
 
 
 def read_folder(folder: Path, source: Source) -> None:
@@ -114,14 +131,22 @@ def warn_of_unread(folder: Path, source: Source, read: Collection[Path | None]) 
     source.warn_of("file", "not read, for lack of a name such as train, test or entities", unread)
 
 
-def _roles(file: Path | Table, kind: str, source: Source, new: set[str] | None = None) -> Roles:
-    """A file's first two steps."""
-    options, run, of_relations = source.options, source.run, kind in ("facts", "relations")
+def _table(file: Path | pd.DataFrame | Table, kind: str, source: Source) -> Table:
     if isinstance(file, Path):
-        file = read_table(file, options, source.reader, facts=kind == "facts")
+        return read_table(file, source.options, source.reader, facts=kind == "facts")
+    return file if isinstance(file, Table) else frame_table(file)
+
+
+def _roles(
+    given: Path | pd.DataFrame | Table, kind: str, source: Source, new: set[str] | None = None
+) -> Roles:
+    """A file's first two steps."""
+    options, run, of_relations = source.options, source.run, kind in _KNOWN_BY_RELATIONS
+    file = _table(given, kind, source)
     ids, numbers = source.relation_ids() if of_relations else source.entity_ids(), []
     if run is not None:
         ids, numbers = ids + (run.relations if of_relations else run.entities).ids, run.number_names
+        ids += run.relations.names if kind == "queries" else []
         new = {id_ for own in source.facts.values() for id_ in own.words[0]} - {*source.run_ids}
     # An id of a Neo4j id space joins without the name of that space too.
     spaces = {id_space(own[1]) for own in source.roles} - {""}

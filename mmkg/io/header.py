@@ -26,6 +26,8 @@ def split_header(
 
     `asked` are the columns that the user gave roles to, and `known` the ids met before.
     """
+    if kind == "queries":
+        return _split_queries(table, asked, known)
     of_facts, of_catalogue = kind == "facts", kind == "catalogue"
     is_comment = matches(table.words, "# .*|```.*")[table.codes[:, 0]] & ~table.codes[:, 2:].any(1)
     is_comment[:9] |= matches(table.words, "|:?-{3,}:?")[table.codes[:9]].all(1)
@@ -65,6 +67,22 @@ def split_header(
             f"comments, totals or repeated headers (line {a_few(skipped)})."
         )
     return names, body[is_data]
+
+
+def _split_queries(
+    table: Table, asked: Collection[str], relations: Collection[str]
+) -> tuple[list[str], Table]:
+    """Their rows have gaps, so only names tell a header: those of two parts of a fact, or ones that
+    were `asked` for. No row is skipped but titles above it."""
+    for at in range(len(table))[:TITLE_ROWS]:
+        cells = table.row(at)
+        is_asked = any(cell in asked and cell > "9" for cell in cells)
+        is_query = any(loose(cell) in relations for cell in cells)
+        if table.has_header or is_asked or (len(roles_named(cells)) > 1 and not is_query):
+            return cells, table[at + 1 :]
+        if sum(map(bool, cells)) > 1:
+            break
+    return [], table
 
 
 def _recurs(table: Table, at: int, columns: slice = slice(None)) -> np.ndarray:

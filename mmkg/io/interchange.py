@@ -29,7 +29,8 @@ from mmkg.runtime.console import counted
 def from_networkx(graph: Any, source: Source) -> None:
     """An edge's `relation` (or `label`, `type`, or its key) names it, and its `split` places it.
     It may have a `weight`, and is false if `negated` or labelled 0 or -1. An undirected edge goes
-    both ways. Nodes may have `name`, `description`, `image`, `vector` and numbers."""
+    both ways. Nodes may have `name`, `description`, `image`, `type`, `vector` and numbers.
+    """
     ids = {node: str(node) for node in graph}
     if len(set(ids.values())) < len(ids):
         raise InputError("Ids are text, and two nodes are written alike, as 7 and '7' would be.")
@@ -51,6 +52,7 @@ def from_networkx(graph: Any, source: Source) -> None:
         details.name = _text(about.get("name", about.get("label")))
         details.description = _text(about.get("description"))
         details.pictures = set(map(str, several(about.get("image"))))
+        details.types = set(filter(None, map(_text, several(about.get("type")))))
         details.vector = about.get("vector")
         details.numbers = {
             str(name): float(value)
@@ -62,8 +64,8 @@ def from_networkx(graph: Any, source: Source) -> None:
 
 
 def from_hetero_data(graph: HeteroData, source: Source) -> None:
-    """Node 3 of the type `paper` gets the id `paper/3`. Each type's `x` becomes its own part of one
-    vector, and a list `name` or `description` its text."""
+    """Node 3 of the type `paper` gets the id `paper/3`, and that type. Each type's `x` becomes its
+    own part of one vector, and a list `name` or `description` its text."""
     graph, rows = in_plain_tensors(graph), []
     widths = {kind: store.x[0].numel() for kind, store in graph.node_items() if "x" in store}
     starts = dict(zip(widths, np.cumsum([0, *widths.values()]), strict=False))
@@ -71,6 +73,7 @@ def from_hetero_data(graph: HeteroData, source: Source) -> None:
         for at in range(store.num_nodes or 0):
             id_ = f"{kind}/{at}"
             source.listed.add(id_)
+            source.entities[id_].types = {kind} if len(graph.node_types) > 1 else set()
             for role in {"name", "description"} & set(store.keys()):
                 setattr(source.entities[id_], role, _text(store[role][at]))
             if kind in widths:
@@ -190,7 +193,11 @@ def _nodes_of(data: Data, size: int, relations: Vocabulary) -> KnowledgeGraph:
         nodes.update(dict(data.items(*features)))
         nodes.update({name: list(data[name]) for name in BLANKS})
         nodes.numbers = data.get("numbers", torch.full((size, len(graph.number_names)), math.nan))
-    elif "x" in data:
+        return graph
+    if is_integral(kinds := data.get("node_type")) and kinds.shape == (size,):
+        names = dict(enumerate(getattr(data, "_node_type_names", None) or ()))
+        nodes.types = [(names.get(kind, str(kind)),) for kind in kinds.tolist()]
+    if "x" in data:
         if len(x := data.x) != size or not x.numel() or not x.isfinite().all():
             raise InputError("The Data's x must hold finite numbers, in a row for each node.")
         nodes.update(x_vector=x.reshape(size, -1), has_vector=torch.ones(size, dtype=torch.bool))

@@ -11,6 +11,7 @@ from mmkg.errors import InputError
 from mmkg.graph.vocabulary import canonical, loose
 from mmkg.io.assignment import Roles
 from mmkg.io.columns import EMPTY, Column, parse_number
+from mmkg.io.entity_roles import types_in
 from mmkg.io.literals import TAGGED
 from mmkg.io.markup import texts_in
 from mmkg.io.names import bare, fit, id_space
@@ -25,6 +26,9 @@ def read_entities(roles: Roles, source: Source) -> None:
         for id_, cell, line in zip(ids, column.cells(), table.lines, strict=True):
             found = source.pictures.named_in(cell, f"{table.source}, line {line}") if cell else ()
             source.entities[id_].pictures.update(found)
+    for column in roles.of("type"):
+        for id_, cell in zip(ids, column.cells(), strict=True):
+            source.entities[id_].types.update(types_in(cell))
     for column in roles.of("number"):
         _read_numbers(roles, column, ids, source)
     source.listed.update(filter(None, ids))
@@ -96,7 +100,7 @@ def _read_numbers(roles: Roles, column: Column, ids: list[str], source: Source) 
     rows = pd.DataFrame({"id": ids, "number": source.numbers_in(column)}).drop_duplicates().dropna()
     others = rows[rows["id"].duplicated() & (rows["id"] != "")]["id"]
     # The variants of an item differ in some column that is not used.
-    if len(others) and not any(len(c.values) for c in roles.of("ignore")):
+    if len(others) and not any(len(c.values) for c in roles.of("ignore") + roles.of("type")):
         problem = f"{others.iloc[0]!r} already has another {name!r}. Keep one."
         raise roles.table.error(others.index[0], problem)
     source.warn_of("item", f"given the mean {name!r} of its variants", others.unique().tolist())

@@ -52,6 +52,7 @@ NAMES = {
         r"|body( html)?|beschreibung|descripción|descrizione|описание",
     ),
     "picture": (r"(image|picture|photo|img)s?( ?(path|file|filename|file name|url|src|\d+))?",),
+    "type": (rf"{_ITEM}(types?|class(es)?|kind)|labels|rdf type|typ",),
     # These are no roles. They say why a column has none.
     "index": (r"id|suid|index|idx|key|row|level 0|unnamed \d+|",),
     "kind": (r"(head|tail|subject|object|source|target|src|dst|start|end) (type|kind|class)",),

@@ -9,7 +9,8 @@ from mmkg.errors import InputError
 
 ROLES = {
     "facts": ("head", "relation", "tail", "label", "negated", "weight", "ignore"),
-    "entities": ("id", "name", "text", "picture", "number", "ignore"),
+    "queries": ("head", "relation", "tail", "ignore"),
+    "entities": ("id", "name", "text", "picture", "number", "type", "ignore"),
     "relations": ("id", "name", "text", "ignore"),
     "vectors": ("id", "number", "ignore"),
     "catalogue": ("id", "name", "text", "number", "date", "picture", "link", "links", "ignore"),

@@ -12,6 +12,7 @@ from mmkg.io.fact_roles import give_fact_roles
 from mmkg.io.header import split_header
 from mmkg.io.names import FACT, distinct_names, plain
 from mmkg.io.options import ReadOptions
+from mmkg.io.queries import give_query_roles
 from mmkg.io.tables import Table
 
 
@@ -28,7 +29,8 @@ def assign_roles(
     """Give each column a role and a reason, or refuse and name the readings.
 
     Args:
-        kind: What the table is: "facts", "entities", "relations", "vectors" or "catalogue".
+        kind: What the table is: "facts", "queries", "entities", "relations", "vectors" or
+            "catalogue".
         known: The ids that the table should join with, each also in its `loose` form.
         new: For a table that need not join, such as one that adds to a run: the new heads of facts.
         numbers: The numeric columns of that run.
@@ -50,6 +52,8 @@ def assign_roles(
         roles.asked.extend([title] if found else [])
     if len(body) and kind == "facts":
         give_fact_roles(roles, known)
+    elif len(body) and kind == "queries":
+        give_query_roles(roles, known)
     elif len(body) and kind == "catalogue":
         give_catalogue_roles(roles, precedent, warnings)
     elif len(body):

@@ -57,6 +57,7 @@ class Details:
     name: str = ""
     description: str = ""
     pictures: set[str] = field(default_factory=set)
+    types: set[str] = field(default_factory=set)
     numbers: dict[str, float] = field(default_factory=dict)
     vector: Any = None
 
@@ -119,6 +120,13 @@ class Source:
         for words in (own.words[at] for own in self.facts.values() for at in columns if meant):
             words[:] = [meant.get(word, word) for word in words]
 
+    def meet_blank_nodes(self) -> None:
+        """For files that speak of the run's own blank nodes, as an addition does not."""
+        own = f"_:{len(self.run_ids)}:"
+        self.rename(
+            {id_: id_.replace(own, "_:", 1) for id_ in self._words(0, 2) if own in id_}, 0, 2
+        )
+
     def join_numerals(self) -> None:
         """`2.0` is the `2` of a column that went through floats. Only ids that tell `007` from `7`
         and have no other such pair are taken to tell `7.0` from it too."""
@@ -167,6 +175,7 @@ class Source:
         for at, own in details.items():
             nodes.texts[at] = ": ".join(filter(None, (own.name, own.description)))
             nodes.pictures[at] = tuple(sorted(own.pictures))
+            nodes.types[at] = tuple(sorted(own.types))
             numbers[at] = [own.numbers.get(name, math.nan) for name in names]
         nodes.numbers = torch.from_numpy(numbers)
         vectors = {ids[at]: own.vector for at, own in details.items() if own.vector is not None}

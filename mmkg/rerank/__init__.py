@@ -3,6 +3,7 @@
 from mmkg.rerank.context import Context
 from mmkg.rerank.evidence import Evidence, Reason
 from mmkg.rerank.kinds.counts import CountEvidence
+from mmkg.rerank.kinds.false_facts import FalseFactEvidence
 from mmkg.rerank.kinds.features import FeatureEvidence
 from mmkg.rerank.kinds.likeness import LikenessEvidence
 from mmkg.rerank.kinds.lstm import LSTMEvidence
@@ -10,6 +11,7 @@ from mmkg.rerank.kinds.paths import PathEvidence
 from mmkg.rerank.kinds.peers import PeerEvidence
 from mmkg.rerank.kinds.rules import RuleEvidence
 from mmkg.rerank.kinds.scorer import ScorerEvidence
+from mmkg.rerank.kinds.types import TypeEvidence
 from mmkg.rerank.kinds.words import WordEvidence
 from mmkg.rerank.mixer import Mixer
 from mmkg.rerank.queries import Queries
@@ -18,6 +20,7 @@ __all__ = [
     "Context",
     "CountEvidence",
     "Evidence",
+    "FalseFactEvidence",
     "FeatureEvidence",
     "LSTMEvidence",
     "LikenessEvidence",
@@ -28,5 +31,6 @@ __all__ = [
     "Reason",
     "RuleEvidence",
     "ScorerEvidence",
+    "TypeEvidence",
     "WordEvidence",
 ]

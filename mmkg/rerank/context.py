@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch_geometric.data import Data
 
 from mmkg.graph.answers import KnownAnswers
-from mmkg.graph.facts import QUESTIONS
+from mmkg.graph.facts import QUESTIONS, no_facts
 from mmkg.graph.knowledge_graph import KnowledgeGraph, facts_of
 from mmkg.graph.modalities import MODALITIES, attributes_of
 from mmkg.paths import PathIndex, Rules, build_index, count_rules
@@ -37,6 +37,7 @@ class Context:
         budget: What is left of its time limit. Take a share with `budget.part(share)`.
         validation: For stopping a model's training in time, if there are validation facts.
         removed: [n, 3] facts that were taken out as wrong, which the `models` may have learned.
+        false: [n, 3] training facts that are known to be false.
         cache: Anything else that depends on this graph alone.
     """
 
@@ -51,6 +52,7 @@ class Context:
         self.settings, self.budget = TrainingSettings(), Budget(None)
         self.validation: Validation | None = None
         self.removed: Tensor | None = None
+        self.false = no_facts()
         self.cache: dict[Any, Any] = {}
         self._rankers: dict[nn.Module, Ranker] = {}
 

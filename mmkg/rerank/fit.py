@@ -10,7 +10,7 @@ from mmkg.errors import InputError
 from mmkg.evaluation.ranks import chunk_size
 from mmkg.graph.answers import KnownAnswers
 from mmkg.graph.facts import QUESTIONS
-from mmkg.graph.knowledge_graph import query_relations_in
+from mmkg.graph.knowledge_graph import ENTITY, query_relations_in
 from mmkg.paths.index import SHORT_HOPS
 from mmkg.rerank.evidence import Evidence
 from mmkg.rerank.kinds.counts import RELATION_SIZE
@@ -41,14 +41,16 @@ def fit_second_stage(
     own: Sequence[Evidence] = (),
 ) -> None:
     """Gives `stages` its second stage, with a user's `own` evidence."""
-    context, evidence = stages.context, evidence_for(stages.context, settings, own)
+    context = stages.context
+    optional = ["types"] * any(context.graph[ENTITY].types) + ["false"] * bool(len(context.false))
+    evidence = evidence_for(context, settings, own, optional)
     if settings.hops:
         longest = context.index.longest_body
         context.hops = settings.hops if longest == SHORT_HOPS else min(settings.hops, longest)
     own = [evidence[kind.name] for kind in own]
     _fit_evidence(stages, evidence, [kind.name for kind in own], training, budget)
     described = {kind.name: OwnEvidence(str(name_of(kind)), [*kind.columns]) for kind in own}
-    record = SecondStageRecord(context.hops, own_evidence=described)
+    record = SecondStageRecord(context.hops, own_evidence=described, optional=optional)
     stage = stages.second_stage = SecondStage(settings, record, context.rules, evidence)
     if not processes.rank():
         most = settings.mixer_facts

@@ -11,6 +11,7 @@ from mmkg.rerank.context import Context
 from mmkg.rerank.evidence import Evidence, inputs_of
 from mmkg.rerank.kinds.lstm import LSTMEvidence
 from mmkg.rerank.kinds.scorer import FirstStage, ScorerEvidence, softmax_of
+from mmkg.rerank.kinds.types import TypeEvidence
 from mmkg.rerank.mixer import Mixer, fold_of
 from mmkg.rerank.queries import Queries
 from mmkg.training.rankers import RelationRanker
@@ -19,6 +20,8 @@ GAP = 1.0
 # The last quarter of a shortlist is open to what rules propose. A rule that is always right then
 # counts like this log-probability of a scorer.
 RULE_LOG_PROBABILITY = -4.0
+# Added to the log-probability of an entity whose types never answer the relation.
+RULED_OUT = -20.0
 RELATIONS_SHORTLISTED = 16
 Given = tuple[Tensor, Tensor]
 """What queries give, [Q] each: an entity and a query relation, or a head and a tail."""
@@ -78,7 +81,7 @@ class Reranker:
         """The likeliest answers that training does not have, unless `candidates` are given."""
         trained, logits = self._logits(given)
         everyone, columns = zip(*(softmax_of(own, trained) for own in logits), strict=True)
-        best = reduce(torch.maximum, everyone)
+        best = self._limited(given, reduce(torch.maximum, everyone))
         candidates = self._likeliest(given, best, trained) if candidates is None else candidates
         scored = torch.cat([own(candidates).permute(2, 0, 1) for own in columns])
         return Shortlist(given, candidates, scored, best, trained)
@@ -125,6 +128,12 @@ class Reranker:
         queries = Queries(*given)
         return self.context.trained().of(*given), [kind.logits(queries) for kind in scorers]
 
+    def _limited(self, given: Given, best: Tensor) -> Tensor:
+        for kind in self.evidence:
+            if isinstance(kind, TypeEvidence):
+                best = best + RULED_OUT * kind.rules_out(given[1])
+        return best
+
     def _likeliest(self, given: Given, best: Tensor, trained: tuple[Tensor, Tensor]) -> Tensor:
         size, context = min(self.size, best.size(1)), self.context
         priority = (best - RULE_LOG_PROBABILITY).index_put_(trained, torch.tensor(-torch.inf))
@@ -159,6 +168,9 @@ class RelationReranker(Reranker):
     def _logits(self, given: Given) -> tuple[tuple[Tensor, Tensor], list[Tensor]]:
         logits = self.ranker(*(part.to(self.context.device) for part in given))
         return self.context.trained("relations").of(*given), [logits]
+
+    def _limited(self, given: Given, best: Tensor) -> Tensor:
+        return best
 
     def _likeliest(self, given: Given, best: Tensor, trained: tuple[Tensor, Tensor]) -> Tensor:
         priority = best.index_put(trained, torch.tensor(-torch.inf))

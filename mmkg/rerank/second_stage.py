@@ -1,7 +1,7 @@
 """What the second stage learns, and the form in which a run keeps it."""
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import torch
@@ -32,6 +32,8 @@ class SecondStageRecord:
     inputs: dict[str, list[str]] = field(default_factory=dict)
     """The columns of each mixer, unless mixing did not help."""
     own_evidence: dict[str, OwnEvidence] = field(default_factory=dict)
+    optional: list[str] = field(default_factory=list)
+    """Those of the kinds "types" and "false" for which there was data when it was fitted."""
 
 
 @dataclass
@@ -98,13 +100,14 @@ class SecondStage:
 
 
 def evidence_for(
-    context: Context, settings: RerankSettings, own: Sequence[Evidence]
+    context: Context, settings: RerankSettings, own: Sequence[Evidence], optional: Collection[str]
 ) -> dict[str, Evidence]:
     """The kinds that the settings name, and copies of a user's `own`, which may replace them."""
     own, modalities = [copied(kind, context) for kind in own], context.modalities
     kinds, direct = settings.kinds, "direct" in settings.kinds
     kinds -= {"features"} if {*modalities} == {"structure"} else set()
     kinds -= set() if "text" in modalities else {"words"}
+    kinds -= {"types", "false"} - {*optional}
     lstm = (
         PathVectorEvidence if settings.path_vector and conv_scorer(context) else rerank.LSTMEvidence
     )
@@ -117,5 +120,7 @@ def evidence_for(
         rerank.LikenessEvidence(),
         rerank.CountEvidence(),
         rerank.WordEvidence(),
+        rerank.TypeEvidence(),
+        rerank.FalseFactEvidence(),
     )
     return {e.name: e for e in (FirstStage(), *(e for e in usual if e.name in kinds), *own)}

@@ -8,7 +8,10 @@ from mmkg.errors import InputError, did_you_mean
 from mmkg.paths.index import MOST_HOPS
 from mmkg.settings import Settings, unmet
 
-KINDS = ("features", "rules", "lstm", "paths", "direct", "peers", "likeness", "words", "counts")
+KINDS = (
+    *("features", "rules", "lstm", "paths", "direct", "peers", "likeness", "words", "counts"),
+    *("types", "false"),
+)
 
 
 class RerankSettings(Settings):

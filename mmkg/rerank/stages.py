@@ -34,6 +34,7 @@ class Stages:
         self.learned_relations = learned_relations
         self.context = Context(data.graph, modalities, device)
         self.context.models[FirstStage.name], self.context.removed = self.model, data.removed
+        self.context.false = data.false_in("train").triples
         self.first_stage: Ranker = self.context.ranker(FirstStage.name)
         self.second_stage = second_stage and second_stage.attached(self.context)
         self._blanked: dict[str, Stages] = {}

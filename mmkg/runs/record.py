@@ -1,5 +1,7 @@
 """The typed content of `run.json`."""
 
+import statistics
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -8,8 +10,10 @@ from pydantic import BaseModel
 from mmkg import __version__
 from mmkg.evaluation.breakdowns import Rows
 from mmkg.evaluation.calibration import Calibration
+from mmkg.evaluation.classification import FactCalibration
 from mmkg.evaluation.figures import Figures
 from mmkg.evaluation.reliability import Reliability
+from mmkg.evaluation.significance import over_seeds
 from mmkg.evaluation.truth import Truth
 from mmkg.rerank.second_stage import SecondStageRecord
 from mmkg.runs.settings import RunSettings
@@ -31,6 +35,27 @@ class Analysis:
     """Whether `figures` and `by_relation` give tails and heads apart. Earlier runs' do not."""
 
 
+@dataclass(frozen=True)
+class Seeds:
+    """Several trainings that differ in their seed alone. `mean` and `std` are by split, as a
+    record's `metrics` are. The standard deviation is the sample's."""
+
+    seeds: list[int]
+    mean: dict[str, Figures]
+    std: dict[str, Figures]
+
+    @classmethod
+    def of(cls, seeds: Iterable[int], metrics: Sequence[Mapping[str, Any]]) -> "Seeds":
+        splits = {
+            split: [own[split] for own in metrics] for split, any_ in metrics[0].items() if any_
+        }
+        mean, std = (
+            {split: Figures(over_seeds(own, how)) for split, own in splits.items()}
+            for how in (statistics.fmean, statistics.stdev)
+        )
+        return cls(list(seeds), mean, std)
+
+
 class RunRecord(BaseModel, defer_build=True):
     """What a run was made with, and what it measured.
 
@@ -39,7 +64,9 @@ class RunRecord(BaseModel, defer_build=True):
         loss_function: The name of a user's loss, which replaced the setting.
         history: An entry for each validation of the first stage, or of the former.
         calibration: By what a query asks for: "entities" and "relations", or "analogies".
+        fact_calibration: For `Run.score`, if some validation facts were false.
         metrics: What `Run.evaluate` gave for "valid" and "test" at the end of the training.
+        seeds: With `--seeds`, the figures over all of them. The run itself is the first's.
         final: Whether it is a last fit on all facts. `first_fit` is then what its report shows.
         truth: In such a run, what the first fit's held-out facts said about missing ones.
         first_added: The number of the first entity from `mmkg.add`.
@@ -60,7 +87,9 @@ class RunRecord(BaseModel, defer_build=True):
     training_seconds: float
     second_stage: SecondStageRecord | None = None
     calibration: dict[str, Calibration] = {}
+    fact_calibration: FactCalibration | None = None
     metrics: dict[str, Figures | None] = {}
+    seeds: Seeds | None = None
     started_from: bool = False
     final: bool = False
     first_fit: Analysis | None = None

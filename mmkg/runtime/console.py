@@ -3,11 +3,14 @@
 import os
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 from tqdm import tqdm
 
+_IS_QUIET = ContextVar("is_quiet", default=False)
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
@@ -25,10 +28,20 @@ def speaks() -> bool:
     return os.environ.get("RANK", "0") == "0"
 
 
+@contextmanager
+def quiet() -> Iterator[None]:
+    """No bar is drawn within this, where many short trainings would each leave one."""
+    token = _IS_QUIET.set(True)
+    try:
+        yield
+    finally:
+        _IS_QUIET.reset(token)
+
+
 def progress(label: str, total: float | None, **options: Any) -> tqdm:
     """A bar with the time left. It redraws rarely when standard error is a log file."""
     interval = 0.2 if sys.stderr.isatty() else 30
-    options["disable"] = not speaks()
+    options["disable"] = _IS_QUIET.get() or not speaks()
     return tqdm(
         desc=label, total=total, mininterval=interval, maxinterval=60, file=sys.stderr, **options
     )

@@ -34,6 +34,7 @@ def describe(data: Dataset, decode_pictures: bool = True) -> dict[str, Any]:
         "with_text": sum(map(bool, nodes.texts)),
         "with_image": sum(map(bool, pictures)),
         "with_number": int((~nodes.numbers.isnan()).any(1).sum()),
+        "with_type": sum(map(bool, nodes.types)),
         "pictures": sum(map(len, pictures)),
         "unreadable_pictures": list(unreadable),
         "false_facts": len(data.false_facts),

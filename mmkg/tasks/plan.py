@@ -20,6 +20,7 @@ from mmkg.runs.folder import RunFolder
 from mmkg.runs.settings import GROUPS, RunSettings
 from mmkg.runtime.console import name_of
 from mmkg.settings import unknown_setting, unmet
+from mmkg.training.callbacks import Callback
 from mmkg.training.link_predictor import LinkPredictor, as_link_predictor
 from mmkg.training.objective import Loss
 from mmkg.training.settings import TrainingSettings
@@ -40,7 +41,7 @@ _SOURCES = {
 
 @dataclass(frozen=True)
 class Plan:
-    """`module`, `loss` and `evidence` are a user's own."""
+    """`module`, `loss`, `evidence` and `callbacks` are a user's own."""
 
     name: str
     modalities: list[str]
@@ -50,6 +51,7 @@ class Plan:
     module: LinkPredictor | None = None
     loss: Loss | None = None
     evidence: tuple[Evidence, ...] = ()
+    callbacks: tuple[Callback, ...] = ()
 
     @classmethod
     def make(
@@ -107,7 +109,10 @@ class Plan:
         usual = _grouped(
             ["former", "analogy"], getattr(graph, "encoded_with", {}) | ANALOGY_MODELS[model]
         )
-        of_links = find_recipe("mkgformer").unread(None, []) | {"check_memory": ""}
+        of_links = find_recipe("mkgformer").unread(None, []) | {
+            "check_memory": "",
+            "false_weight": "",
+        }
         unread = {k: need for k, need in of_links.items() if k not in FormerSettings.model_fields}
         unread |= unmet(("name_encoder", model == "default", "--model default"))
         return cls._checked(model, choose_modalities(graph, modalities), usual, own, unread)

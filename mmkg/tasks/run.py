@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import pandas as pd
 import torch
@@ -15,6 +15,7 @@ from mmkg.errors import InputError
 from mmkg.evaluation.calibration import Calibration
 from mmkg.evaluation.figures import Figures
 from mmkg.evaluation.metrics import asked_facts, evaluate, evaluate_relations, rank_facts
+from mmkg.graph.entity_types import of_types
 from mmkg.graph.facts import Facts
 from mmkg.graph.knowledge_graph import KnowledgeGraph, as_html
 from mmkg.io.export import WRITERS, write_facts
@@ -30,11 +31,13 @@ from mmkg.tasks.analogy.metrics import evaluate_analogies
 from mmkg.tasks.analogy.solver import Solver
 from mmkg.tasks.completing import Completer
 from mmkg.tasks.links.add import with_additions
+from mmkg.tasks.links.asked import Asked, numbered
 from mmkg.tasks.links.complete import Scope
 from mmkg.tasks.links.names import Names, chosen, resolve
 from mmkg.tasks.links.new_entities import described
-from mmkg.tasks.links.predict import ExcludeKnown, Predictor
+from mmkg.tasks.links.predict import ExcludeKnown, Predictor, Wanted
 from mmkg.tasks.links.restore import require_recipe, restored_stages
+from mmkg.tasks.links.score import classified, scored
 from mmkg.tasks.links.wording import fact_table, rule_table
 
 PathLike = str | os.PathLike[str]
@@ -84,6 +87,8 @@ class Run:
     ) -> Figures:
         """MRR, mean rank and hits, computed afresh. No query meets a mixer that was fitted on it.
 
+        Where the split has false facts too, "classification" has accuracy and average precision.
+
         Args:
             split: "valid" or "test".
             sample: Rank only so many facts or analogies.
@@ -95,10 +100,13 @@ class Run:
         if isinstance(self.task, Solver) or given:
             return evaluate_analogies(self.solver, split, sample, given, controls)
         asked, scorer = (self.data, split, self.task.device, sample), self.task.scorer
-        return Figures(
+        figures = Figures(
             evaluate(scorer("entities", split == "valid"), *asked, self.record.first_added),
             relations=evaluate_relations(scorer("relations", split == "valid"), *asked),
         )
+        if labelled := classified(self.task, self.record, split, sample):
+            figures["classification"] = labelled
+        return figures
 
     def ranks(self, split: str = "test", sample: int | None = None) -> pd.DataFrame:
         """A row for each query that `evaluate` counts for this `split` and `sample`: the fact, what
@@ -128,6 +136,7 @@ class Run:
         text: str | None = None,
         image: PathLike | None = None,
         new_is: Literal["head", "tail"] = "head",
+        types: Names = None,
     ) -> pd.DataFrame:
         """The best suggestions for whichever of `head`, `relation` and `tail` is not given.
 
@@ -141,16 +150,65 @@ class Run:
             text: Describes something that is not in the graph.
             image: A picture file of it.
             new_is: Its place in the fact, if only the relation is given.
+            types: Suggest only entities that have one of these.
         """
         if text is None and image is None:
-            return self._predictor.predict(head, relation, tail, _most(k), exclude_known, explain)
+            wanted = self._wanted(k, exclude_known, types)
+            return self._predictor.predict(head, relation, tail, wanted, explain)
         if [head, relation, tail].count(None) != 2 or new_is not in ("head", "tail"):
             raise InputError("With a text or an image, give one of head, relation and tail.")
         new = described(self.data.graph, self.stages.modalities, text, image)
         ends = [head, tail]
         ends[head is not None or (new_is == "tail" and tail is None)] = new.entities.ids[0]
-        predictor = self.grown(new, {})._predictor
-        return predictor.predict(ends[0], relation, ends[1], _most(k), exclude_known, explain, True)
+        grown = self.grown(new, {})
+        wanted = grown._wanted(k, exclude_known, types)
+        return grown._predictor.predict(ends[0], relation, ends[1], wanted, explain, True)
+
+    def predict_many(
+        self,
+        queries: Asked,
+        k: int | None = 10,
+        exclude_known: ExcludeKnown = True,
+        *,
+        out: PathLike | None = None,
+        types: Names = None,
+        overwrite: bool = False,
+        **options: Any,
+    ) -> pd.DataFrame:
+        """What `predict` gives for each of the `queries`, in their order and far quicker.
+
+        A row also has the number of its `query` from 0, what that `asked` for, and its `rank`.
+        `k`, `exclude_known` and `types` are as in `predict`, and `out` and `overwrite` as in
+        `complete`.
+
+        Args:
+            queries: A file, a DataFrame or rows of (head, relation, tail), by id or name. Each
+                lacks one of the three.
+            **options: Those of `load_dataset`, for reading a table.
+        """
+        file, wanted = _table_file(out, overwrite), self._wanted(k, exclude_known, types)
+        facts = numbered(queries, self.stages.data.graph, options, are_queries=True)
+        found = self._predictor.predict_many(facts, wanted)
+        if file:
+            write_facts(found, file)
+        return found
+
+    def score(
+        self, facts: Asked, out: PathLike | None = None, *, overwrite: bool = False, **options: Any
+    ) -> pd.DataFrame:
+        """The `score` of each fact, and the `probability` that it is true, in the given order.
+
+        `out` and `overwrite` are as in `complete`.
+
+        Args:
+            facts: A file, a DataFrame or rows of (head, relation, tail), by id or name.
+            **options: Those of `load_dataset`, for reading a table.
+        """
+        file = _table_file(out, overwrite)
+        found = scored(self.stages, self.record, numbered(facts, self.data.graph, options))
+        if file:
+            write_facts(found, file)
+        return found
 
     def complete(
         self,
@@ -160,6 +218,7 @@ class Run:
         relations: Names = None,
         entities: Names = None,
         candidates: Names = None,
+        types: Names = None,
         least_probability: float = 0.0,
         exclude_known: Literal[True, "train"] = True,
         questions: int = 40_000,
@@ -175,6 +234,7 @@ class Run:
             relations: Only these, by id or name.
             entities: Ask only about these.
             candidates: Only these are answers.
+            types: Only entities that have one of these, as answers.
             least_probability: Nothing less likely.
             exclude_known: With "train", held-out facts may be suggested.
             questions: The most queries to ask. `fill`'s model needs one for each item.
@@ -182,11 +242,11 @@ class Run:
         """
         if min(k, questions) < 1 or not 0 <= least_probability <= 1:
             raise InputError("k and questions must be at least 1, and a probability from 0 to 1.")
-        file = None if out is None else writable(out, overwrite, tuple(WRITERS))
+        file = _table_file(out, overwrite)
         graph = self.data.graph
         scope = Scope(
             chosen(graph.entities, entities, "entity"),
-            chosen(graph.entities, candidates, "entity"),
+            chosen(graph.entities, candidates, "entity") & of_types(graph, types),
             chosen(graph.relations, relations, "relation"),
             *(k, least_probability, questions, exclude_known != "train"),
         )
@@ -209,7 +269,7 @@ class Run:
         Each is judged without its own evidence. Held-out facts are judged only in a catalogue.
         `out`, `relations`, `entities` and `overwrite` are as in `complete`.
         """
-        file = None if out is None else writable(out, overwrite, tuple(WRITERS))
+        file = _table_file(out, overwrite)
         graph = self.data.graph
         masks = (
             chosen(graph.relations, relations, "relation"),
@@ -274,6 +334,9 @@ class Run:
         write_run(folder, self.record, self.data, self.task.tensors())
         self.path = folder.path
 
+    def _wanted(self, k: int | None, exclude_known: ExcludeKnown, types: Names) -> Wanted:
+        return Wanted(_most(k), exclude_known, of_types(self.stages.data.graph, types))
+
     def _require_held_out(self, split: str) -> None:
         if self.record.final and not len(self.data.held_out(split)):
             raise InputError(
@@ -337,6 +400,10 @@ def load(
         return Run(
             restored_stages(data, record, weights, place, model, evidence), record, folder.path
         )
+
+
+def _table_file(out: PathLike | None, overwrite: bool) -> Path | None:
+    return None if out is None else writable(out, overwrite, tuple(WRITERS))
 
 
 def _most(k: int | None) -> int | None:

@@ -1,6 +1,7 @@
 """From data to a run."""
 
 import math
+import os
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
@@ -10,6 +11,7 @@ from torch import nn
 
 from mmkg.errors import InputError
 from mmkg.runs.folder import FINAL_STAGES, RunFolder
+from mmkg.runs.record import Seeds
 from mmkg.runs.storage import read_record
 from mmkg.runtime import processes
 from mmkg.runtime.console import note, speaks
@@ -24,6 +26,8 @@ from mmkg.tasks.links.warm_start import inherited_settings, require_same_numbers
 from mmkg.tasks.memory import require_room
 from mmkg.tasks.plan import Plan
 from mmkg.tasks.run import PathLike, Run, load
+from mmkg.tasks.tuning.folder import read_settings
+from mmkg.training.callbacks import Callback, as_callbacks
 
 
 def train(
@@ -34,6 +38,9 @@ def train(
     modalities: str | Collection[str] | None = None,
     start_from: PathLike | Run | None = None,
     final: bool = False,
+    seeds: int = 1,
+    settings: PathLike | None = None,
+    callbacks: Any = (),
     resume: bool = False,
     overwrite: bool = False,
     device: str | None = None,
@@ -49,6 +56,10 @@ def train(
         modalities: Any of structure, text, image, number and vector. By default all that it has.
         start_from: An earlier run, whose model goes on learning from this data.
         final: Fit once more at the end, on all supplied facts.
+        seeds: Train with so many seeds, from `seed` on. The run is the first's, and its
+            `record.seeds` has the mean and spread. The others go into folders within `out`.
+        settings: The folder of `tune`, or a JSON file of settings. Those given here outrank them.
+        callbacks: Each a `training.Callback`, or a function like its `on_validation`.
         resume: Go on from the checkpoint in `out`.
         overwrite: Replace the run in `out`.
         device: "cpu" or "cuda"; by default a GPU if there is one.
@@ -57,7 +68,46 @@ def train(
             `loss` may be a function of logits [Q, C] and targets [Q]. `evidence` may be a list with
             `Evidence` of your own, which joins mmkg's kinds: all of them, or those that it names.
     """
-    options, changes = split_options({**(set or {}), **keywords})
+    stored = {} if settings is None else read_settings(settings)
+    named, used = stored.pop("model", None), stored.pop("modalities", None)
+    model, modalities = (
+        named if model is None else model,
+        used if modalities is None else modalities,
+    )
+    given, watching = {**stored, **(set or {}), **keywords}, as_callbacks(callbacks)
+    if seeds < 1:
+        raise InputError(f"--seeds must be at least 1, not {seeds}.")
+    if seeds > 1 and (isinstance(model, nn.Module) or int(os.environ.get("WORLD_SIZE", 1)) > 1):
+        raise InputError("Several seeds need one process, and a model by name to build afresh.")
+    how = model, modalities, start_from, final, resume, overwrite, device, watching
+    run = _train(data, out, given, *how)
+    first, metrics = run.record.settings.training.seed, [run.record.metrics]
+    for seed in range(first + 1, first + seeds):
+        note(f"Seed {seed}:")
+        folder = run.path / f"seed-{seed}" if run.path else None
+        metrics.append(_train(data, folder, given | {"seed": seed}, *how).record.metrics)
+    if seeds > 1:
+        run.record.seeds = Seeds.of(range(first, first + seeds), metrics)
+        if run.path:
+            with (own := RunFolder(run.path)).claimed(None, overwrite=True):
+                run._save(own)
+    return run
+
+
+def _train(
+    data: Loadable,
+    out: PathLike | None,
+    keywords: Mapping[str, Any],
+    model: str | nn.Module | None,
+    modalities: str | Collection[str] | None,
+    start_from: PathLike | Run | None,
+    final: bool,
+    resume: bool,
+    overwrite: bool,
+    device: str | None,
+    callbacks: tuple[Callback, ...],
+) -> Run:
+    options, changes = split_options(keywords)
     place, earlier, inherited = choose_device(device), None, {}
     if start_from is not None:
         earlier = start_from if isinstance(start_from, Run) else load(start_from, device="cpu")
@@ -83,8 +133,9 @@ def train(
         if folder and is_writer and resume and folder.is_finished():
             _refuse_a_worse_run(folder, whole, final)
         stored = folder, resume
+        plan = replace(whole.within(1 - FINAL_SHARE * final), callbacks=callbacks)
         with seeded(whole.training.seed, place):
-            run = fit(dataset, whole.within(1 - FINAL_SHARE * final), place, stored, earlier)
+            run = fit(dataset, plan, place, stored, earlier)
         most = whole.training.evaluated_facts
         for split in ("valid", "test"):
             figures = None if dataset.why_no_figure(split) else run.evaluate(split, most)
@@ -94,6 +145,8 @@ def train(
                 run = fit_finally(run, whole, stored, earlier)
         if folder and is_writer:
             run._save(folder)
+        for callback in () if processes.rank() else callbacks:
+            callback.on_end(run)
     return run
 
 

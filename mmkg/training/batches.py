@@ -3,14 +3,14 @@
 import copy
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch_geometric.data import Data
 
 from mmkg.graph.answers import KnownAnswers
-from mmkg.graph.facts import as_queries
+from mmkg.graph.facts import as_queries, no_facts
 from mmkg.graph.nodes import node_tensors
 from mmkg.runtime import processes
 from mmkg.training.link_predictor import as_link_predictor
@@ -18,6 +18,14 @@ from mmkg.training.neighbours import NeighbourSampler
 from mmkg.training.settings import TrainingSettings
 
 REPEATS_ARE_RARE = 100
+
+
+class FalseQueries(NamedTuple):
+    """Facts that are known to be false, asked both ways. `column` is a place in the candidates."""
+
+    entity: Tensor
+    relation: Tensor
+    column: Tensor
 
 
 @dataclass
@@ -37,6 +45,7 @@ class Batch:
     """For each candidate, -log of its chance to be drawn."""
     labels: Tensor | None = None
     """For the binary loss: [queries, candidates], 1 for every training answer."""
+    false: FalseQueries | None = None
 
 
 class BatchMaker:
@@ -76,9 +85,13 @@ class BatchMaker:
         undrawn = 1 - self.negatives / len(self.pool) if self.negatives else 0
         self.correction = -torch.log1p(-absent * undrawn).float()
 
-    def __call__(self, rows: Tensor) -> Batch:
+    def __call__(self, rows: Tensor, false: Tensor | None = None) -> Batch:
+        """`false` are [n, 3] false facts among the entities of the `pool`."""
         entity, relation, answer = as_queries(self.facts[rows]).T.contiguous()
-        candidates = torch.cat([answer, self._drawn()]).unique() if self.negatives else self.pool
+        asker, asked, wrong = as_queries(no_facts() if false is None else false).T.contiguous()
+        candidates = self.pool
+        if self.negatives:
+            candidates = torch.cat([answer, wrong, self._drawn()]).unique()
         column = torch.searchsorted(candidates, answer)
         labels = None
         if self.answers:
@@ -102,8 +115,13 @@ class BatchMaker:
             on_nodes = {name: x.index_select(0, nodes) for name, x in self.node_data.items()}
             graph = Data(num_nodes=len(nodes), **on_nodes, **edges)
             entity, answer = torch.searchsorted(candidates, entity), column
+            asker = torch.searchsorted(candidates, asker)
         tensors = entity, relation, answer, column, subset, self.correction[candidates], labels
-        return Batch(graph, kept_rows, *map(self._sent, tensors))
+        batch = Batch(graph, kept_rows, *map(self._sent, tensors))
+        if len(wrong):
+            columns = asker, asked, torch.searchsorted(candidates, wrong)
+            batch.false = FalseQueries(*map(self._sent, columns))
+        return batch
 
     def _drawn(self) -> Tensor:
         size = len(self.pool)

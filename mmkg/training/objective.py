@@ -19,13 +19,16 @@ Loss = Callable[[Tensor, Tensor], Tensor]
 def batch_loss(
     model: nn.Module, batch: Batch, settings: TrainingSettings, loss: Loss | None = None
 ) -> Tensor:
-    """loss(answer | entity, relation) + w CE(relation | entity, answer) + lambda penalty."""
+    """loss(answer | entity, relation) + w CE(relation | entity, answer) + lambda penalty, and
+    `false_weight` times the loss of any false facts."""
     model = as_link_predictor(model)
     x = model.embed(batch.graph)
     extra = model.extra_loss(batch.graph, x)
     x = x if batch.kept_rows is None else x[: batch.kept_rows]
     total = _answer_loss(model, x, batch, loss) + extra
 
+    if batch.false:
+        total = total + settings.false_weight * _false_loss(model, x, batch)
     if settings.relation_weight:
         logits = model.score_relations(x, batch.entity, batch.answer)
         if logits is not None:
@@ -46,6 +49,16 @@ def _answer_loss(model: LinkPredictor, x: Tensor, batch: Batch, loss: Loss | Non
         if blocked is not None:
             return blocked
     return _loss_of(model.score(*queries, batch.candidates), batch, loss)
+
+
+def _false_loss(model: LinkPredictor, x: Tensor, batch: Batch) -> Tensor:
+    """softplus(log(N p)) for a false answer's probability p among N entities. It is pushed below an
+    entity drawn at random, where the softmax would leave it at a few percent."""
+    assert batch.false
+    entity, relation, column = batch.false
+    logits = model.score(x, entity, relation, batch.candidates).to(batch.correction.dtype)
+    usual = (logits + batch.correction).logsumexp(1) - batch.correction.logsumexp(0)
+    return F.softplus(logits.gather(1, column[:, None])[:, 0] - usual).mean()
 
 
 def _loss_of(logits: Tensor, batch: Batch, loss: Loss | None) -> Tensor:

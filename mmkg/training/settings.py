@@ -32,6 +32,7 @@ class TrainingSettings(Settings):
     dense_learning_rate: NonNegativeFloat = 0.001
     n3: NonNegativeFloat = 0.05
     relation_weight: NonNegativeFloat = 0.25
+    false_weight: NonNegativeFloat = 0.25
     averaging: NonNegativeFloat = 8.0
     validation_facts: PositiveInt = 5000
     validation_steps: PositiveInt = 1000

@@ -1,7 +1,7 @@
 """The one training loop."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from typing import Protocol
 
@@ -13,7 +13,8 @@ from mmkg.errors import InputError
 from mmkg.runtime import processes
 from mmkg.runtime.compiled import working_time
 from mmkg.runtime.console import progress as progress_bar
-from mmkg.runtime.device import mixed_precision, quick_products, reseed
+from mmkg.runtime.device import mixed_precision, quick_products, reseed, seeded
+from mmkg.training.callbacks import Callback
 from mmkg.training.learner import Learner, load_learned
 from mmkg.training.link_predictor import as_link_predictor
 from mmkg.training.progress import Checkpointer, HistoryEntry, Progress
@@ -69,7 +70,10 @@ class Trainer:
         settings: TrainingSettings,
         checkpoints: Checkpointer | None = None,
         calls: object = None,
+        callbacks: Sequence[Callback] = (),
     ) -> None:
+        self.callbacks = () if processes.rank() else callbacks
+        self._may_be_stopped, self._is_stopped = bool(callbacks), False
         self.task = task
         self.device = task.device
         self.settings = settings
@@ -100,6 +104,8 @@ class Trainer:
     def fit(self, started: float, label: str = "Training") -> Progress:
         """`started` is the `working_time()` from which the time limit counts."""
         try:
+            for callback in self.callbacks:
+                callback.on_start(self.settings, self.progress.step)
             return self._fit(started, label)
         finally:
             self.learner.release()
@@ -118,8 +124,10 @@ class Trainer:
         done = state.seconds if limit else state.step
         with progress_bar(label, limit or self.last_step, initial=done, bar_format=layout) as bar:
             for rows in self._batch_rows():
-                if self._has_converged() or (
-                    state.step and processes.anyone(self._seconds() > deadline)
+                if (
+                    self._is_stopped
+                    or self._has_converged()
+                    or (state.step and processes.anyone(self._seconds() > deadline))
                 ):
                     break
                 self._step(rows)
@@ -137,7 +145,8 @@ class Trainer:
         return state
 
     def _step(self, rows: Tensor) -> None:
-        state, model = self.progress, self.learner.model.train()
+        state, model = self.progress, self.learner.model
+        model.train()
         own = processes.own_share(rows) if len(rows) >= processes.count() else rows
         with quick_products() if self._is_quick else nullcontext():
             with mixed_precision(self.device):
@@ -148,6 +157,8 @@ class Trainer:
                 self._read_loss()
             self.learner.update(loss, state.step)
         state.step += 1
+        for callback in self.callbacks:
+            callback.on_step(state.step, loss.detach(), model.module)
 
     def _read_loss(self) -> None:
         self.progress.recent_loss += float(self._unread_loss)
@@ -176,6 +187,13 @@ class Trainer:
         entry = HistoryEntry(state.step, epoch, self._seconds(), loss, mrr)
         history.append(entry)
         state.recent_loss = 0.0
+        if self._may_be_stopped:
+            # What a callback draws must not change the training.
+            with seeded(self.settings.seed, self.device):
+                stops = [
+                    own.on_validation(entry, self.learner.average.module) for own in self.callbacks
+                ]
+            self._is_stopped = processes.anyone(any(stop is True for stop in stops))
         return f"epoch {entry.epoch:.0f}" + (f", validation MRR {mrr:.3f}" if mrr else "")
 
     def _valid_mrr(self, most_facts: int | None = None) -> float:

@@ -216,3 +216,9 @@ def test_an_openke_number_belongs_to_one_id(tmp_path):
 def test_a_file_with_nearly_a_research_name_is_named_as_unread(tmp_path):
     data = folder_with(tmp_path, "jug,Jug\n", "entity2text.csv")
     assert data.warnings[0].endswith(": entity2text.csv.")
+
+
+def test_a_graph_may_have_many_more_relations_than_entities(tmp_path):
+    rows = [(f"land{n % 7}", f"tie{n % 40}", f"land{n // 40}") for n in range(280)]
+    data = mmkg.load_dataset(write_rows(tmp_path / "nations.txt", rows))
+    assert (len(data.graph.entities), len(data.graph.relations)) == (7, 40)

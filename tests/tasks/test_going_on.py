@@ -61,7 +61,7 @@ def test_going_on_keeps_what_was_learned_and_holds_out_nothing_learned(shop):
 def test_results_as_tables_and_in_a_notebook(shop):
     figures, ranks = shop.evaluate(), shop.ranks()
     assert (1 / ranks["rank"]).mean() == pytest.approx(figures["mrr"])
-    assert list(figures.table().index) == ["all", "relations"]
+    assert list(figures.table().index) == ["all", "tails", "heads", "relations"]
     assert shop.embeddings().loc["item0"].shape == (32,)
     assert "facts=288" in repr(shop.data.graph)
     for shown in (figures, shop, shop.data, shop.data.graph):

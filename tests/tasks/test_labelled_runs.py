@@ -1,9 +1,8 @@
 import pytest
-import torch
 
 import mmkg
 from mmkg.report.analogies import analogy_content
-from tests.graphs import all_scores, grouped_facts
+from tests.graphs import grouped_facts
 from tests.labelled import QUICK, Row, labelled, rows_of, with_rows
 
 TRUE = [Row(*fact, True, n) for n, fact in enumerate(grouped_facts(30))]
@@ -16,11 +15,9 @@ def run(tmp_path_factory):
     return mmkg.load(mmkg.train(labelled(train=TRUE + FALSE), out, **QUICK).path)
 
 
-def test_a_run_stores_them_and_does_not_train_on_them(run):
+def test_a_run_stores_them(run):
     data = labelled(train=TRUE + FALSE)
     assert all(rows_of(run.data, split) == rows_of(data, split) for split in data.splits)
-    plain = mmkg.train(labelled(train=grouped_facts(30)), **QUICK)
-    assert torch.equal(all_scores(run), all_scores(plain))
 
 
 def test_a_final_fit_has_them_all(tmp_path):

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from mmkg.evaluation.calibration import Calibration, Scored
+from mmkg.evaluation.classification import FactCalibration
 from mmkg.evaluation.ranks import chunk_size
 from mmkg.graph.answers import KnownAnswers
 from mmkg.graph.dataset import Dataset
@@ -28,6 +29,7 @@ from mmkg.runtime.device import reseed
 from mmkg.runtime.tensors import sampled
 from mmkg.tasks.links.analysis import analysis
 from mmkg.tasks.links.complete import fit_truth, question_weights
+from mmkg.tasks.links.score import fit_fact_calibration
 from mmkg.tasks.links.warm_start import restore_features, take_over
 from mmkg.tasks.plan import Plan
 from mmkg.tasks.run import Run
@@ -56,7 +58,7 @@ def fit(
     """`earlier` is a run to go on from, and `stage` names the checkpoint."""
     if earlier:
         restore_features(data, earlier)
-    model, spent, history = _fit_first_stage(
+    model, spent, history = fit_first_stage(
         data, plan, device, plan.checkpoints(*stored, data, stage), earlier, plan.first_stage_share
     )
     fitted, budget = working_time(), Budget(plan.training.time_limit, spent)
@@ -75,11 +77,16 @@ def fit(
     elif rerank.rerank:
         fit_second_stage(stages, rerank, plan.training, budget.part(0.88), plan.evidence)
 
+    most = min(CALIBRATION_QUERIES, 2 * rerank.mixer_facts)
+
     def calibrated() -> dict[str, Calibration]:
-        most = min(CALIBRATION_QUERIES, 2 * rerank.mixer_facts)
         batches = {asked: _scored_validation(stages, asked, most) for asked in QUESTIONS}
         return {a: Calibration.fit(own, budget.part(0.5).in_time) for a, own in batches.items()}
 
+    def of_facts() -> FactCalibration | None:
+        return fit_fact_calibration(stages, calibration["entities"], most)
+
+    calibration = lender.record.calibration if lender else processes.from_first(calibrated)
     record = RunRecord(
         model=plan.name,
         model_class=name_of(plan.module and model.module),
@@ -90,7 +97,10 @@ def fit(
         history=history,
         started_from=earlier is not None,
         second_stage=stages.second_stage.record if stages.second_stage else None,
-        calibration=lender.record.calibration if lender else processes.from_first(calibrated),
+        calibration=calibration,
+        fact_calibration=lender.record.fact_calibration
+        if lender
+        else processes.from_first(of_facts),
         training_seconds=spent + working_time() - fitted,
     )
     return Run(stages, record)
@@ -130,7 +140,7 @@ def final_stages(
     plan, steps = whole.within(FINAL_SHARE).updated(length), length["max_steps"]
     share = min(plan.first_stage_share * len(data.train) / len(first.data.train), 0.98)
     checkpoints = plan.checkpoints(*stored, data, "final")
-    model, spent, again = _fit_first_stage(data, plan, device, checkpoints, earlier, share)
+    model, spent, again = fit_first_stage(data, plan, device, checkpoints, earlier, share)
     if again[-1].step < steps:
         note(f"The time limit ended the final fit after {again[-1].step:,} of {steps:,} steps.")
     fitted, stages = working_time(), first.stages.on(data, model, None)
@@ -141,7 +151,7 @@ def final_stages(
     return stages, spent + working_time() - fitted
 
 
-def _fit_first_stage(
+def fit_first_stage(
     data: Dataset,
     plan: Plan,
     device: torch.device,
@@ -174,7 +184,12 @@ def _fit_first_stage(
         )
     training = plan.within(share).training, Validation(data, plan.training.validation_facts, device)
     done = fit_link_predictor(
-        model, flat, *training, loss=plan.loss, checkpoints=checkpoints, started=started
+        *(model, flat, *training),
+        loss=plan.loss,
+        false=data.false_in("train"),
+        callbacks=plan.callbacks,
+        checkpoints=checkpoints,
+        started=started,
     )
     return model, max(done.seconds, done.history[-1].seconds), done.history
 

@@ -1,24 +1,44 @@
-"""Ranked suggestions for one query."""
+"""Ranked suggestions for queries."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
 
+import numpy as np
 import pandas as pd
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from mmkg.errors import InputError
 from mmkg.evaluation.calibration import Calibration
-from mmkg.evaluation.ranks import checked
-from mmkg.graph.answers import KnownAnswers
-from mmkg.graph.facts import QUESTIONS, query_relation
+from mmkg.evaluation.ranks import checked, chunk_size
+from mmkg.graph.answers import KnownAnswers, query_keys
+from mmkg.graph.facts import QUESTIONS
 from mmkg.rerank.stages import Stages
+from mmkg.runtime.console import progress
+from mmkg.tasks.links.asked import ASKED_FOR
 from mmkg.tasks.links.explain import Explanation
 from mmkg.tasks.links.names import resolve
 from mmkg.tasks.links.wording import ROLES, fact_table, path_facts
 
 ExcludeKnown = bool | Literal["train"]
+_KINDS = {"head": "entity", "relation": "relation", "tail": "entity"}
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """Which answers to show. `entities` is a mask."""
+
+    k: int | None
+    exclude_known: ExcludeKnown
+    entities: Tensor
+
+    def __post_init__(self) -> None:
+        if self.exclude_known not in (True, "train", False):
+            given = self.exclude_known
+            raise InputError(f"exclude_known takes True, 'train' or False, not {given!r}.")
 
 
 class Predictor:
@@ -44,70 +64,85 @@ class Predictor:
         head: str | None,
         relation: str | None,
         tail: str | None,
-        k: int | None,
-        exclude_known: ExcludeKnown,
+        wanted: Wanted,
         explain: bool,
         is_new: bool = False,
     ) -> pd.DataFrame:
         """`is_new` says that the given entity is not the graph's, and so no answer."""
         if [head, relation, tail].count(None) != 1:
             raise InputError("Give two of head, relation and tail, to get the third.")
-        if exclude_known not in (True, "train", False):
-            raise InputError(f"exclude_known takes True, 'train' or False, not {exclude_known!r}.")
-        given = {
-            role: resolve(self.words[role], typed, "relation" if role == "relation" else "entity")
+        fact = [
+            ASKED_FOR if typed is None else resolve(self.words[role], typed, _KINDS[role])
             for role, typed in zip(ROLES, (head, relation, tail), strict=True)
-            if typed is not None
-        }
-        asked, query = "relations" if relation is None else "entities", self._query(given)
-
-        on_device = (part.to(self.stages.device) for part in query)
-        scores = checked(self.stages.scorer(asked)(*on_device)).cpu()
-        trained = self.stages.context.trained(asked).of(*query)
-        probabilities = self.calibrations[asked].probabilities(scores, trained)
-        shown = torch.ones_like(scores, dtype=torch.bool)
-        shown[self._refuted[asked].of(*query)] = False
-        if asked == "entities":
-            shown &= ~self.graph.entities.is_blank
-        else:
-            shown &= self.stages.first_stage.knows(2 * torch.arange(shown.size(1)))
-        if exclude_known:
-            shown[trained] = False
-        if exclude_known and exclude_known != "train":
-            shown[self._held_out[asked].of(*query)] = False
-        if asked == "entities" and is_new:
-            shown[0, query[0]] = False
-        # Only those that can be among the best are sorted.
-        open_ = scores[0].masked_fill(~shown[0], -torch.inf)
-        least = open_.topk(min(k or len(open_), len(open_))).values[-1]
-        near = (shown[0] & (open_ >= least)).nonzero().flatten()
-        best = near[open_[near].argsort(descending=True, stable=True)][:k]
-
-        facts = [torch.full_like(best, given[role]) if role in given else best for role in ROLES]
-        found = fact_table(
-            self.graph,
-            torch.stack(facts, 1),
-            score=scores[0, best].tolist(),
-            probability=probabilities[0, best].tolist(),
-        )
-        found.attrs["asked"] = next(role for role in ROLES if role not in given)
+        ]
+        at, asked = fact.index(ASKED_FOR), "relations" if relation is None else "entities"
+        query = tuple(self._queries(torch.tensor([fact]), asked).T)
+        _, best, score, probability = self._best(asked, query, wanted, is_new)
+        facts = torch.tensor([fact]).repeat(len(best), 1)
+        facts[:, at] = best
+        found = fact_table(self.graph, facts, score=score.numpy(), probability=probability.numpy())
+        found.attrs["asked"] = ROLES[at]
         if not explain:
             return found
         return found.assign(**self._explanations(asked, query, best.tolist(), head is None))
 
-    def _query(self, given: Mapping[str, int]) -> tuple[Tensor, Tensor]:
-        if "relation" not in given:
-            return torch.tensor([given["head"]]), torch.tensor([given["tail"]])
-        relation = query_relation(torch.tensor([given["relation"]]), "head" not in given)
-        if not self.stages.first_stage.knows(relation):
-            raise InputError(
-                f"The relation {self.graph.relations.ids[given['relation']]!r} has no training "
-                "fact, so nothing is known about it. Put some of its facts in the training file."
-            )
-        return torch.tensor([given["head" if "head" in given else "tail"]]), relation
+    def predict_many(self, facts: Tensor, wanted: Wanted) -> pd.DataFrame:
+        """For [n, 3] `facts`, of each of which one part is `ASKED_FOR`."""
+        at, none = (facts == ASKED_FOR).byte().argmax(1), facts[:0, 0]
+        parts = [(none, none, none, none.double(), none.double())]
+        groups = {"entities": (at != 1).nonzero()[:, 0], "relations": (at == 1).nonzero()[:, 0]}
+        queries = {asked: self._queries(facts[own], asked) for asked, own in groups.items()}
+        for asked, own in groups.items():
+            for given, rows, row in distinct_chunks(queries[asked], len(self.graph.entities)):
+                owner, *columns = self._best(asked, given, wanted)
+                counts = torch.bincount(owner, minlength=len(given[0]))
+                query, rank = _places(counts[row])
+                cells = (counts.cumsum(0) - counts)[row][query] + rank
+                best, score, probability = (column[cells] for column in columns)
+                parts.append((own[rows][query], rank + 1, best, score, probability))
+        joined = [torch.cat(column) for column in zip(*parts, strict=True)]
+        order = joined[0].argsort(stable=True)
+        query, rank, best, score, probability = (column[order] for column in joined)
+        facts = facts[query].scatter_(1, at[query, None], best[:, None])
+        found = fact_table(self.graph, facts, score=score.numpy(), probability=probability.numpy())
+        return found.assign(
+            query=query.numpy(), asked=np.array(ROLES)[at[query].numpy()], rank=rank.numpy()
+        )
+
+    def _queries(self, facts: Tensor, asked: str) -> Tensor:
+        """[n, 2]: what they give."""
+        head, relation, tail = facts.T
+        if asked == "relations":
+            return torch.stack([head, tail], 1)
+        require_trained(self.stages, relation)
+        return torch.stack([head.maximum(tail), 2 * relation + (head == ASKED_FOR)], 1)
+
+    def _best(
+        self, asked: str, query: tuple[Tensor, ...], wanted: Wanted, is_new: bool = False
+    ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """Each suggestion's query, answer, score and probability: by query, and best first."""
+        on_device = (part.contiguous().to(self.stages.device) for part in query)
+        scores = checked(self.stages.scorer(asked)(*on_device)).float().cpu()
+        trained = self.stages.context.trained(asked).of(*query)
+        if asked == "entities":
+            allowed = wanted.entities & ~self.graph.entities.is_blank
+        else:
+            allowed = self.stages.first_stage.knows(2 * torch.arange(scores.size(1)))
+        hidden = [self._refuted[asked].of(*query)]
+        hidden += [trained] if wanted.exclude_known else []
+        if wanted.exclude_known and wanted.exclude_known != "train":
+            hidden.append(self._held_out[asked].of(*query))
+        if asked == "entities" and is_new:
+            hidden.append((torch.arange(len(scores)), query[0]))
+        row, answer = _highest(scores, allowed, hidden, wanted.k)
+        place = _places(torch.bincount(row))[1]
+        columns = answer.new_zeros(len(scores), int(place.max()) + 1 if len(place) else 0)
+        columns[row, place] = answer
+        probabilities = self.calibrations[asked].probabilities(scores, trained, columns)
+        return row, answer, scores[row, answer].double(), probabilities[row, place]
 
     def _explanations(
-        self, asked: str, query: tuple[Tensor, Tensor], answers: list[int], from_tail: bool
+        self, asked: str, query: Any, answers: list[int], from_tail: bool
     ) -> dict[str, list[Any]]:
         explanation = Explanation(self.stages, asked, query, answers)
         index = self.stages.context.index
@@ -120,3 +155,53 @@ class Predictor:
             "evidence_weights": explanation.evidence_weights(),
             "reasons": texts,
         }
+
+
+def require_trained(stages: Stages, relation: Tensor) -> None:
+    """Refuse any of these relations of which the model knows nothing."""
+    if len(unknown := relation[~stages.first_stage.knows(2 * relation)]):
+        raise InputError(
+            f"The relation {stages.data.graph.relations.ids[unknown[0]]!r} has no training "
+            "fact, so nothing is known about it. Put some of its facts in the training file."
+        )
+
+
+def distinct_chunks(
+    queries: Tensor, num_entities: int
+) -> Iterator[tuple[tuple[Tensor, Tensor], Tensor, Tensor]]:
+    """The distinct ones of [n, 2] `queries`, as many at a time as are scored at once. With each
+    chunk come the rows of `queries` that it answers, and for each of those its own row."""
+    keys, order = query_keys(*queries.T).sort(stable=True)
+    _, own, counts = keys.unique_consecutive(return_inverse=True, return_counts=True)
+    first, step = F.pad(counts.cumsum(0), (1, 0)), chunk_size(num_entities)
+    with progress("Asking", len(counts), unit=" queries", delay=2) as bar:
+        for start in range(0, len(counts), step):
+            bounds = first[start : start + step + 1]
+            one, other = queries[order[bounds[:-1]]].T.contiguous()
+            rows = slice(bounds[0], bounds[-1])
+            yield (one, other), order[rows], own[rows] - start
+            bar.update(len(one))
+
+
+def _highest(
+    scores: Tensor, allowed: Tensor, hidden: list[tuple[Tensor, Tensor]], k: int | None
+) -> tuple[Tensor, Tensor]:
+    """The `k` highest cells of each row, in order; of equal ones, the first. Only the columns that
+    are `allowed` count, and no cell that is `hidden`."""
+    open_ = scores.clamp(min=torch.finfo().min).masked_fill_(~allowed, -torch.inf)
+    for own in hidden:
+        open_[own] = -torch.inf
+    k = min(k or open_.size(1), open_.size(1))
+    # Only those that can be among the best are sorted.
+    least = open_.topk(k, sorted=False).values.amin(1, keepdim=True).clamp(min=torch.finfo().min)
+    cells = np.flatnonzero(open_.numpy() >= least.numpy())
+    row, column = np.divmod(cells, open_.size(1))
+    order = np.lexsort((-open_.numpy().ravel()[cells], row))
+    kept = order[(_places(torch.from_numpy(np.bincount(row)))[1] < k).numpy()]
+    return torch.from_numpy(row[kept]), torch.from_numpy(column[kept])
+
+
+def _places(counts: Tensor) -> tuple[Tensor, Tensor]:
+    """For groups of these sizes in a row: each member's group, and its place in that from 0."""
+    group = torch.repeat_interleave(counts)
+    return group, torch.arange(len(group)) - (counts.cumsum(0) - counts)[group]

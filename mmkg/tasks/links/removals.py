@@ -28,9 +28,7 @@ def wrong_facts(source: Source, name: str, data: Dataset, entities: Vocabulary) 
     """
     if not (listed := source.facts.get("train")):
         raise InputError(" ".join([f"{name} holds no fact to remove.", *source.warnings]))
-    # `--suspect` writes the run's own blank nodes, which an addition's must not meet.
-    own_blank = f"_:{len(source.run_ids)}:"
-    source.rename({id_: id_.replace(own_blank, "_:", 1) for id_ in source.entity_ids()}, 0, 2)
+    source.meet_blank_nodes()
     rows = _marked(listed, source, name)
     kinds = (entities, "entity"), (data.graph.relations, "relation"), (entities, "entity")
     columns, typed = [], []

@@ -49,7 +49,7 @@ def restored_stages(
         stored = settings.rerank, stage, under("second_stage", weights)
         if own:
             prepare_for_fitting(stages, settings.training)
-        kinds = evidence_for(stages.context, settings.rerank, own)
+        kinds = evidence_for(stages.context, settings.rerank, own, stage.optional)
         stages.second_stage = SecondStage.restored(stages.context, *stored, kinds)
     return stages
 

@@ -11,7 +11,7 @@ from mmkg.encoders.attach import still_to_encode
 from mmkg.errors import InputError
 from mmkg.graph.carrying import carried, carry_features
 from mmkg.graph.dataset import Dataset
-from mmkg.graph.facts import among, distinct
+from mmkg.graph.facts import Facts, among, distinct
 from mmkg.graph.growing import require_training_facts, without
 from mmkg.graph.knowledge_graph import query_relations_in, renumbered, spelled, with_facts
 from mmkg.graph.modalities import FEATURES
@@ -83,7 +83,21 @@ def without_leaks(data: Dataset, earlier: Run) -> Dataset:
     before = distinct(torch.cat([data.held_out("valid"), data.held_out("test")]))
     if moved := int(among(before, train).sum()):
         note(f"The earlier run has used {counted(moved, 'held-out fact')}, now training facts.")
-    return replace(data, graph=with_facts(data.graph, train), valid=valid, test=test)
+    graph, false = with_facts(data.graph, train), _false_without_leaks(data, earlier)
+    return replace(data, graph=graph, valid=valid, test=test, false=false)
+
+
+def _false_without_leaks(data: Dataset, earlier: Run) -> dict[str, Facts]:
+    """A false fact goes into the first split that has it in either data set."""
+    false = dict(data.false)
+    for later, split in (("test", "train"), ("valid", "train"), ("test", "valid")):
+        if later in false and split in earlier.data.false:
+            used = _renumbered(earlier.data.false[split].triples, earlier, data)
+            own, kept = false[later], false.get(split, false[later][:0])
+            moved = among(own.triples, used)
+            new = own[moved & ~among(own.triples, kept.triples)]
+            false |= {later: own[~moved], split: Facts.cat([kept, new])}
+    return {split: own for split, own in false.items() if len(own)}
 
 
 def _with_additions(data: Dataset, earlier: Run) -> Dataset:
