@@ -52,6 +52,8 @@ def _read(given: Any, graph: KnowledgeGraph, options: ReadOptions, are_queries: 
     except (OSError, UnicodeError) as error:
         raise InputError(f"{given} cannot be read: {error}.") from error
     require_columns(source)
+    if is_file and not source.facts["train"]:
+        raise InputError(" ".join([f"{given} holds no row to ask about.", *source.warnings]))
     source.meet_blank_nodes()
     for line in [*role_lines(source.roles * is_file), *(f"Warning: {w}" for w in source.warnings)]:
         note(line)

@@ -60,7 +60,6 @@ def test_the_highest_cells_are_those_of_a_stable_sort(rows, k):
         ("q.tsv", "maker\tmaker1\n", [1]),
         ("q.tsv", "item5\tsize2\n", [2]),
         ("q.jsonl", '{"head": "item0", "relation": "colour", "tail": null}\n', [0]),
-        ("q.csv", "head,relation,tail\n", []),
     ],
 )
 def test_a_file_of_queries_reads_as_it_is_meant(shop, tmp_path, name, text, rows):
@@ -68,6 +67,13 @@ def test_a_file_of_queries_reads_as_it_is_meant(shop, tmp_path, name, text, rows
     expected = shop.predict_many([QUERIES[at] for at in rows], 2)
     assert len(expected) == 2 * len(rows)
     pd.testing.assert_frame_equal(shop.predict_many(tmp_path / name, 2), expected)
+
+
+@pytest.mark.parametrize("call", ["score", "predict_many"])
+def test_an_empty_file_is_refused_and_an_empty_list_is_not(shop, tmp_path, call):
+    assert getattr(shop, call)([]).empty
+    with pytest.raises(mmkg.InputError, match="holds no row"):
+        getattr(shop, call)(write_rows(tmp_path / "empty.tsv", [ROLES]))
 
 
 def test_frames_and_dicts_serve_as_queries(shop):

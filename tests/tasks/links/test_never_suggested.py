@@ -29,7 +29,7 @@ def run():
     first, second, third = ((*fact, False) for fact in MISSING)
     test = [*TEST, third, (*DISPUTED, False), ("item2", "untrained", "colour2", False)]
     data = labelled(train=[*TRAIN, first], valid=[*VALID, second], test=test)
-    return mmkg.train(data, **QUICK | {"epochs": 20})
+    return mmkg.train(data, false_weight=0, **QUICK | {"epochs": 20})
 
 
 @pytest.mark.parametrize("exclude_known", [True, "train", False])
