@@ -76,7 +76,9 @@ def train(
     ] = None,
     final: options.Final = False,
     adapter: options.Adapter = None,
-    seeds: Annotated[int, typer.Option(help="Train so often, for a mean and a spread.")] = 1,
+    seeds: Annotated[
+        int | None, typer.Option(help="Train so often, for a mean and a spread.")
+    ] = None,
     settings: Annotated[
         Path | None, typer.Option(help="The folder of `mmkg tune`, or a JSON file of settings.")
     ] = None,

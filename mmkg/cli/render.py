@@ -152,9 +152,10 @@ def facts(found: "pd.DataFrame", out: Path | None, is_json: bool) -> None:
     else:
         # Plain lines, as there may be millions.
         columns = ["head_name", "relation_name", "tail_name", "probability", "score"]
-        say("head  |  relation  |  tail  |  probability  |  score")
-        for *names, probability, score in found[columns].itertuples(index=False):
-            say("  |  ".join([*names, f"{probability:.3f}", f"{score:.2f}"]))
+        columns = ["query", "rank"] * ("query" in found) + columns
+        say("  |  ".join(name.removesuffix("_name") for name in columns))
+        for *cells, probability, score in found[columns].itertuples(index=False):
+            say("  |  ".join([*map(str, cells), f"{probability:.3f}", f"{score:.2f}"]))
 
 
 def suggestions(found: "pd.DataFrame", asked: str) -> None:

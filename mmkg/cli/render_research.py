@@ -31,7 +31,11 @@ def tuned(found: "Tuned", data: str, out: Path) -> None:
     trials = found.trials.drop(columns=["state", "seconds"])
     best = trials.nlargest(TRIALS_SHOWN, "valid_mrr")
     rows = (
-        [str(trial), f"{mrr:.3f}", *(f"{value:g}" for value in settings)]
+        [
+            str(trial),
+            f"{mrr:.3f}",
+            *(f"{x:g}" if isinstance(x, float) else str(x) for x in settings),
+        ]
         for trial, mrr, *settings in best.itertuples()
     )
     table(["trial", "validation MRR", *trials.columns[1:]], rows, numeric=len(trials.columns))

@@ -33,7 +33,10 @@ def of_types(graph: KnowledgeGraph, wanted: str | Iterable[str] | None) -> Tenso
         typed += (head, graph.entities.ids[tail]), (head, graph.entities.names[tail])
     names = sorted({name for _, name in typed})
     if not names:
-        raise InputError("No entity has a type. Give them one in a column `type` of entities.csv.")
+        raise InputError(
+            "No entity has a type. Give them one in a column `type` of entities.csv. If that holds "
+            "numbers, train with --role type=type."
+        )
     for one in [wanted] if isinstance(wanted, str) else wanted:
         if not (alike := {name for name in names if loose(name) == loose(str(one))}):
             hint = did_you_mean(str(one), names) or f" The types are: {a_few(names, 12)}."

@@ -28,7 +28,7 @@ _KNOWN_BY_RELATIONS = ("facts", "queries", "relations")
 CANDIDATES = "analogy_entities.txt"
 
 
-def read_fact_file(file: Path | pd.DataFrame | Table, source: Source, split: str = "train") -> None:
+def read_fact_file(file: Path | pd.DataFrame, source: Source, split: str = "train") -> None:
     if isinstance(file, Path) and format_of(file) in RDF_FORMATS:
         source.facts[split] = read_rdf(file, source, held_out=split != "train")
         return
@@ -43,18 +43,15 @@ def read_fact_file(file: Path | pd.DataFrame | Table, source: Source, split: str
 
 
 def read_asked_file(file: Path | pd.DataFrame, source: Source, are_queries: bool) -> None:
-    """Queries to the run of `source`, or facts for it to score. They stand under "train".
-
-    Facts under the header head, relation and tail are read as queries are, so that no other column
-    is questioned.
-    """
+    """Queries to the run of `source`, or facts for it to score: one for each row, under "train"."""
     if isinstance(file, Path) and format_of(file) in RDF_FORMATS and not are_queries:
-        return read_fact_file(file, source)
+        read_fact_file(file, source)
+        return
     table = _table(file, "facts", source)
-    if not are_queries and not (len(table) and {*FACT} <= {*map(plain, table.row(0))}):
-        return read_fact_file(table, source)
-    source.facts["train"] = read_queries(_roles(table, "queries", source), not are_queries)
-    return None
+    # Under the plain header no other column need be questioned.
+    is_plain = are_queries or not len(table) or {*FACT} <= {*map(plain, table.row(0))}
+    roles = _roles(table, "queries" if is_plain else "facts", source)
+    source.facts["train"] = read_queries(roles, not are_queries)
 
 
 def read_folder(folder: Path, source: Source) -> None:

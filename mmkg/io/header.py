@@ -78,6 +78,7 @@ def _split_queries(
         cells = table.row(at)
         is_asked = any(cell in asked and cell > "9" for cell in cells)
         is_query = any(loose(cell) in relations for cell in cells)
+        is_query &= len(roles_named(cells)) < min(len(FACT), sum(map(bool, cells)))
         if table.has_header or is_asked or (len(roles_named(cells)) > 1 and not is_query):
             return cells, table[at + 1 :]
         if sum(map(bool, cells)) > 1:

@@ -9,7 +9,7 @@ from mmkg.graph.vocabulary import loose
 from mmkg.io.assignment import BY_NAME, BY_PLACE, Roles
 from mmkg.io.facts import as_meant
 from mmkg.io.names import FACT
-from mmkg.io.source import FactList
+from mmkg.io.source import UNNAMED_RELATION, FactList
 
 BLANK = r"\??"
 
@@ -42,7 +42,9 @@ def read_queries(roles: Roles, are_whole: bool) -> FactList:
         for column in roles.of(role):
             own[:] = column.codes if are_whole else column.codes * ~column.where(BLANK)
     if are_whole:
-        table.refuse(codes.min(0) == 0, "a fact needs a head, a relation and a tail.")
+        is_edge_list = not roles.of("relation")
+        is_short = codes[:: 1 + is_edge_list].min(0) == 0
+        table.refuse(is_short, "a fact needs a head, a relation and a tail.")
     else:
         table.refuse(
             np.count_nonzero(codes, axis=0) != 2,
@@ -51,4 +53,6 @@ def read_queries(roles: Roles, are_whole: bool) -> FactList:
         )
     listed = FactList.of(zip(*map(table.cells, codes), strict=True))
     listed.words = as_meant(listed.words, roles)
+    if are_whole:
+        listed.words[1] = [word or UNNAMED_RELATION for word in listed.words[1]]
     return listed

@@ -120,6 +120,21 @@ class RunFolder:
                     older.unlink()
             (self.path / JOURNAL).unlink()
 
+    def discard(self) -> None:
+        """Remove the run that is here, and the folder unless it has files of the user's."""
+        self.forget_checkpoints()
+        with self._writing():
+            own = self._own_parts()
+            if own_record(self.path / MANIFEST):
+                (self.path / MANIFEST).unlink()
+            for part in self.path.glob(f"*-{ANY_TAG}.*"):
+                if part.name in own:
+                    part.unlink()
+            if is_own_report(self.path / REPORT):
+                (self.path / REPORT).unlink()
+        with contextlib.suppress(OSError):
+            self.path.rmdir()
+
     def _own_parts(self) -> set[str]:
         """The files of the run that is here, and of writes that did not end."""
         record, journal = own_record(self.path / MANIFEST), self.path / JOURNAL

@@ -11,7 +11,6 @@ from torch import nn
 
 from mmkg.errors import InputError
 from mmkg.runs.folder import FINAL_STAGES, RunFolder
-from mmkg.runs.record import Seeds
 from mmkg.runs.storage import read_record
 from mmkg.runtime import processes
 from mmkg.runtime.console import note, speaks
@@ -26,6 +25,7 @@ from mmkg.tasks.links.warm_start import inherited_settings, require_same_numbers
 from mmkg.tasks.memory import require_room
 from mmkg.tasks.plan import Plan
 from mmkg.tasks.run import PathLike, Run, load
+from mmkg.tasks.seeds import seeds_wanted, with_seeds
 from mmkg.tasks.tuning.folder import read_settings
 from mmkg.training.callbacks import Callback, as_callbacks
 
@@ -38,7 +38,7 @@ def train(
     modalities: str | Collection[str] | None = None,
     start_from: PathLike | Run | None = None,
     final: bool = False,
-    seeds: int = 1,
+    seeds: int | None = None,
     settings: PathLike | None = None,
     callbacks: Any = (),
     resume: bool = False,
@@ -75,23 +75,13 @@ def train(
         used if modalities is None else modalities,
     )
     given, watching = {**stored, **(set or {}), **keywords}, as_callbacks(callbacks)
-    if seeds < 1:
-        raise InputError(f"--seeds must be at least 1, not {seeds}.")
-    if seeds > 1 and (isinstance(model, nn.Module) or int(os.environ.get("WORLD_SIZE", 1)) > 1):
+    count = seeds_wanted(seeds, out, resume)
+    if count > 1 and (isinstance(model, nn.Module) or int(os.environ.get("WORLD_SIZE", 1)) > 1):
         raise InputError("Several seeds need one process, and a model by name to build afresh.")
-    how = model, modalities, start_from, final, resume, overwrite, device, watching
-    run = _train(data, out, given, *how)
-    first, metrics = run.record.settings.training.seed, [run.record.metrics]
-    for seed in range(first + 1, first + seeds):
-        note(f"Seed {seed}:")
-        folder = run.path / f"seed-{seed}" if run.path else None
-        metrics.append(_train(data, folder, given | {"seed": seed}, *how).record.metrics)
-    if seeds > 1:
-        run.record.seeds = Seeds.of(range(first, first + seeds), metrics)
-        if run.path:
-            with (own := RunFolder(run.path)).claimed(None, overwrite=True):
-                run._save(own)
-    return run
+    # Opened once, as the first seed may replace it.
+    earlier = start_from if isinstance(start_from, Run | None) else load(start_from, device="cpu")
+    how = model, modalities, earlier, final, resume, overwrite, device, watching
+    return with_seeds(lambda to, own: _train(data, to, given | own, *how), count, out, overwrite)
 
 
 def _train(
@@ -100,7 +90,7 @@ def _train(
     keywords: Mapping[str, Any],
     model: str | nn.Module | None,
     modalities: str | Collection[str] | None,
-    start_from: PathLike | Run | None,
+    earlier: Run | None,
     final: bool,
     resume: bool,
     overwrite: bool,
@@ -108,9 +98,8 @@ def _train(
     callbacks: tuple[Callback, ...],
 ) -> Run:
     options, changes = split_options(keywords)
-    place, earlier, inherited = choose_device(device), None, {}
-    if start_from is not None:
-        earlier = start_from if isinstance(start_from, Run) else load(start_from, device="cpu")
+    place, inherited = choose_device(device), {}
+    if earlier:
         inherited = inherited_settings(earlier, model, changes)
         model, modalities = earlier.record.model, modalities or earlier.record.modalities
     given = "default" if model is None else model

@@ -1,5 +1,6 @@
 """Watching a training, and ending it early."""
 
+import itertools
 import os
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
@@ -30,14 +31,14 @@ class Callback:
         return None
 
     def on_end(self, run: Any) -> None:
-        """When `mmkg.train` has the `run` that it returns."""
+        """When the `run` is complete. With several seeds, each is a training of its own."""
 
 
 class TensorBoard(Callback):
     """Logs the loss, the validation MRR and the closing figures. It needs the extra `tensorboard`.
 
     Args:
-        folder: For `tensorboard --logdir`. Each seed gets a folder in it.
+        folder: For `tensorboard --logdir`. Each training gets a new folder in it.
     """
 
     def __init__(self, folder: str | os.PathLike[str]) -> None:
@@ -49,9 +50,10 @@ class TensorBoard(Callback):
         self.folder, self._open = Path(os.path.expanduser(folder)), SummaryWriter
 
     def on_start(self, settings: TrainingSettings, step: int) -> None:
-        """Opens the log of the seed in `settings`. What it has past `step` is hidden."""
+        """Opens a new log, named after the seed in `settings`. It starts past `step`."""
+        logs = (self.folder / f"{number}-seed-{settings.seed}" for number in itertools.count(1))
         with writing(self.folder):
-            self._writer = self._open(self.folder / f"seed-{settings.seed}", purge_step=step + 1)
+            self._writer = self._open(next(log for log in logs if not log.exists()))
 
     def on_validation(self, entry: HistoryEntry, model: nn.Module) -> None:
         """Logs the `entry`, and nothing of the `model`."""

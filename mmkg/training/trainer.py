@@ -193,7 +193,9 @@ class Trainer:
                 stops = [
                     own.on_validation(entry, self.learner.average.module) for own in self.callbacks
                 ]
-            self._is_stopped = processes.anyone(any(stop is True for stop in stops))
+            # Whatever else a plain function happens to return is no wish to stop.
+            flags = (own for own in stops if isinstance(own, bool | np.bool_ | Tensor))
+            self._is_stopped = processes.anyone(any(flags))
         return f"epoch {entry.epoch:.0f}" + (f", validation MRR {mrr:.3f}" if mrr else "")
 
     def _valid_mrr(self, most_facts: int | None = None) -> float:

@@ -2,6 +2,7 @@ import itertools
 import json
 import statistics
 
+import numpy as np
 import pytest
 import torch
 from hypothesis import given, settings
@@ -33,10 +34,20 @@ def test_seeds_give_the_mean_and_spread_of_single_trainings(grouped_file, tmp_pa
     assert seeds.std["test"]["heads"]["mrr"] == pytest.approx(statistics.stdev(figures)) != 0
     assert torch.equal(all_scores(run), all_scores(alone[0]))
     assert torch.equal(all_scores(mmkg.load(tmp_path / "seed-6")), all_scores(alone[2]))
-    again = mmkg.train(grouped_file, tmp_path, seeds=3, seed=4, resume=True, **QUICK)
+    again = mmkg.train(grouped_file, tmp_path, seed=4, resume=True, **QUICK)
     assert again.record.seeds == seeds
     with pytest.raises(mmkg.InputError, match="by name"):
         mmkg.train(grouped_file, model=run.model, seeds=2)
+
+
+def test_new_seeds_replace_the_old_ones_and_all_start_from_the_same_run(grouped, tmp_path):
+    mmkg.train(grouped, out := tmp_path / "run", seeds=3, **QUICK)
+    (out / "seed-1/notes.txt").write_text("mine")
+    elsewhere = mmkg.train(grouped, start_from=out, seeds=2, seed=7, epochs=2)
+    in_place = mmkg.train(grouped, out, start_from=out, seeds=2, seed=7, epochs=2, overwrite=True)
+    assert in_place.record.seeds == elsewhere.record.seeds
+    assert sorted(own.name for own in out.glob("seed-*")) == ["seed-1", "seed-8"]
+    assert [own.name for own in (out / "seed-1").iterdir()] == ["notes.txt"]
 
 
 @settings(max_examples=10)
@@ -79,7 +90,9 @@ def test_callbacks_watch_a_training_and_can_end_it(grouped):
             self.run = run
 
     own = QUICK | {"epochs": 20, "negatives": 8, "validation_steps": 10}
-    run = mmkg.train(grouped, callbacks=[log := Log(), lambda entry, _: entry.step == 30], **own)
+    run = mmkg.train(
+        grouped, callbacks=[log := Log(), lambda entry, _: np.int64(entry.step) == 30], **own
+    )
     assert (log.steps, log.entries, log.run) == ([*range(1, 31)], run.record.history, run)
     unwatched = mmkg.train(grouped, **own).record.history
     assert [entry.loss for entry in log.entries] == [entry.loss for entry in unwatched[:3]]
@@ -91,7 +104,12 @@ def test_tensorboard_gets_the_history_and_the_figures(grouped_file, tmp_path, cl
     from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
     cli("train", grouped_file, "--out", tmp_path / "run", "--tensorboard", tmp_path / "log", *SET)
-    record, log = mmkg.load(tmp_path / "run").record, EventAccumulator(str(tmp_path / "log/seed-0"))
+    record, log = (
+        mmkg.load(tmp_path / "run").record,
+        EventAccumulator(str(tmp_path / "log/1-seed-0")),
+    )
     logged = [own.value for own in log.Reload().Scalars("training/valid_mrr")]
     assert logged == pytest.approx([entry.valid_mrr for entry in record.history])
     assert log.Scalars("test/mrr")[0].value == pytest.approx(record.metrics["test"]["mrr"])
+    mmkg.train(grouped_file, callbacks=mmkg.training.TensorBoard(tmp_path / "log"), **QUICK)
+    assert sorted(own.name for own in (tmp_path / "log").iterdir()) == ["1-seed-0", "2-seed-0"]

@@ -1,10 +1,12 @@
 import dataclasses
 import shlex
 
+import numpy as np
 import pytest
 
 import mmkg
 from mmkg.tasks.tuning import search
+from tests.graphs import named
 
 QUICK = {"model": "complex", "rank": 4, "epochs": 4, "validation_steps": 4}
 
@@ -70,6 +72,16 @@ def test_a_space_of_ones_own_may_hold_settings_that_diverge(grouped):
     assert "learning_rate" not in found.best
     with pytest.raises(mmkg.InputError, match="first stage's"):
         mmkg.tune(grouped, trials=2, space=lambda _: {"shortlist": 9}, **QUICK)
+
+
+def test_a_trial_that_cannot_fit_does_not_end_the_search(grouped_file, tmp_path):
+    own = {"model": "complex", "epochs": 1, "trials": 3, "columns": "3,2,1"}
+    ranks = iter([10**11, np.int64(4)])
+    found = mmkg.tune(grouped_file, tmp_path, space=lambda _: {"rank": next(ranks)}, **own)
+    assert (found.trials["valid_mrr"] > 0).tolist() == [True, False, True]
+    assert named(mmkg.train(grouped_file, settings=tmp_path).data)[0][0] == "colour0"
+    with pytest.raises(mmkg.InputError, match="both fixed and searched"):
+        mmkg.tune(grouped_file, space=lambda _: {"rank": 8}, **QUICK)
 
 
 def test_a_folder_goes_on_only_with_the_same_search_and_keeps_a_users_files(grouped, tmp_path):

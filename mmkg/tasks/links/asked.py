@@ -63,7 +63,8 @@ def _read(given: Any, graph: KnowledgeGraph, options: ReadOptions, are_queries: 
 def _row(at: int, row: Any, is_query: bool) -> list[str]:
     if isinstance(row, Mapping):
         row = [row.get(role) for role in ROLES]
-    cells = [] if isinstance(row, str) else [as_text(cell).strip() for cell in row]
+    is_row = isinstance(row, Iterable) and not isinstance(row, str)
+    cells = [as_text(x).strip() for x in row] if is_row else []
     cells = ["" if is_query and cell == "?" else cell for cell in cells]
     if len(cells) != 3 or cells.count("") != is_query:
         asked = ", with None for the one that is asked for" * is_query

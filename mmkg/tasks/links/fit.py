@@ -87,6 +87,7 @@ def fit(
         return fit_fact_calibration(stages, calibration["entities"], most)
 
     calibration = lender.record.calibration if lender else processes.from_first(calibrated)
+    lent = lender.record.fact_calibration if lender else None
     record = RunRecord(
         model=plan.name,
         model_class=name_of(plan.module and model.module),
@@ -98,9 +99,7 @@ def fit(
         started_from=earlier is not None,
         second_stage=stages.second_stage.record if stages.second_stage else None,
         calibration=calibration,
-        fact_calibration=lender.record.fact_calibration
-        if lender
-        else processes.from_first(of_facts),
+        fact_calibration=lent or processes.from_first(of_facts),
         training_seconds=spent + working_time() - fitted,
     )
     return Run(stages, record)

@@ -126,6 +126,8 @@ class Predictor:
         trained = self.stages.context.trained(asked).of(*query)
         if asked == "entities":
             allowed = wanted.entities & ~self.graph.entities.is_blank
+        elif not wanted.entities.all():
+            raise InputError("--type limits heads and tails, and a query here asks for a relation.")
         else:
             allowed = self.stages.first_stage.knows(2 * torch.arange(scores.size(1)))
         hidden = [self._refuted[asked].of(*query)]

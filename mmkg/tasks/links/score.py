@@ -60,14 +60,15 @@ def fit_fact_calibration(
     stages: Stages, calibration: Calibration, most: int
 ) -> FactCalibration | None:
     """None unless the validation split has enough true and false facts."""
-    if not (facts := _labelled(stages.data, "valid", most, LEAST_OF_EACH_LABEL)):
+    if not (whole := _labelled(stages.data, "valid", None, LEAST_OF_EACH_LABEL)):
         return None
+    # Each label is sampled apart, so that a rare one is there, and weighed back to its share.
+    parts = [(own[: max(most // 2, 1)], len(own)) for own in (whole.true, whole.false)]
+    weight = torch.cat([importance(own) * count / len(own) for own, count in parts])
+    facts = Facts.cat([own for own, _ in parts])
     assert facts.label is not None
     scores = fact_scores(stages, calibration, facts.triples, cross_validated=True)
-    weight = torch.ones(len(facts))
-    for rows in (facts.label, ~facts.label):
-        weight[rows] = importance(facts[rows])
-    return FactCalibration.fit(scores, facts.label, weight)
+    return FactCalibration.fit(scores, facts.label, weight / weight.mean())
 
 
 def classified(

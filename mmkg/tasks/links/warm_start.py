@@ -84,7 +84,11 @@ def without_leaks(data: Dataset, earlier: Run) -> Dataset:
     if moved := int(among(before, train).sum()):
         note(f"The earlier run has used {counted(moved, 'held-out fact')}, now training facts.")
     graph, false = with_facts(data.graph, train), _false_without_leaks(data, earlier)
-    return replace(data, graph=graph, valid=valid, test=test, false=false)
+    data = replace(data, graph=graph, valid=valid, test=test, false=false)
+    if data.is_weighted:
+        # The facts that were moved take their weights along, onto the edges.
+        data.graph = with_facts(graph, data.facts("train").true)
+    return data
 
 
 def _false_without_leaks(data: Dataset, earlier: Run) -> dict[str, Facts]:

@@ -98,6 +98,9 @@ def read_settings(path: str | os.PathLike[str]) -> dict[str, Any]:
         found = json.loads(file.read_bytes())
     except (OSError, ValueError) as error:
         raise InputError(f"{file} cannot be read as JSON: {first_line(error)}.") from None
-    if not isinstance(found, dict):
+    kinds: dict[str, Any] = {"model": str, "modalities": str | list, "roles": dict}
+    if not isinstance(found, dict) or any(
+        not isinstance(found[key], kind) for key, kind in kinds.items() if key in found
+    ):
         raise InputError(f'{file} must hold settings by name, as in {{"rank": 64}}.')
     return found

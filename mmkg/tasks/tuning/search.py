@@ -1,5 +1,6 @@
 """Trials, one after another."""
 
+import json
 import math
 import os
 import time
@@ -30,7 +31,6 @@ from mmkg.tasks.tuning.folder import opened_study, write_best
 from mmkg.tasks.tuning.space import UsualSpace
 from mmkg.training.callbacks import Callback
 from mmkg.training.progress import HistoryEntry
-from mmkg.training.trainer import DIVERGED
 
 RANDOM_TRIALS = 6
 UNPRUNED_TRIALS, UNPRUNED_VALIDATIONS = 3, 2
@@ -44,7 +44,8 @@ class Tuned:
     """What `tune` found.
 
     Attributes:
-        best: The best trial's keywords for `mmkg.train(data, **best)`, with those that were fixed.
+        best: The best trial's keywords for `mmkg.train(data, **best)`, with those that were fixed
+            and the options of reading.
         valid_mrr: Its first stage's figure, as a training's history has it.
         trials: A row for each `trial`: its `state`, `valid_mrr`, `seconds` and settings. Trial 0
             has the model's own settings.
@@ -98,12 +99,14 @@ def tune(
     plan = Plan.make(dataset.graph, model, modalities, fixed)
     dataset, settled = encoded(dataset, plan, fixed, None, False, place)
     plan = Plan.make(dataset.graph, model, modalities, fixed)
-    given = {"model": model, "modalities": ",".join(plan.modalities)}
+    given: dict[str, Any] = {"model": model, "modalities": ",".join(plan.modalities)}
     given |= {key: plan.settings.flat()[key] for key in fixed}
     about = {"data": Fingerprint(dataset, plan.modalities).digest, "settings": given}
     folder = None if out is None else Path(os.path.expanduser(out))
     with _optuna_quiet(), opened_study(folder, about, overwrite) as study:
-        search = _Search(study, dataset, given, settled, space or UsualSpace(plan, fixed), place)
+        reading = json.loads(json.dumps(options, default=str))
+        searched = space or UsualSpace(plan, fixed)
+        search = _Search(study, dataset, given, reading, settled, searched, place)
         deadline = time.perf_counter() + (time_limit or math.inf)
         while len(search.done) < trials and (left := deadline - time.perf_counter()) > 0:
             search.try_one(time_limit and min(left, TRIAL_SHARE * time_limit), plan.training.seed)
@@ -118,11 +121,13 @@ def tune(
 
 @dataclass
 class _Search:
-    """`given` are the model, the modalities and the fixed settings; `settled` the encoders'."""
+    """`given` are the model, the modalities and the fixed settings, `reading` the options for
+    the data's files, and `settled` the encoders' settings."""
 
     study: Any
     data: Dataset
     given: dict[str, Any]
+    reading: dict[str, Any]
     settled: dict[str, Any]
     space: Space
     device: torch.device
@@ -155,8 +160,12 @@ class _Search:
         settings = {} if is_usual else dict(self.space(trial))
         if later := [key for key in settings if key not in _FIRST_STAGE]:
             raise InputError(f"Only the first stage's settings can be searched, not {later[0]}.")
-        pruning = _Pruning(trial)
-        mrr = self._trained(settings, seconds, pruning)
+        if clash := settings.keys() & self.given.keys():
+            raise InputError(f"The setting {min(clash)} is both fixed and searched. Choose one.")
+        plan, pruning = self._plan(settings, seconds), _Pruning(trial)
+        # As they were parsed, which JSON can hold.
+        settings = {key: plan.settings.flat()[key] for key in settings}
+        mrr = self._trained(replace(plan, callbacks=(pruning,)), is_first=not number)
         trial.set_user_attr("settings", settings)
         trial.set_user_attr("valid_mrr", mrr)
         trial.set_user_attr("seconds", time.perf_counter() - started)
@@ -167,17 +176,21 @@ class _Search:
         shown = " ".join(f"{key}={value}" for key, value in settings.items())
         note(f"Trial {number}: {mrr:.3f}{', pruned' * pruning.has_pruned}. {shown}")
 
-    def _trained(self, settings: dict[str, Any], seconds: float | None, pruning: Callback) -> float:
+    def _plan(self, settings: dict[str, Any], seconds: float | None) -> Plan:
         changes: dict[str, Any] = self.given | settings | {"time_limit": seconds}
         plan = Plan.make(self.data.graph, changes.pop("model"), changes.pop("modalities"), changes)
-        plan = replace(plan.updated(self.settled), callbacks=(pruning,))
-        require_room(self.data.graph, plan, self.device, False)
+        return plan.updated(self.settled)
+
+    def _trained(self, plan: Plan, is_first: bool) -> float:
+        """0 for settings that diverge or do not fit in memory, unless they are the model's own."""
         try:
+            require_room(self.data.graph, plan, self.device, False)
             with seeded(plan.training.seed, self.device), quiet():
                 history = fit_first_stage(self.data, plan, self.device, None, None, 1)[2]
         except InputError as error:
-            if str(error) != DIVERGED:
+            if is_first:
                 raise
+            note(str(error))
             return 0.0
         return max(entry.valid_mrr or 0 for entry in history)
 
@@ -190,7 +203,9 @@ class _Search:
         ]
         best = max(about, key=lambda own: own["valid_mrr"])
         table = pd.DataFrame(rows).rename_axis("trial")
-        return Tuned(self.given | best["settings"], best["valid_mrr"], table, self.study)
+        return Tuned(
+            self.given | self.reading | best["settings"], best["valid_mrr"], table, self.study
+        )
 
 
 _FIRST_STAGE = {key for own in ("model", "former", "training") for key in GROUPS[own].model_fields}

@@ -92,6 +92,19 @@ def test_a_false_fact_that_an_earlier_run_learned_from_is_no_test():
     assert rows_of(later.data) == rows_of(first.data)
 
 
+def test_facts_that_move_into_training_keep_their_weights():
+    rows = [Row(*fact, True, 0.25) for fact in grouped_facts(30)]
+    first = mmkg.train(labelled(train=rows), **QUICK)
+    later = mmkg.train(labelled(1, train=rows), start_from=first, epochs=1)
+    assert later.stages.context.flat.edge_weight.unique().tolist() == [0.25]
+
+
+def test_a_few_false_validation_facts_among_many_true_ones_calibrate():
+    true, false = grouped_facts(), [(f"item{n}", "size", "item0", False) for n in range(10)]
+    data = labelled(train=true[:200], valid=true[200:] + false)
+    assert mmkg.train(data, mixer_facts=5, **QUICK).record.fact_calibration
+
+
 def test_a_validation_fact_counts_by_its_weight():
     scores, label = FactScores(*torch.full((2, 400, 2), -3.0)), torch.arange(400) % 2 == 0
     fitted = FactCalibration.fit(scores, label, 0.5 + label)

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import mmkg
 from mmkg.tasks.links import predict
-from tests.graphs import named, write_rows
+from tests.graphs import dataset_of, named, write_rows
 
 ROLES = ["head", "relation", "tail"]
 QUERIES = [("item0", "colour", None), (None, "maker", "maker1"), ("item5", None, "size2")]
@@ -74,6 +74,21 @@ def test_an_empty_file_is_refused_and_an_empty_list_is_not(shop, tmp_path, call)
     assert getattr(shop, call)([]).empty
     with pytest.raises(mmkg.InputError, match="holds no row"):
         getattr(shop, call)(write_rows(tmp_path / "empty.tsv", [ROLES]))
+
+
+def test_every_row_of_a_file_is_scored_whatever_its_label(shop, tmp_path):
+    rows = [("item0", "colour", f"colour{n}", label) for n, label in enumerate(["1", "", "0", "?"])]
+    file = write_rows(tmp_path / "a.csv", [("subject", "predicate", "object", "label"), *rows], ",")
+    assert facts(shop.score(file)) == [row[:3] for row in rows]
+
+
+def test_a_relation_may_be_called_as_its_column_is(tmp_path):
+    rows = [(f"a{n}", "relation", f"b{n % 3}") for n in range(9)]
+    run = mmkg.train(dataset_of(rows), model="complex", epochs=1)
+    assert facts(run.score(write_rows(tmp_path / "a.tsv", [ROLES, *rows]))) == rows
+    for header in ([], [ROLES[:2]]):
+        file = write_rows(tmp_path / "q.tsv", [*header, rows[0][:2]])
+        assert run.predict_many(file, 1)["head"].tolist() == ["a0"]
 
 
 def test_frames_and_dicts_serve_as_queries(shop):
