@@ -1,8 +1,8 @@
 """MLSFF's comparison, ablation and window tables: python benchmarks/paper_tables.py [--write]
 
 Runs the cases that have no result yet, so it can be stopped and started again, and then writes
-the tables into docs/benchmarks.md. With --write it runs nothing. A row that lacks a result is left
-out.
+the tables into docs/benchmarks.md. With --write it runs nothing. A row that lacks a seed shows
+the first alone, or is left out.
 """
 
 import sys
@@ -76,7 +76,9 @@ def markdown(title: str, rows: Rows) -> str:
     lines = [[title, *COLUMNS.values(), "epochs", "training, s", "published MRR / H@1 / H@10"]]
     for label, cases in rows.items():
         results = [result for case in cases if (result := record.read(case))]
-        if len(results) == len(cases):
+        if len(results) < len(cases):
+            results = [result for result in results if result["seed"] == SEEDS[0]]
+        if results:
             lines.append([label, *cells(results), PUBLISHED.get(cases[0], "")])
     if len(lines) == 1:
         return ""
