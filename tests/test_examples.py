@@ -5,6 +5,7 @@ import importlib
 import re
 import runpy
 import shlex
+import subprocess
 import sys
 from pathlib import Path
 
@@ -79,8 +80,12 @@ def test_an_example_is_short_and_imports_only_public_names(path):
 
 @pytest.mark.parametrize("block", BLOCKS)
 def test_python_in_the_docs(block, capsys):
-    exec(BLOCKS[block], {})
-    printed = capsys.readouterr().out
+    if "pykeen" in block and "import mmkg" not in BLOCKS[block]:
+        # PyKEEN's models cannot be imported after bitsandbytes, whose optimisers' names clash.
+        printed = subprocess.check_output([sys.executable, "-c", BLOCKS[block]], text=True)
+    else:
+        exec(BLOCKS[block], {})
+        printed = capsys.readouterr().out
     assert printed
     assert "explain=True" not in BLOCKS[block] or "->" in printed.splitlines()[0]
 
