@@ -151,7 +151,7 @@ def cell_counts(rows: Tensor, columns: Tensor, *shape: int) -> Tensor:
     return torch.sparse_coo_tensor(cells, ones, shape, check_invariants=False).coalesce()
 
 
-def query_relation(relation: Tensor, ask_for_head: bool) -> Tensor:
+def query_relation(relation: Tensor, ask_for_head: bool | Tensor) -> Tensor:
     """Models know relation r by two numbers: 2r asks for its tails, 2r + 1 for its heads."""
     return 2 * relation + ask_for_head
 

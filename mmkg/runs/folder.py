@@ -112,12 +112,9 @@ class RunFolder:
             write_atomically(self.path / JOURNAL, "\n".join({*own, *new}).encode())
             for name, content in new.items():
                 write_atomically(self.path / name, content)
-            if is_own_report(self.path / REPORT):
-                (self.path / REPORT).unlink()
+            self._remove_report()
             write_atomically(self.path / MANIFEST, f"{text}\n".encode())
-            for older in self.path.glob(f"*-{ANY_TAG}.*"):
-                if older.name in own - new.keys():
-                    older.unlink()
+            self._remove_parts(own - new.keys())
             (self.path / JOURNAL).unlink()
 
     def discard(self) -> None:
@@ -127,13 +124,19 @@ class RunFolder:
             own = self._own_parts()
             if own_record(self.path / MANIFEST):
                 (self.path / MANIFEST).unlink()
-            for part in self.path.glob(f"*-{ANY_TAG}.*"):
-                if part.name in own:
-                    part.unlink()
-            if is_own_report(self.path / REPORT):
-                (self.path / REPORT).unlink()
+            self._remove_parts(own)
+            self._remove_report()
         with contextlib.suppress(OSError):
             self.path.rmdir()
+
+    def _remove_parts(self, names: Collection[str]) -> None:
+        for part in self.path.glob(f"*-{ANY_TAG}.*"):
+            if part.name in names:
+                part.unlink()
+
+    def _remove_report(self) -> None:
+        if is_own_report(self.path / REPORT):
+            (self.path / REPORT).unlink()
 
     def _own_parts(self) -> set[str]:
         """The files of the run that is here, and of writes that did not end."""

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn.parameter import is_lazy
 from torch_geometric.data import Data
 
-from mmkg.graph.facts import Facts, no_facts
+from mmkg.graph.facts import Facts
 from mmkg.graph.weights import importance
 from mmkg.nn.graph_layers import switch_off_caches
 from mmkg.runtime.compiled import working_time
@@ -59,11 +59,12 @@ class LinkTask:
         if "edge_weight" in flat:
             weight = flat.edge_weight[flat.edge_type % 2 == 0].detach().cpu()
             self.draw = _Draw(Facts(self.batches.facts, weight))
-        self.false, false = None, false or Facts(no_facts())
-        ends, relation = false.triples[:, ::2], false.triples[:, 1]
-        is_learned = torch.isin(relation, self.batches.facts[:, 1].unique())
-        false = false[torch.isin(ends, self.batches.pool).all(1) & is_learned]
-        if len(false) and settings.false_weight:
+        self.false = None
+        if false:
+            ends, relation = false.triples[:, ::2], false.triples[:, 1]
+            is_learned = torch.isin(relation, self.batches.facts[:, 1].unique())
+            false = false[torch.isin(ends, self.batches.pool).all(1) & is_learned]
+        if false and settings.false_weight:
             self.false = false.triples, _Draw(false)
             # So that a false fact weighs no more for being one of few.
             share = min(1, len(false) / self.size)

@@ -15,7 +15,7 @@ from mmkg.errors import InputError
 from mmkg.evaluation.calibration import Calibration
 from mmkg.evaluation.ranks import checked, chunk_size
 from mmkg.graph.answers import KnownAnswers, query_keys
-from mmkg.graph.facts import QUESTIONS
+from mmkg.graph.facts import QUESTIONS, query_relation
 from mmkg.rerank.stages import Stages
 from mmkg.runtime.console import progress
 from mmkg.tasks.links.asked import ASKED_FOR
@@ -115,7 +115,7 @@ class Predictor:
         if asked == "relations":
             return torch.stack([head, tail], 1)
         require_trained(self.stages, relation)
-        return torch.stack([head.maximum(tail), 2 * relation + (head == ASKED_FOR)], 1)
+        return torch.stack([head.maximum(tail), query_relation(relation, head == ASKED_FOR)], 1)
 
     def _best(
         self, asked: str, query: tuple[Tensor, ...], wanted: Wanted, is_new: bool = False
