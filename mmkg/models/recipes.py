@@ -37,6 +37,7 @@ LARGE_GRAPH = {
     "validation_facts": 250,
     "validation_steps": 10_000,
     "mixer_facts": 500,
+    "ridge_neighbours": 0,
     "evaluated_facts": 500,
 }
 

@@ -9,6 +9,7 @@ from mmkg.rerank.kinds.likeness import LikenessEvidence
 from mmkg.rerank.kinds.lstm import LSTMEvidence
 from mmkg.rerank.kinds.paths import PathEvidence
 from mmkg.rerank.kinds.peers import PeerEvidence
+from mmkg.rerank.kinds.ridge import RidgeEvidence
 from mmkg.rerank.kinds.rules import RuleEvidence
 from mmkg.rerank.kinds.scorer import ScorerEvidence
 from mmkg.rerank.kinds.types import TypeEvidence
@@ -29,6 +30,7 @@ __all__ = [
     "PeerEvidence",
     "Queries",
     "Reason",
+    "RidgeEvidence",
     "RuleEvidence",
     "ScorerEvidence",
     "TypeEvidence",

@@ -85,6 +85,10 @@ class Evidence(nn.Module):
         self.fit(graph)
         self.load_state_dict(self.state_dict() | dict(state))
 
+    def update(self, changed: Tensor) -> None:
+        """Follow a graph that has grown, with no new `fit`. The entities in `changed` [n] are new,
+        or have gained or lost a fact. Replace tensors, as the earlier run shares them."""
+
     def explain_all(self, queries: Queries, candidates: Tensor) -> list[list[Reason]]:
         """`explain` for each of the `queries` and its one of the `candidates` [Q, 1]."""
         alone = map(Queries, queries.entity[:, None], queries.relation[:, None])

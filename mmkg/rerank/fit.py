@@ -1,36 +1,33 @@
-"""Training the second stage. Only the mixers learn from validation facts."""
+"""Training the second stage. Only the mixers learn from held-out facts."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 
-import torch
+from torch import Tensor
 
 from mmkg.errors import InputError
-from mmkg.evaluation.ranks import chunk_size
-from mmkg.graph.answers import KnownAnswers
-from mmkg.graph.facts import QUESTIONS
 from mmkg.graph.knowledge_graph import ENTITY, query_relations_in
 from mmkg.paths.index import SHORT_HOPS
 from mmkg.rerank.evidence import Evidence
-from mmkg.rerank.kinds.counts import RELATION_SIZE
-from mmkg.rerank.kinds.paths import PathEvidence
-from mmkg.rerank.mixer import Mixer, fold_of
+from mmkg.rerank.examples import examples_of, mixed_columns
+from mmkg.rerank.mixer import Mixer
 from mmkg.rerank.mixer_fit import Examples, choose_mixer
 from mmkg.rerank.own_evidence import OwnEvidence, copied, extra_state, load_extra_state
-from mmkg.rerank.reranker import Reranker
 from mmkg.rerank.second_stage import SecondStage, SecondStageRecord, evidence_for
 from mmkg.rerank.settings import RerankSettings
 from mmkg.rerank.stages import Stages
 from mmkg.runtime import processes
 from mmkg.runtime.budget import Budget
-from mmkg.runtime.console import name_of, note, progress
+from mmkg.runtime.console import name_of, note
 from mmkg.runtime.device import seeded
 from mmkg.training.settings import TrainingSettings
 from mmkg.training.validation import Validation
 
 VALIDATION_FACTS = 1000
 MOST_RELATION_QUERIES = 6000
+WithoutFold = Callable[[int, Budget], tuple[Stages, Tensor]]
+"""Trains a first stage without one fold of the training facts, and gives it with those facts."""
 
 
 def fit_second_stage(
@@ -38,29 +35,34 @@ def fit_second_stage(
     settings: RerankSettings,
     training: TrainingSettings,
     budget: Budget,
-    own: Sequence[Evidence] = (),
+    own: Sequence[Evidence],
+    without_fold: WithoutFold,
 ) -> None:
     """Gives `stages` its second stage, with a user's `own` evidence."""
-    context = stages.context
-    optional = ["types"] * any(context.graph[ENTITY].types) + ["false"] * bool(len(context.false))
-    evidence = evidence_for(context, settings, own, optional)
-    if settings.hops:
-        longest = context.index.longest_body
-        context.hops = settings.hops if longest == SHORT_HOPS else min(settings.hops, longest)
-    own = [evidence[kind.name] for kind in own]
-    _fit_evidence(stages, evidence, [kind.name for kind in own], training, budget)
-    described = {kind.name: OwnEvidence(str(name_of(kind)), [*kind.columns]) for kind in own}
-    record = SecondStageRecord(context.hops, own_evidence=described, optional=optional)
-    stage = stages.second_stage = SecondStage(settings, record, context.rules, evidence)
+    folds, facts = settings.mixer_folds, settings.mixer_facts
+    most = {"entities": 2 * facts, "relations": min(facts, MOST_RELATION_QUERIES)}
+    stage = _give_evidence(stages, settings, training, budget.part(1 / (1 + 2 * folds)), own)
+    found: dict[str, list[tuple[Examples, int]]] = {asked: [] for asked in most}
+    for fold in range(folds):
+        share = budget.part(0.85 / (folds - fold))
+        other, held_out = without_fold(fold, share)
+        other.context.hops = stages.context.hops
+        _give_evidence(other, settings, training, share.part(0.8), own)
+        for asked, count in () if processes.rank() else most.items():
+            found[asked].append(
+                examples_of(other, asked, held_out, -(-count // folds), share.part(0.8))
+            )
     if not processes.rank():
-        most = settings.mixer_facts
-        _fit_mixer(stages, stage, "entities", 2 * most, budget.part(0.85))
-        _fit_mixer(stages, stage, "relations", min(most, MOST_RELATION_QUERIES), budget)
-        for kind in own:
-            if not _has_effect(kind, stage.mixers.get("entities")):
+        valid = stages.data.held_out("valid")
+        for asked, parts in found.items():
+            share = budget.part(0.85 if asked == "entities" else 1)
+            parts = parts or [examples_of(stages, asked, valid, most[asked], share.part(0.5))]
+            _fit_mixer(stages, stage, asked, parts, share)
+        for name in stage.record.own_evidence:
+            if not _has_effect(stage.evidence[name], stage.mixers.get("entities")):
                 note(
-                    f"Warning: the evidence {kind.name} has no effect. It did not help on the "
-                    "validation facts, or there are too few of those and it has no prior."
+                    f"Warning: the evidence {name} has no effect. It did not help on the "
+                    "held-out facts, or there are too few of those and it has no prior."
                 )
     _adopt_the_first_process(stages, stage)
 
@@ -88,6 +90,28 @@ def prepare_for_fitting(stages: Stages, training: TrainingSettings) -> None:
     most = min(VALIDATION_FACTS, training.validation_facts)
     stages.context.settings = training
     stages.context.validation = Validation(stages.data, most, stages.device)
+
+
+def _give_evidence(
+    stages: Stages,
+    settings: RerankSettings,
+    training: TrainingSettings,
+    budget: Budget,
+    own: Sequence[Evidence],
+) -> SecondStage:
+    """Gives `stages` a second stage without mixers."""
+    context = stages.context
+    optional = ["types"] * any(context.graph[ENTITY].types) + ["false"] * bool(len(context.false))
+    evidence = evidence_for(context, settings, own, optional)
+    if settings.hops:
+        longest = context.index.longest_body
+        context.hops = settings.hops if longest == SHORT_HOPS else min(settings.hops, longest)
+    own = [evidence[kind.name] for kind in own]
+    _fit_evidence(stages, evidence, [kind.name for kind in own], training, budget)
+    described = {kind.name: OwnEvidence(str(name_of(kind)), [*kind.columns]) for kind in own}
+    record = SecondStageRecord(context.hops, own_evidence=described, optional=optional)
+    stages.second_stage = SecondStage(settings, record, context.rules, evidence)
+    return stages.second_stage
 
 
 def _fit_evidence(
@@ -129,11 +153,15 @@ def _adopt_the_first_process(stages: Stages, stage: SecondStage) -> None:
         stages.second_stage = SecondStage.restored(*parts, is_fitted=True)
 
 
-def _fit_mixer(stages: Stages, stage: SecondStage, asked: str, most: int, budget: Budget) -> None:
-    prior = _in_mixing_order(stages.reranker(asked))
-    if asked == "entities":
-        prior.pop(RELATION_SIZE, None)  # It is the same for all candidates.
-    examples, answers = _examples(stages, asked, [*prior], most, budget.part(0.5))
+def _fit_mixer(
+    stages: Stages,
+    stage: SecondStage,
+    asked: str,
+    parts: Sequence[tuple[Examples, int]],
+    budget: Budget,
+) -> None:
+    examples, answers = Examples.cat([own for own, _ in parts]), sum(count for _, count in parts)
+    prior = mixed_columns(stages, asked)
     groups = stages.context.flat.num_query_relations if asked == "entities" else 1
     mixer, choice = choose_mixer(
         examples, prior, groups, answers, budget.part(1).share_left, stage.settings.mixer
@@ -141,39 +169,3 @@ def _fit_mixer(stages: Stages, stage: SecondStage, asked: str, most: int, budget
     stage.record.choices[asked] = choice
     if choice.mixer != "none":
         stage.mixers[asked], stage.record.inputs[asked] = mixer, mixer.names
-
-
-def _in_mixing_order(reranker: Reranker) -> dict[str, float]:
-    """The prior, with the columns about paths of one length side by side. The order decides each
-    column's starting weights, and so what a seed gives."""
-    prior = reranker.prior()
-    kinds = [kind for kind in reranker.evidence if isinstance(kind, PathEvidence)]
-    lengths = {n: c[-1] for k in kinds for n, c in zip(k.input_names, k.columns, strict=True)}
-    by_length = iter(sorted(lengths, key=lengths.__getitem__))
-    return {name: prior[name] for name in (next(by_length) if n in lengths else n for n in prior)}
-
-
-def _examples(
-    stages: Stages, asked: str, names: list[str], most: int, budget: Budget
-) -> tuple[Examples, int]:
-    """From a sample of the validation queries; and the number of their answers."""
-    data, reranker, ask = stages.data, stages.reranker(asked), QUESTIONS[asked]
-    valid = data.of_trained_relations(data.held_out("valid"))
-    held_out = KnownAnswers(valid, ask=ask)
-    # Without any, a training query gives the examples their shape. It has no right answer.
-    queries = ask(valid if len(valid) else data.train[:1])[:, :2].unique(dim=0)
-    queries = queries[torch.randperm(len(queries))[:most]]
-    parts, answers = [], 0
-    with progress(f"Weighing evidence for {asked}", len(queries), unit=" queries") as bar:
-        for chunk in queries.split(chunk_size(len(data.graph.entities))):
-            given = chunk[:, 0].contiguous(), chunk[:, 1].contiguous()
-            listed, cells = reranker.shortlist(given), held_out.of(*given)
-            x, right = reranker.inputs(listed, names).half(), listed.marks(cells)
-            wrong = ~right & ~listed.marks(listed.trained)
-            examples = Examples(x, reranker.group(given), fold_of(*given), right, wrong)
-            parts.append(examples[right.any(1)])
-            answers += len(cells[0])
-            bar.update(len(chunk))
-            if not budget.in_time():
-                break
-    return Examples.cat(parts), answers

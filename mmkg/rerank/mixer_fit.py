@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 import torch
@@ -23,6 +24,7 @@ LEARNING_RATE = {"linear": 0.02, "network": 0.008}
 # Precisions of Gaussian priors: a group needs many queries to depart from the shared weights.
 SHARED_PRECISION = 5.0
 GROUP_PRECISION = {"linear": 30.0, "network": 150.0}
+LAYER_PRECISION = 15.0
 QUERIES_PER_PASS = 512
 MOST_QUERIES_FOR_DROPPING = 4000
 MASKED = -1e4
@@ -173,7 +175,8 @@ def choose_mixer(
         if forced in ("auto", kind) and len(examples) >= LEAST_QUERIES[kind]:
             mixers[kind] = Mixer(names, num_groups, prior, kind == "network")
             span = max(share_left() - ends_at, 1e-9)
-            fit_mixer(mixers[kind], examples, lambda: (share_left() - ends_at) / span)  # noqa: B023
+            left = partial(_share_until, share_left, ends_at, span)
+            fit_mixer(mixers[kind], examples, left, layer_precision=LAYER_PRECISION)
     if not len(examples):
         chosen = "none" if forced == "none" else "prior"
         return mixers[chosen], MixerChoice(chosen, [], None)
@@ -189,6 +192,10 @@ def choose_mixer(
     dropped = [] if chosen == "none" else _drop_harmful_kinds(mixers[chosen], examples)
     mrr = {kind: found.sum().item() / answers for kind, found in ranks.items()}
     return mixers[chosen], MixerChoice(chosen, dropped, mrr)
+
+
+def _share_until(share_left: Callable[[], float], end: float, span: float) -> float:
+    return (share_left() - end) / span
 
 
 def _clearly_positive(gains: Tensor, standard_errors: float = 1) -> bool:

@@ -47,7 +47,7 @@ class SecondStage:
     def attached(self, context: Context) -> "SecondStage":
         """The same weights on another graph."""
         context.hops, context.rules = self.record.hops, self.rules
-        evidence = {name: copy.copy(kind) for name, kind in self.evidence.items()}
+        evidence = {name: _sharing_tensors(kind) for name, kind in self.evidence.items()}
         for kind in evidence.values():
             kind.attach(context)
         return replace(self, evidence=evidence)
@@ -99,6 +99,13 @@ class SecondStage:
         return stage
 
 
+def _sharing_tensors(kind: Evidence) -> Evidence:
+    """A copy whose parts can be replaced. A plain one would share its registers of them."""
+    other = copy.copy(kind)
+    other._modules, other._buffers = {**kind._modules}, {**kind._buffers}
+    return other
+
+
 def evidence_for(
     context: Context, settings: RerankSettings, own: Sequence[Evidence], optional: Collection[str]
 ) -> dict[str, Evidence]:
@@ -108,6 +115,7 @@ def evidence_for(
     kinds -= {"features"} if {*modalities} == {"structure"} else set()
     kinds -= set() if "text" in modalities else {"words"}
     kinds -= {"types", "false"} - {*optional}
+    kinds -= set() if settings.ridge_neighbours else {"ridge"}
     lstm = (
         PathVectorEvidence if settings.path_vector and conv_scorer(context) else rerank.LSTMEvidence
     )
@@ -115,6 +123,7 @@ def evidence_for(
         rerank.RuleEvidence(direct),
         lstm(settings.lstm_width, settings.window, direct, settings.lstm_steps),
         rerank.PathEvidence(direct),
+        rerank.RidgeEvidence(settings.ridge_neighbours),
         rerank.FeatureEvidence(settings.feature_width, settings.feature_steps),
         rerank.PeerEvidence(),
         rerank.LikenessEvidence(),

@@ -10,8 +10,9 @@ from mmkg.settings import Settings, unmet
 
 KINDS = (
     *("features", "rules", "lstm", "paths", "direct", "peers", "likeness", "words", "counts"),
-    *("types", "false"),
+    *("ridge", "types", "false"),
 )
+TRAINING_FOLDS = 10
 
 
 class RerankSettings(Settings):
@@ -25,9 +26,11 @@ class RerankSettings(Settings):
     without: str = ""
     mixer: Literal["auto", "network", "linear", "prior", "none"] = "auto"
     mixer_facts: PositiveInt = 20_000
+    mixer_folds: int = Field(default=0, ge=0, le=TRAINING_FOLDS)
     lstm_width: PositiveInt = 64
     lstm_steps: PositiveInt = 600
     path_vector: bool = False
+    ridge_neighbours: int = Field(default=64, ge=0, le=512)
     feature_width: PositiveInt = 384
     feature_steps: PositiveInt = 1200
 
@@ -51,6 +54,7 @@ class RerankSettings(Settings):
         return unmet(
             ("window lstm_width lstm_steps path_vector", "lstm" in self.kinds, "the evidence lstm"),
             ("feature_width feature_steps", "features" in self.kinds, "the evidence features"),
+            ("ridge_neighbours", "ridge" in self.kinds, "the evidence ridge"),
             (others, self.rerank, "a second stage (rerank=true)"),
         )
 

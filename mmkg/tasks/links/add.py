@@ -65,6 +65,11 @@ def with_additions(
         # Of all the counts, only the rules' are stored.
         rules = count_rules(stages.context.index, stage.record.hops, settings.seed)
         stages.second_stage = replace(stage, rules=rules).attached(stages.context)
+    if stage := stages.second_stage:
+        moved = torch.cat([old.train[~stays], data.train[~among(data.train, old.train)]])
+        changed = torch.cat([entities, moved[:, ::2].flatten()]).unique()
+        for kind in stage.evidence.values():
+            kind.update(changed)
     return stages
 
 

@@ -2,21 +2,27 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
+from torch import Tensor
 
+from mmkg.errors import InputError
 from mmkg.evaluation.calibration import Calibration, Scored
 from mmkg.evaluation.classification import FactCalibration
 from mmkg.evaluation.ranks import chunk_size
 from mmkg.graph.answers import KnownAnswers
 from mmkg.graph.dataset import Dataset
 from mmkg.graph.facts import QUESTIONS
+from mmkg.graph.knowledge_graph import with_facts
 from mmkg.models.former_links import FormerLinks
 from mmkg.models.former_tokens import fit_tokens
 from mmkg.models.mlsff import pretrain_tokens
 from mmkg.models.recipes import FORMER, find_recipe
 from mmkg.rerank.fit import fit_second_stage, refit_second_stage
+from mmkg.rerank.settings import TRAINING_FOLDS
 from mmkg.rerank.stages import Stages
 from mmkg.runs.checkpoints import Checkpoints
 from mmkg.runs.folder import RunFolder
@@ -56,11 +62,16 @@ def fit(
     stage: str = "",
 ) -> Run:
     """`earlier` is a run to go on from, and `stage` names the checkpoint."""
+    if plan.settings.rerank.mixer_folds and (earlier or plan.module):
+        raise InputError(
+            "mixer_folds trains the first stage afresh for each fold, so it needs a model by name, "
+            "and no --from. Set mixer_folds=0."
+        )
     if earlier:
         restore_features(data, earlier)
-    model, spent, history = fit_first_stage(
-        data, plan, device, plan.checkpoints(*stored, data, stage), earlier, plan.first_stage_share
-    )
+    checkpoints = plan.checkpoints(*stored, data, stage)
+    share = plan.first_stage_share / (1 + plan.settings.rerank.mixer_folds)
+    model, spent, history = fit_first_stage(data, plan, device, checkpoints, earlier, share)
     fitted, budget = working_time(), Budget(plan.training.time_limit, spent)
     stages = Stages(data, model, plan.modalities, device, plan.training.relation_weight > 0)
     rerank, lender = plan.settings.rerank, None
@@ -75,7 +86,8 @@ def fit(
     if rerank.rerank and lender:
         refit_second_stage(stages, lender.stages, plan.training, budget)
     elif rerank.rerank:
-        fit_second_stage(stages, rerank, plan.training, budget.part(0.88), plan.evidence)
+        folds = partial(_without_fold, stages, plan, history)
+        fit_second_stage(stages, rerank, plan.training, budget.part(0.88), plan.evidence, folds)
 
     most = min(CALIBRATION_QUERIES, 2 * rerank.mixer_facts)
 
@@ -191,6 +203,21 @@ def fit_first_stage(
         started=started,
     )
     return model, max(done.seconds, done.history[-1].seconds), done.history
+
+
+def _without_fold(
+    stages: Stages, plan: Plan, history: list[HistoryEntry], fold: int, budget: Budget
+) -> tuple[Stages, Tensor]:
+    """A first stage like that of `stages`, and the fold of their training facts that it lacks."""
+    facts, graph = sampled(stages.data.train), stages.data.graph
+    is_held = torch.arange(len(facts)) % TRAINING_FOLDS == fold
+    is_held[0] = False  # So that there is always a fact to train on.
+    data = replace(stages.data, graph=with_facts(graph, facts[~is_held]))
+    data.graph.least_query_relations = graph.num_query_relations
+    length = best_length(history, len(data.train), plan.training)
+    plan = replace(plan, callbacks=()).updated(length | {"time_limit": budget.seconds_left()})
+    model, _, _ = fit_first_stage(data, plan, stages.device, None, None, plan.first_stage_share)
+    return stages.on(data, model, None), facts[is_held]
 
 
 def _scored_validation(stages: Stages, asked: str, most: int) -> Iterator[Scored]:
