@@ -33,6 +33,8 @@ def load(case: Case) -> Any:
             if not (case.valid_from_train and name.startswith("valid")):
                 Path(scratch, name).symlink_to(file.resolve())
         data = mmkg.load_dataset(scratch)
+    if case.freebase_texts:
+        give_freebase_texts(data.graph, folder)
     if case.shuffle_pictures:
         nodes = data.graph["entity"]
         owners = [entity for entity, own in enumerate(nodes.pictures) if own]
@@ -40,6 +42,19 @@ def load(case: Case) -> Any:
         dealt = dict(zip(owners, (nodes.pictures[owners[at]] for at in order), strict=True))
         nodes.pictures = [dealt.get(entity, ()) for entity in range(nodes.num_nodes)]
     return data
+
+
+def give_freebase_texts(graph: Any, folder: Path) -> None:
+    import mmkg
+
+    freebase = mmkg.load_dataset(folder.with_name("FB15k-237")).graph
+    for line in (folder / "DB15K_SameAsLink.txt").read_text(encoding="utf-8").splitlines():
+        same, _, own, _ = line.split()
+        if same in freebase.entities and own in graph.entities:
+            at = int(graph.entities.positions([own]))
+            there = int(freebase.entities.positions([same]))
+            graph.entities.names[at] = freebase.entities.names[there]
+            graph["entity"].texts[at] = freebase["entity"].texts[there]
 
 
 def train(case: Case, out: str) -> dict[str, Any]:

@@ -35,6 +35,8 @@ class Case:
     shuffle_pictures: bool = False
     valid_from_train: bool = False
     """Leave the published validation file unread."""
+    freebase_texts: bool = False
+    """Give DB15K's entities the names and texts of the same ones in FB15k-237."""
     split: str | None = None
     """A folder within the data set whose train, valid and test files replace the usual ones."""
     first_stage_of: str | None = None
@@ -60,6 +62,9 @@ CASES = {
     "kanji-unseen-shuffled-pictures": Case("kanji", {"time_limit": 420}, True, split="unseen"),
 }
 CASES["fb15k-237-no-direct"] = CASES["fb15k-237"].changed("fb15k-237", without="direct")
+CASES["db15k-text"] = Case("DB15K", valid_from_train=True, freebase_texts=True)
+for name, folds in (("fb15k-237", 1), ("wn18rr", 1), ("db15k-text", 2)):
+    CASES[f"{name}-training-folds"] = CASES[name].changed(mixer_folds=folds, time_limit=3400)
 
 # All that follow train until the validation figure stops rising.
 for model in (*STRUCTURE_BASELINES, "mlsff"):

@@ -1,9 +1,11 @@
 """Filtered ranks among all entities."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from mmkg.graph.answers import KnownAnswers, query_keys
@@ -14,10 +16,47 @@ ScoreAll = Callable[[Tensor, Tensor], Tensor]
 """Entities [Q] and query relations [Q] to a score for every entity [Q, N]."""
 
 SCORES_PER_CHUNK = 4_000_000
+# Few queries are still cut up, so that each thread gets some.
+LEAST_CHUNK, LEAST_CHUNKS = 128, 4
+Result = TypeVar("Result")
 
 
 def chunk_size(num_entities: int) -> int:
     return max(16, min(512, SCORES_PER_CHUNK // num_entities))
+
+
+class Chunk(NamedTuple):
+    """Distinct queries that are scored at once."""
+
+    given: tuple[Tensor, Tensor]
+    rows: Tensor
+    """Those of all the queries that it answers."""
+    row: Tensor
+    """For each of those, its place among the distinct ones."""
+
+
+def distinct_chunks(queries: Tensor, num_entities: int) -> list[Chunk]:
+    """Of [n, 2] `queries`. Each distinct one is scored once, for all of its answers."""
+    keys, order = query_keys(*queries.T).sort(stable=True)
+    _, own, counts = keys.unique_consecutive(return_inverse=True, return_counts=True)
+    first, chunks = F.pad(counts.cumsum(0), (1, 0)), []
+    step = min(chunk_size(num_entities), max(LEAST_CHUNK, len(counts) // LEAST_CHUNKS + 1))
+    bounds = first.tolist()
+    for start in range(0, len(counts), step):
+        end = min(start + step, len(counts))
+        one, other = queries[order[first[start:end]]].T.contiguous()
+        rows = slice(bounds[start], bounds[end])
+        chunks.append(Chunk((one, other), order[rows], own[rows] - start))
+    return chunks
+
+
+def for_each(
+    work: Callable[[Chunk], Result], chunks: Sequence[Chunk], score_all: ScoreAll
+) -> list[Result]:
+    """The `work` on each chunk; on several threads at once, if `score_all` allows that."""
+    if getattr(score_all, "is_thread_safe", False):
+        return side_by_side(work, chunks)
+    return list(map(work, chunks))
 
 
 def checked(scores: Tensor) -> Tensor:
@@ -36,30 +75,13 @@ def filtered_ranks(
     `queries` `[Q, 3]` holds rows of (entity, query relation, answer). `score_all` maps entities and
     query relations to scores `[Q, num_entities]`, as a `Ranker` does. A tie gets its mean rank.
     """
-    order = query_keys(queries[:, 0], queries[:, 1]).argsort(stable=True)
-    entity, relation, answer = queries[order].T.contiguous()
-    # Each distinct question is scored once, for all of its answers.
-    _, question, counts = torch.unique_consecutive(
-        query_keys(entity, relation), return_inverse=True, return_counts=True
-    )
-    first = torch.cat([counts.new_zeros(1), counts.cumsum(0)])
     ranks = torch.zeros(len(queries), dtype=torch.float64, device=queries.device)
-    step, bounds = chunk_size(num_entities), first.tolist()
 
-    def rank_chunk(start: int) -> None:
-        end = min(start + step, len(counts))
-        asked, rows = first[start:end], slice(bounds[start], bounds[end])
-        scores = checked(score_all(entity[asked], relation[asked]))
-        ranks[order[rows]] = ranks_among(
-            scores, answer[rows], known.of(entity[asked], relation[asked]), question[rows] - start
-        )
+    def rank(chunk: Chunk) -> None:
+        scores, answer = checked(score_all(*chunk.given)), queries[chunk.rows, 2]
+        ranks[chunk.rows] = ranks_among(scores, answer, known.of(*chunk.given), chunk.row)
 
-    starts = processes.own_share(range(0, len(counts), step))
-    if queries.is_cpu and getattr(score_all, "is_thread_safe", False):
-        side_by_side(rank_chunk, starts)
-    else:
-        for start in starts:
-            rank_chunk(start)
+    for_each(rank, processes.own_share(distinct_chunks(queries[:, :2], num_entities)), score_all)
     return processes.summed(ranks.cpu())
 
 

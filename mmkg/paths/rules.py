@@ -79,7 +79,10 @@ class Rules:
 
     @cached_property
     def _positions(self) -> pd.Index:
-        return pd.Index(self.keys)
+        positions = pd.Index(self.keys)
+        # pandas builds its table at the first look-up, which two threads must not do at once.
+        positions.get_indexer(self.keys[:1])
+        return positions
 
     @cached_property
     def _confidence_or_zero(self) -> np.ndarray:

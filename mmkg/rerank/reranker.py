@@ -67,6 +67,7 @@ class Reranker:
     mixer: Mixer | None = None
     cross_validated: bool = False
     """Leave each query to the member of the mixer that was not fitted on it."""
+    is_thread_safe: bool = False
 
     @torch.no_grad()
     def __call__(self, entity: Tensor, relation: Tensor) -> Tensor:

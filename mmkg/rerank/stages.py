@@ -48,7 +48,9 @@ class Stages:
     def reranker(self, asked: str, cross_validated: bool = False) -> Reranker:
         stage = self.second_stage
         assert stage
-        mixing, kinds = (stage.mixers.get(asked), cross_validated), stage.evidence.values()
+        is_safe = self.first_stage.is_thread_safe and not stage.record.own_evidence
+        mixing = stage.mixers.get(asked), cross_validated, is_safe
+        kinds = stage.evidence.values()
         scorers = [kind for kind in kinds if isinstance(kind, ScorerEvidence)]
         others = [kind for kind in kinds if kind not in scorers]
         if asked == "entities":

@@ -39,7 +39,7 @@ class Ranker:
         )
         self._has_facts = torch.cat([has_facts, has_facts.new_zeros(1)])
         self.device = flat.n_id.device
-        self.is_thread_safe = self.model.is_thread_safe
+        self.is_thread_safe = self.model.is_thread_safe and self.device.type == "cpu"
         self._removed = {
             asked: KnownAnswers(removed, self.device, ask)
             for asked, ask in QUESTIONS.items()

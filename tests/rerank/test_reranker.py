@@ -1,3 +1,6 @@
+import threading
+
+import pandas as pd
 import pytest
 import torch
 from hypothesis import given
@@ -10,7 +13,8 @@ from mmkg.graph.vocabulary import Vocabulary
 from mmkg.rerank import CountEvidence, Mixer, Queries
 from mmkg.rerank.mixer import FOLDS
 from mmkg.rerank.mixer_fit import Examples, Prior, choose_mixer, fit_group, fit_mixer
-from tests.graphs import dataset_of, grouped_facts, small_graphs
+from mmkg.rerank.reranker import Reranker
+from tests.graphs import dataset_of, grouped_facts, named, small_graphs
 
 FIRST_STAGE = "embedding/log probability"
 
@@ -134,3 +138,23 @@ def test_a_member_learns_nothing_from_its_own_fold_and_the_refit_learns_from_all
     fit_group(mixer, 0, examples_of(x, answer), Prior({}, 1, 0.1), torch.zeros(200, 6), weight)
     without_the_signal, *others = mixer.by_group.flatten().tolist()
     assert abs(without_the_signal) < 0.2 < 0.4 < min(others)
+
+
+def test_many_queries_get_the_same_answers_on_several_threads(citizens, monkeypatch):
+    queries = [(head, relation, None) for head, relation, _ in named(citizens.data)]
+    monkeypatch.setattr("mmkg.evaluation.ranks.LEAST_CHUNK", 8)
+    alone, threads, score = citizens.predict_many(queries), set(), Reranker.__call__
+
+    def watched(*given):
+        threads.add(threading.current_thread())
+        return score(*given)
+
+    monkeypatch.setattr(Reranker, "__call__", watched)
+    monkeypatch.setattr("torch.get_num_threads", lambda: 2)
+    monkeypatch.setattr("torch.set_num_threads", lambda _: None)
+    pd.testing.assert_frame_equal(citizens.predict_many(queries), alone, atol=1e-4)
+    assert threading.main_thread() not in threads
+    threads.clear()
+    monkeypatch.setitem(citizens.record.second_stage.own_evidence, "Own", None)
+    citizens.predict_many(queries)
+    assert threads == {threading.main_thread()}

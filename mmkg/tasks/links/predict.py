@@ -1,20 +1,19 @@
 """Ranked suggestions for queries."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from mmkg.errors import InputError
 from mmkg.evaluation.calibration import Calibration
-from mmkg.evaluation.ranks import checked, chunk_size
-from mmkg.graph.answers import KnownAnswers, query_keys
+from mmkg.evaluation.ranks import Chunk, Result, checked, distinct_chunks, for_each
+from mmkg.graph.answers import KnownAnswers
 from mmkg.graph.facts import QUESTIONS, query_relation
 from mmkg.rerank.stages import Stages
 from mmkg.runtime.console import progress
@@ -89,17 +88,12 @@ class Predictor:
     def predict_many(self, facts: Tensor, wanted: Wanted) -> pd.DataFrame:
         """For [n, 3] `facts`, of each of which one part is `ASKED_FOR`."""
         at, none = (facts == ASKED_FOR).byte().argmax(1), facts[:0, 0]
-        parts = [(none, none, none, none.double(), none.double())]
+        parts: list[tuple[Tensor, ...]] = [(none, none, none, none.double(), none.double())]
         groups = {"entities": (at != 1).nonzero()[:, 0], "relations": (at == 1).nonzero()[:, 0]}
         queries = {asked: self._queries(facts[own], asked) for asked, own in groups.items()}
         for asked, own in groups.items():
-            for given, rows, row in distinct_chunks(queries[asked], len(self.graph.entities)):
-                owner, *columns = self._best(asked, given, wanted)
-                counts = torch.bincount(owner, minlength=len(given[0]))
-                query, rank = _places(counts[row])
-                cells = (counts.cumsum(0) - counts)[row][query] + rank
-                best, score, probability = (column[cells] for column in columns)
-                parts.append((own[rows][query], rank + 1, best, score, probability))
+            work = partial(self._suggestions, asked, own, wanted)
+            parts += ask_in_chunks(work, queries[asked], self.stages, asked)
         joined = [torch.cat(column) for column in zip(*parts, strict=True)]
         order = joined[0].argsort(stable=True)
         query, rank, best, score, probability = (column[order] for column in joined)
@@ -108,6 +102,16 @@ class Predictor:
         return found.assign(
             query=query.numpy(), asked=np.array(ROLES)[at[query].numpy()], rank=rank.numpy()
         )
+
+    def _suggestions(
+        self, asked: str, numbers: Tensor, wanted: Wanted, chunk: Chunk
+    ) -> tuple[Tensor, ...]:
+        """For each: its query's one of the `numbers`, its rank, answer, score and probability."""
+        owner, *columns = self._best(asked, chunk.given, wanted)
+        counts = torch.bincount(owner, minlength=len(chunk.given[0]))
+        query, rank = _places(counts[chunk.row])
+        cells = (counts.cumsum(0) - counts)[chunk.row][query] + rank
+        return numbers[chunk.rows][query], rank + 1, *(column[cells] for column in columns)
 
     def _queries(self, facts: Tensor, asked: str) -> Tensor:
         """[n, 2]: what they give."""
@@ -168,21 +172,19 @@ def require_trained(stages: Stages, relation: Tensor) -> None:
         )
 
 
-def distinct_chunks(
-    queries: Tensor, num_entities: int
-) -> Iterator[tuple[tuple[Tensor, Tensor], Tensor, Tensor]]:
-    """The distinct ones of [n, 2] `queries`, as many at a time as are scored at once. With each
-    chunk come the rows of `queries` that it answers, and for each of those its own row."""
-    keys, order = query_keys(*queries.T).sort(stable=True)
-    _, own, counts = keys.unique_consecutive(return_inverse=True, return_counts=True)
-    first, step = F.pad(counts.cumsum(0), (1, 0)), chunk_size(num_entities)
-    with progress("Asking", len(counts), unit=" queries", delay=2) as bar:
-        for start in range(0, len(counts), step):
-            bounds = first[start : start + step + 1]
-            one, other = queries[order[bounds[:-1]]].T.contiguous()
-            rows = slice(bounds[0], bounds[-1])
-            yield (one, other), order[rows], own[rows] - start
-            bar.update(len(one))
+def ask_in_chunks(
+    work: Callable[[Chunk], Result], queries: Tensor, stages: Stages, asked: str
+) -> list[Result]:
+    """The `work` on each chunk of the distinct ones of [n, 2] `queries`, with a progress bar."""
+    chunks = distinct_chunks(queries, len(stages.data.graph.entities))
+    with progress("Asking", len(queries), unit=" queries", delay=2) as bar:
+
+        def counted(chunk: Chunk) -> Result:
+            found = work(chunk)
+            bar.update(len(chunk.rows))
+            return found
+
+        return for_each(counted, chunks, stages.scorer(asked))
 
 
 def _highest(

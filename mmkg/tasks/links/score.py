@@ -11,7 +11,7 @@ from mmkg.evaluation.classification import (
     FactScores,
     classification,
 )
-from mmkg.evaluation.ranks import checked
+from mmkg.evaluation.ranks import Chunk, checked
 from mmkg.graph.dataset import Dataset
 from mmkg.graph.facts import Facts, among, as_queries
 from mmkg.graph.weights import importance
@@ -19,7 +19,7 @@ from mmkg.rerank.kinds.scorer import log_probabilities
 from mmkg.rerank.stages import Stages
 from mmkg.runs.record import RunRecord
 from mmkg.runtime.tensors import sampled
-from mmkg.tasks.links.predict import distinct_chunks, require_trained
+from mmkg.tasks.links.predict import ask_in_chunks, require_trained
 from mmkg.tasks.links.wording import fact_table
 
 
@@ -29,12 +29,16 @@ def fact_scores(
     """Each distinct query is scored once, for all of its answers."""
     queries, score = as_queries(facts), stages.scorer("entities", cross_validated)
     found = torch.zeros(2, len(queries), dtype=torch.float64)
-    for given, rows, row in distinct_chunks(queries[:, :2], len(stages.data.graph.entities)):
+
+    def fill_in(chunk: Chunk) -> None:
+        given, rows, row = chunk
         scores = checked(score(*(part.to(stages.device) for part in given))).float().cpu()
         trained, answer = stages.context.trained().of(*given), queries[rows, 2]
         found[0, rows] = log_p = log_probabilities(scores, trained)[row, answer].double()
         answers = stages.context.trained().counts(*given)[row]
         found[1, rows] = calibration.of_log_probabilities(log_p, answers)
+
+    ask_in_chunks(fill_in, queries[:, :2], stages, "entities")
     return FactScores(*found.view(2, 2, -1).mT)
 
 
