@@ -16,8 +16,7 @@ ScoreAll = Callable[[Tensor, Tensor], Tensor]
 """Entities [Q] and query relations [Q] to a score for every entity [Q, N]."""
 
 SCORES_PER_CHUNK = 4_000_000
-# Few queries are still cut up, so that each thread gets some.
-LEAST_CHUNK, LEAST_CHUNKS = 128, 4
+LEAST_CHUNK = 64
 Result = TypeVar("Result")
 
 
@@ -40,7 +39,10 @@ def distinct_chunks(queries: Tensor, num_entities: int) -> list[Chunk]:
     keys, order = query_keys(*queries.T).sort(stable=True)
     _, own, counts = keys.unique_consecutive(return_inverse=True, return_counts=True)
     first, chunks = F.pad(counts.cumsum(0), (1, 0)), []
-    step = min(chunk_size(num_entities), max(LEAST_CHUNK, len(counts) // LEAST_CHUNKS + 1))
+    step, of_a_thread = chunk_size(num_entities), len(counts) // (2 * torch.get_num_threads())
+    # Few queries are cut up for the threads, unless several processes must cut them alike.
+    if processes.count() == 1 and of_a_thread >= LEAST_CHUNK:
+        step = min(step, of_a_thread)
     bounds = first.tolist()
     for start in range(0, len(counts), step):
         end = min(start + step, len(counts))
@@ -54,7 +56,9 @@ def for_each(
     work: Callable[[Chunk], Result], chunks: Sequence[Chunk], score_all: ScoreAll
 ) -> list[Result]:
     """The `work` on each chunk; on several threads at once, if `score_all` allows that."""
-    if getattr(score_all, "is_thread_safe", False):
+    if len(chunks) > 1 and getattr(score_all, "is_thread_safe", False):
+        # What a scorer builds at its first use, each thread would otherwise build for itself.
+        score_all(*(part[:1] for part in chunks[0].given))
         return side_by_side(work, chunks)
     return list(map(work, chunks))
 

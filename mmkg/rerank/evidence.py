@@ -87,7 +87,10 @@ class Evidence(nn.Module):
 
     def update(self, changed: Tensor) -> None:
         """Follow a graph that has grown, with no new `fit`. The entities in `changed` [n] are new,
-        or have gained or lost a fact. Replace tensors, as the earlier run shares them."""
+        or have gained or lost a fact. Replace tensors, as the earlier run shares them.
+
+        A run with evidence of your own does not grow, so it calls this only on mmkg's kinds.
+        """
 
     def explain_all(self, queries: Queries, candidates: Tensor) -> list[list[Reason]]:
         """`explain` for each of the `queries` and its one of the `candidates` [Q, 1]."""

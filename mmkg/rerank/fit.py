@@ -46,12 +46,12 @@ def fit_second_stage(
     for fold in range(folds):
         share = budget.part(0.85 / (folds - fold))
         other, held_out = without_fold(fold, share)
-        other.context.hops = stages.context.hops
-        _give_evidence(other, settings, training, share.part(0.8), own)
+        # A user's kind might go on from its first fit, which knew the fold.
+        refit_second_stage(other, stages, training, share.part(0.8), afresh=own)
         for asked, count in () if processes.rank() else most.items():
-            found[asked].append(
-                examples_of(other, asked, held_out, -(-count // folds), share.part(0.8))
-            )
+            count = -(-count // folds)
+            found[asked].append(examples_of(other, asked, held_out, count, share.part(0.8)))
+        del other
     if not processes.rank():
         valid = stages.data.held_out("valid")
         for asked, parts in found.items():
@@ -68,13 +68,19 @@ def fit_second_stage(
 
 
 def refit_second_stage(
-    stages: Stages, earlier: Stages, training: TrainingSettings, budget: Budget
+    stages: Stages,
+    earlier: Stages,
+    training: TrainingSettings,
+    budget: Budget,
+    afresh: Sequence[Evidence] = (),
 ) -> None:
-    """The evidence is fitted afresh on the facts of `stages`, under the `earlier` mixers."""
+    """The evidence is fitted again on the facts of `stages`, under the `earlier` mixers. The kinds
+    in `afresh` take the place of the earlier ones of their names."""
     old, context = earlier.second_stage, stages.context
     assert old
     context.hops = old.record.hops
-    evidence = {name: copied(kind, context) for name, kind in old.evidence.items()}
+    kinds = old.evidence | {kind.name: kind for kind in afresh}
+    evidence = {name: copied(kind, context) for name, kind in kinds.items()}
     _fit_evidence(stages, evidence, old.record.own_evidence, training, budget)
     stage = replace(old, rules=context.rules, evidence=evidence, mixers=dict(old.mixers))
     if "entities" in old.mixers:

@@ -55,6 +55,7 @@ class RerankSettings(Settings):
             ("window lstm_width lstm_steps path_vector", "lstm" in self.kinds, "the evidence lstm"),
             ("feature_width feature_steps", "features" in self.kinds, "the evidence features"),
             ("ridge_neighbours", "ridge" in self.kinds, "the evidence ridge"),
+            ("mixer_folds", self.mixer not in ("prior", "none"), "a mixer that is fitted"),
             (others, self.rerank, "a second stage (rerank=true)"),
         )
 

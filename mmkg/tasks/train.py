@@ -111,6 +111,11 @@ def _train(
             require_same_numbers(dataset, earlier)
             dataset = without_leaks(dataset, earlier)
         plan = Plan.make(dataset.graph, given, modalities, changes, inherited)
+        if plan.settings.rerank.mixer_folds and (earlier or plan.module):
+            raise InputError(
+                "mixer_folds trains the first stage afresh for each fold, so it needs a model by "
+                "name, and no --from. Leave it out."
+            )
         require_room(dataset.graph, plan, place, is_writer)
         for line in [*short_form(dataset), *unused_encoders(plan, changes)] if speaks() else ():
             note(line)
@@ -214,12 +219,14 @@ def _refuse_a_worse_run(folder: RunFolder, plan: Plan, final: bool) -> None:
             f"{folder.path} has your own evidence {min(lost)}. Resume it in Python with "
             "evidence=[...], or start again with --overwrite."
         )
-    before = record.settings.training.time_limit, record.settings.rerank.rerank, record.final
-    if limit is None or (limit, plan.settings.rerank.rerank, final) == before:
+    old, new = record.settings.rerank, plan.settings.rerank
+    before = record.settings.training.time_limit, old.rerank, old.mixer_folds, record.final
+    if limit is None or (limit, new.rerank, new.mixer_folds, final) == before:
         return
     first_stage = record.history[-1].seconds / (1 - FINAL_SHARE * final)
     whole = record.training_seconds / (1 - FINAL_SHARE * (final and not record.final))
-    needed = max(first_stage / plan.first_stage_share, whole)
+    each = max(first_stage / plan.first_stage_share, whole / (1 + old.mixer_folds))
+    needed = each * (1 + new.mixer_folds)
     if limit < needed:
         raise InputError(
             f"{folder.path} has used up that time limit already. Resume it with more than "

@@ -72,3 +72,16 @@ def test_a_model_that_cannot_start_afresh_is_refused(citizens):
     for given in ({"start_from": citizens}, {"model": citizens.stages.model, "rerank": True}):
         with pytest.raises(mmkg.InputError, match="mixer_folds trains the first stage afresh"):
             mmkg.train(citizens.data, mixer_folds=1, **given)
+
+
+def test_going_on_from_such_a_run_keeps_its_mixer_where_too_little_is_held_out(data):
+    run = mmkg.train(data, mixer_folds=1, final=True, **QUICK)
+    later = mmkg.train(data, start_from=run, epochs=1)
+    assert later.record.second_stage.choices["entities"].mixer == "linear"
+    assert later.record.calibration == run.record.calibration
+
+
+def test_a_finished_run_is_not_resumed_with_folds_for_which_the_time_is_too_short(data, tmp_path):
+    limit = 3 * mmkg.train(data, tmp_path, **QUICK).record.training_seconds
+    with pytest.raises(mmkg.InputError, match="used up that time limit"):
+        mmkg.train(data, tmp_path, resume=True, mixer_folds=5, time_limit=limit, **QUICK)

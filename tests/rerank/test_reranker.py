@@ -153,7 +153,7 @@ def test_many_queries_get_the_same_answers_on_several_threads(citizens, monkeypa
     monkeypatch.setattr("torch.get_num_threads", lambda: 2)
     monkeypatch.setattr("torch.set_num_threads", lambda _: None)
     pd.testing.assert_frame_equal(citizens.predict_many(queries), alone, atol=1e-4)
-    assert threading.main_thread() not in threads
+    assert len(threads) > 1
     threads.clear()
     monkeypatch.setitem(citizens.record.second_stage.own_evidence, "Own", None)
     citizens.predict_many(queries)

@@ -10,7 +10,7 @@ import mmkg
 from mmkg.graph import as_queries
 from mmkg.rerank import Context, Queries, RidgeEvidence
 from mmkg.runtime.budget import Budget
-from tests.graphs import all_scores, dataset_of, grouped_facts, small_graphs, write_rows
+from tests.graphs import all_scores, dataset_of, grouped_facts, named, small_graphs, write_rows
 from tests.rerank.test_formulas import graph_of, said
 
 QUICK = {"epochs": 1, "rank": 2, "evidence": "ridge", "mixer": "linear"}
@@ -91,13 +91,24 @@ def test_the_nearest_by_facts_are_those_that_share_the_rarest_traits():
     assert kind.views["facts"].neighbour[[0, 4, 1, 2], 0].tolist() == [4, 0, 2, 1]
 
 
-def test_without_time_it_says_nothing_of_any_entity_nor_of_later_ones(grouped):
+def test_without_time_it_says_nothing_of_any_entity_nor_of_later_ones(grouped, capsys):
     kind, context = RidgeEvidence(), Context(grouped.graph)
     context.budget = Budget(0)
     kind.attach(context)
     kind.fit(grouped.graph)
     kind.update(torch.arange(grouped.graph.num_nodes))
     assert not kind.views["facts"].weight.any()
+    assert "too short to find like entities by facts" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("limits", [(None, 0), (0, None)])
+def test_a_second_fit_fills_the_views_that_the_first_did(grouped, limits):
+    kind, context = RidgeEvidence(), Context(grouped.graph)
+    kind.attach(context)
+    for limit in limits:
+        context.budget = Budget(limit)
+        kind.fit(grouped.graph)
+        assert kind.views["facts"].weight.any() == (limits[0] is None)
 
 
 @pytest.fixture(scope="module")
@@ -123,6 +134,14 @@ def test_an_added_entity_gets_neighbours_and_reasons_and_the_earlier_run_stays(r
     assert reason == "by its facts, item94 is like others that have this answer"
     assert [int(name.removeprefix("item")) % 6 for name in like.split(", ")] == [4] * 3
     assert torch.equal(all_scores(run), before)
+
+
+def test_it_gives_no_reason_where_the_mixer_gives_it_no_weight(run):
+    unweighted = mmkg.train(run.data, **QUICK | {"mixer": "prior"})
+    head, relation, _ = named(run.data, run.data.test)[0]
+    asked = {"k": None, "exclude_known": "train", "explain": True}
+    assert any(run.predict(head, relation, **asked)["reasons"])
+    assert not any(unweighted.predict(head, relation, **asked)["reasons"])
 
 
 def test_a_hidden_modality_leaves_its_views_empty(gallery_run):

@@ -14,8 +14,9 @@ from mmkg.paths.index import PathIndex, edges_of, is_hidden
 from mmkg.rerank.evidence import Evidence, Reason, stacked
 from mmkg.rerank.neighbourhoods import FeatureNeighbourhoods, Neighbourhoods
 from mmkg.rerank.queries import Queries
+from mmkg.runtime.budget import Budget
 from mmkg.runtime.compiled import compiled, in_parts
-from mmkg.runtime.console import progress
+from mmkg.runtime.console import note, progress
 
 FACTS = "facts"
 VIEWS = {
@@ -40,6 +41,9 @@ class RidgeEvidence(Evidence):
     facts. That is asked of both ends of a fact, and in each *view*: by the entities' facts, and by
     each of their features.
 
+    A view for which the time is too short stays empty. A second `fit` fills the views that the
+    first did, whatever the time, as a mixer may rely on them.
+
     Args:
         neighbours: On how many others an entity is regressed.
     """
@@ -50,14 +54,21 @@ class RidgeEvidence(Evidence):
 
     def __init__(self, neighbours: int = 64) -> None:
         super().__init__()
-        self.neighbours = neighbours
+        self.neighbours, self.views = neighbours, nn.ModuleDict()
 
     def fit(self, graph: KnowledgeGraph) -> None:
+        earlier = {name: bool(view.is_fitted) for name, view in self.views.items()}
         self._build(graph)
         budget = self.context.budget.part(TIME_SHARE)
         with progress("Finding like entities", len(self.views), unit=" views", delay=2) as bar:
-            for view in self.views.values():
-                view.fit(self.context, budget)
+            for name, view in self.views.items():
+                if name not in earlier:
+                    view.fit(self.context, budget)
+                    if not view.is_fitted:
+                        by = name.removeprefix("x_").replace("_", " ")
+                        note(f"The time limit is too short to find like entities by {by}.")
+                elif earlier[name]:
+                    view.fit(self.context, Budget(None))
                 bar.update()
 
     def restore(self, graph: KnowledgeGraph, state: Mapping[str, Tensor]) -> None:

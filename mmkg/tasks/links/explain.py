@@ -49,7 +49,8 @@ class Explanation:
         links = self.reranker.as_links(self.listed.probes(torch.tensor([*self.places.values()])))
         for kind in self.reranker.evidence:
             for row, reasons in zip(self.places, kind.explain_all(*links), strict=True):
-                texts[row] += [reason.text for reason in reasons if reason.path is None]
+                if kind.shows_columns or self.evidence_weights[row].get(kind.name, 0) > 0:
+                    texts[row] += [reason.text for reason in reasons if reason.path is None]
                 tried |= {
                     (row, *own.path.tolist()): None for own in reasons if own.path is not None
                 }
@@ -74,6 +75,7 @@ class Explanation:
                 paths[row].append((loss, path_reason(context, walk)))
         return paths, texts
 
+    @cached_property
     @torch.no_grad()
     def evidence_weights(self) -> list[dict[str, float]]:
         """How much lower the score is when a kind of evidence, or each column of a kind that shows

@@ -9,7 +9,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from mmkg.errors import InputError
 from mmkg.evaluation.calibration import Calibration, Scored
 from mmkg.evaluation.classification import FactCalibration
 from mmkg.evaluation.ranks import chunk_size
@@ -62,22 +61,18 @@ def fit(
     stage: str = "",
 ) -> Run:
     """`earlier` is a run to go on from, and `stage` names the checkpoint."""
-    if plan.settings.rerank.mixer_folds and (earlier or plan.module):
-        raise InputError(
-            "mixer_folds trains the first stage afresh for each fold, so it needs a model by name, "
-            "and no --from. Set mixer_folds=0."
-        )
     if earlier:
         restore_features(data, earlier)
     checkpoints = plan.checkpoints(*stored, data, stage)
-    share = plan.first_stage_share / (1 + plan.settings.rerank.mixer_folds)
-    model, spent, history = fit_first_stage(data, plan, device, checkpoints, earlier, share)
+    own, share = plan.within(1 / (1 + plan.settings.rerank.mixer_folds)), plan.first_stage_share
+    model, spent, history = fit_first_stage(data, own, device, checkpoints, earlier, share)
     fitted, budget = working_time(), Budget(plan.training.time_limit, spent)
     stages = Stages(data, model, plan.modalities, device, plan.training.relation_weight > 0)
     rerank, lender = plan.settings.rerank, None
     # After --final, for one, only a share of the new facts can be held out.
     is_short = len(data.held_out("valid")) < LEAST_VALIDATION_FACTS and not plan.evidence
-    before = earlier and earlier.record.settings.rerank.updated({"mixer_facts": rerank.mixer_facts})
+    of_examples = {"mixer_facts": rerank.mixer_facts, "mixer_folds": rerank.mixer_folds}
+    before = earlier and earlier.record.settings.rerank.updated(of_examples)
     if is_short and before == rerank:
         lender = earlier
         note("Too few facts are held out, so the earlier run's mixer and calibration stay.")

@@ -158,7 +158,7 @@ class Predictor:
             "path_weights": [[weight for weight, _ in own] for own in paths],
             "path_names": [[reason.text for _, reason in own] for own in paths],
             "modality_weights": explanation.modality_weights(),
-            "evidence_weights": explanation.evidence_weights(),
+            "evidence_weights": explanation.evidence_weights,
             "reasons": texts,
         }
 

@@ -37,7 +37,8 @@ def inherited_settings(earlier: Run, model: object, changes: Mapping[str, Any]) 
     require_recipe(record, "--from")
     if model not in (None, record.model):
         raise InputError(f"The earlier run's model is {record.model}. Keep it.")
-    own = {k: v for k, v in record.settings.flat().items() if k not in (*STOPPING_KEYS, *BY_SIZE)}
+    afresh = *STOPPING_KEYS, *BY_SIZE, "mixer_folds"
+    own = {k: v for k, v in record.settings.flat().items() if k not in afresh}
     for key in () if record.started_from else ("learning_rate", "dense_learning_rate"):
         own[key] *= RATE_SHARE
     for modality in ("text", "image"):
