@@ -99,4 +99,6 @@ class FeatureNeighbourhoods(Neighbourhoods):
     def _search(self, context: Context) -> Search:
         parts = context.flat[self.name].flatten(1).split(MOST_WHITENED)
         x = torch.cat([F.normalize(self.whitening(part.float().cpu())) for part in parts])
-        return by_vectors(x.to(context.device), self._usable(context))
+        # What an entity lacks may be NaN.
+        x = x.to(context.device).where(self._has(context)[:, None], 0)
+        return by_vectors(x, self._usable(context))

@@ -58,7 +58,7 @@ def test_explanations_and_rules_equal_their_python_twins(cli, shop):
     question = ["--tail", "size1", "--relation", "size", "--exclude-known", "train", "--explain"]
     found = shop.predict(relation="size", tail="size1", exclude_known="train", explain=True)
     assert json.loads(cli("predict", shop.path, *question, "--json")) == found.to_dict("records")
-    assert found["path_names"][0][0] in cli("predict", shop.path, *question)
+    assert found["path_names"].sum()[0] in cli("predict", shop.path, *question)
     rules = shop.rules("size")
     printed = cli("rules", shop.path, "--relation", "size", "--json")
     assert json.loads(printed) == rules.to_dict("records")

@@ -1,6 +1,7 @@
 import csv
 import gzip
 import json
+import re
 import unicodedata
 
 import openpyxl
@@ -10,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import mmkg
+from mmkg.io.tables import SPREADSHEET_ERROR
 from tests.graphs import SHOP, named, small_graphs, write_rows
 
 HEADER = ("head", "relation", "tail")
@@ -135,7 +137,7 @@ ids = st.sampled_from(TRICKY) | st.text(
     min_size=1,
 ).map(lambda text: unicodedata.normalize("NFC", text).strip()).filter(
     lambda text: text and text.casefold() not in ("sum", "total", "count", "mean")
-)
+).filter(lambda text: not re.fullmatch(SPREADSHEET_ERROR, text))
 
 
 @pytest.mark.parametrize("name", WRITERS)

@@ -192,7 +192,8 @@ def in_format_1(tensors):
     old["weights/mixer"] = tensors["mixers/mixer/by_group"].transpose(0, 1)
     old["weights/resemblance"] = tensors["mixers/resemblance/by_group"][0]
     for name, x in under("links", tensors).items():
-        for new, before in FORMAT_1_WEIGHTS.items():
+        # A kind that is newer than that format has no earlier name.
+        for new, before in () if "/ridge/" in name else FORMAT_1_WEIGHTS.items():
             name = name.replace(new, before)
         old |= {} if "best_epochs" in name else {f"links/{name}": x}
     return old

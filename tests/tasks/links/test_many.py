@@ -20,7 +20,7 @@ def facts(table):
 
 @pytest.mark.parametrize("options", [{"k": 3}, {"k": None, "exclude_known": False}])
 def test_many_queries_get_the_answers_of_single_ones(citizens, monkeypatch, options):
-    monkeypatch.setattr(predict, "chunk_size", lambda _: 4)
+    monkeypatch.setattr("mmkg.evaluation.ranks.chunk_size", lambda _: 4)
     rows = named(citizens.data, citizens.data.test)[::6]
     queries = [
         [None if at == n % 3 else x for at, x in enumerate(row)] for n, row in enumerate(rows)
@@ -125,7 +125,7 @@ def test_a_fact_that_cannot_be_scored_is_named(shop, rows, cause):
 
 
 def test_facts_are_scored_in_their_order_as_predict_has_them(citizens, monkeypatch):
-    monkeypatch.setattr(predict, "chunk_size", lambda _: 4)
+    monkeypatch.setattr("mmkg.evaluation.ranks.chunk_size", lambda _: 4)
     rows = named(citizens.data, citizens.data.test)[::-9] * 2
     found = citizens.score(rows)
     assert facts(found) == rows
