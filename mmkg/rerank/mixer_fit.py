@@ -5,7 +5,6 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
-from functools import partial
 from typing import Self
 
 import torch
@@ -174,8 +173,7 @@ def choose_mixer(
     for kind, ends_at in (("linear", 0.8), ("network", 0.15)):
         if forced in ("auto", kind) and len(examples) >= LEAST_QUERIES[kind]:
             mixers[kind] = Mixer(names, num_groups, prior, kind == "network")
-            span = max(share_left() - ends_at, 1e-9)
-            left = partial(_share_until, share_left, ends_at, span)
+            left = _until(share_left, ends_at)
             fit_mixer(mixers[kind], examples, left, layer_precision=LAYER_PRECISION)
     if not len(examples):
         chosen = "none" if forced == "none" else "prior"
@@ -194,8 +192,10 @@ def choose_mixer(
     return mixers[chosen], MixerChoice(chosen, dropped, mrr)
 
 
-def _share_until(share_left: Callable[[], float], end: float, span: float) -> float:
-    return (share_left() - end) / span
+def _until(share_left: Callable[[], float], end: float) -> Callable[[], float]:
+    """The share that is left of the time from now until `share_left` falls to `end`."""
+    span = max(share_left() - end, 1e-9)
+    return lambda: (share_left() - end) / span
 
 
 def _clearly_positive(gains: Tensor, standard_errors: float = 1) -> bool:

@@ -146,12 +146,8 @@ def _sums(
 ) -> np.ndarray:
     """[3, Q, K]: the weights of the query entity's neighbours that have the answer, those of the
     candidate's neighbours that are known answers, and both together."""
-    target, fact = index.target, index.fact
-    first_group, group_relation, group_start = (
-        index.first_group,
-        index.group_relation,
-        index.group_start,
-    )
+    target, fact, group_start = index.target, index.fact, index.group_start
+    first_group, group_relation = index.first_group, index.group_relation
     sums, marks = np.zeros((3, *candidates.shape), np.float32), np.zeros(len(weight), np.float32)
     touched = np.empty(weight.shape[1] * MOST_ANSWERS, np.int32)
     for query, entity in enumerate(entities):
@@ -167,11 +163,11 @@ def _sums(
         for at in range(count):
             marks[touched[at]] = 0
         low, high = edges_of(first_group, group_relation, group_start, entity, relation)
+        if high == low:
+            continue
         for edge in range(low, high):
             marks[target[edge]] = not is_hidden(fact[edge], hidden, query)
-        for column, candidate in enumerate(
-            candidates[query] if high > low else candidates[query, :0]
-        ):
+        for column, candidate in enumerate(candidates[query]):
             total = np.float32(0)
             for at in range(weight.shape[1]):
                 total += weight[candidate, at] * marks[np.uint32(neighbour[candidate, at])]
