@@ -47,11 +47,12 @@ class Case:
 
 
 CASES = {
-    "fb15k-237": Case("FB15k-237", {"modalities": "structure,text", "time_limit": 900}),
+    "fb15k-237": Case("FB15k-237", {"modalities": "structure,text"}),
+    "fb15k-237-ten-minutes": Case("FB15k-237", {"modalities": "structure,text", "time_limit": 600}),
     "fb15k-237-numbers": Case("FB15k-237", {"time_limit": 900}),
     "fb15k-237-structure": Case("FB15k-237", {"modalities": "structure", "time_limit": 600}),
     "wn18": Case("WN18", {"time_limit": 300}),
-    "wn18rr": Case("WN18RR", {"time_limit": 600}),
+    "wn18rr": Case("WN18RR"),
     "db15k": Case("DB15K", {"time_limit": 400}, valid_from_train=True),
     "umls": Case("UMLS"),
     "kanji": Case("kanji"),
@@ -63,8 +64,10 @@ CASES = {
 }
 CASES["fb15k-237-no-direct"] = CASES["fb15k-237"].changed("fb15k-237", without="direct")
 CASES["db15k-text"] = Case("DB15K", valid_from_train=True, freebase_texts=True)
-for name, folds in (("fb15k-237", 1), ("wn18rr", 1), ("db15k-text", 2)):
-    CASES[f"{name}-training-folds"] = CASES[name].changed(mixer_folds=folds, time_limit=3400)
+for name in ("fb15k-237", "wn18rr", "db15k-text"):
+    CASES[f"{name}-training-folds"] = CASES[name].changed(name, mixer_validation=False)
+for seed in SEEDS[1:]:
+    CASES[f"fb15k-237-{seed}"] = CASES["fb15k-237"].changed(seed=seed)
 
 # All that follow train until the validation figure stops rising.
 for model in (*STRUCTURE_BASELINES, "mlsff"):

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
+from typing import NamedTuple
 
 from torch import Tensor
 
@@ -11,14 +12,17 @@ from mmkg.graph.knowledge_graph import ENTITY, query_relations_in
 from mmkg.paths.index import SHORT_HOPS
 from mmkg.rerank.evidence import Evidence
 from mmkg.rerank.examples import examples_of, mixed_columns
+from mmkg.rerank.folds import training_fold
 from mmkg.rerank.mixer import Mixer
-from mmkg.rerank.mixer_fit import Examples, choose_mixer
+from mmkg.rerank.mixer_choice import choose_mixer
+from mmkg.rerank.mixer_fit import Examples
 from mmkg.rerank.own_evidence import OwnEvidence, copied, extra_state, load_extra_state
 from mmkg.rerank.second_stage import SecondStage, SecondStageRecord, evidence_for
 from mmkg.rerank.settings import RerankSettings
 from mmkg.rerank.stages import Stages
 from mmkg.runtime import processes
 from mmkg.runtime.budget import Budget
+from mmkg.runtime.compiled import working_time
 from mmkg.runtime.console import name_of, note
 from mmkg.runtime.device import seeded
 from mmkg.training.settings import TrainingSettings
@@ -26,8 +30,16 @@ from mmkg.training.validation import Validation
 
 VALIDATION_FACTS = 1000
 MOST_RELATION_QUERIES = 6000
-WithoutFold = Callable[[int, Budget], tuple[Stages, Tensor]]
-"""Trains a first stage without one fold of the training facts, and gives it with those facts."""
+LEAST_FOLD_FACTS = 100
+# A fold is begun if the time left is this many times what it should take. The mixers come after it.
+FOLD_MARGIN = 1.6
+
+
+class FoldTraining(NamedTuple):
+    """How to get a first stage like the run's from fewer facts, and the seconds that it takes."""
+
+    train: Callable[[Tensor, Budget], Stages]
+    seconds: float
 
 
 def fit_second_stage(
@@ -36,28 +48,43 @@ def fit_second_stage(
     training: TrainingSettings,
     budget: Budget,
     own: Sequence[Evidence],
-    without_fold: WithoutFold,
+    folds: FoldTraining,
 ) -> None:
     """Gives `stages` its second stage, with a user's `own` evidence."""
-    folds, facts = settings.mixer_folds, settings.mixer_facts
+    started, facts, required = working_time(), settings.mixer_facts, settings.required_folds
     most = {"entities": 2 * facts, "relations": min(facts, MOST_RELATION_QUERIES)}
-    stage = _give_evidence(stages, settings, training, budget.part(1 / (1 + 2 * folds)), own)
-    found: dict[str, list[tuple[Examples, int]]] = {asked: [] for asked in most}
-    for fold in range(folds):
-        share = budget.part(0.85 / (folds - fold))
-        other, held_out = without_fold(fold, share)
+    stage = _give_evidence(stages, settings, training, budget.part(1 / (1 + 2 * required)), own)
+    valid, train = stages.data.held_out("valid"), stages.data.train
+    judged: dict[str, list[tuple[Examples, int]]] = {asked: [] for asked in most}
+    more: dict[str, list[tuple[Examples, int]]] = {asked: [] for asked in most}
+    if not required and not processes.rank():
+        judged["entities"] = [
+            examples_of(stages, "entities", valid, most["entities"], budget.part(0.4))
+        ]
+
+    seconds = folds.seconds + working_time() - started
+    for fold in range(settings.folds):
+        is_held = training_fold(train, fold, None if required else valid)
+        if not required and not _is_worth_it(int(is_held.sum()), seconds, budget):
+            break
+        note(f"Training again without fold {fold + 1} of the facts, as examples for the mixer.")
+        started, share = working_time(), budget.part(0.85 / max(required - fold, 1))
+        other = folds.train(train[~is_held], share)
         # A user's kind might go on from its first fit, which knew the fold.
         refit_second_stage(other, stages, training, share.part(0.8), afresh=own)
-        for asked, count in () if processes.rank() else most.items():
-            count = -(-count // folds)
-            found[asked].append(examples_of(other, asked, held_out, count, share.part(0.8)))
+        for asked in () if processes.rank() else most if required else ["entities"]:
+            count = -(-most[asked] // max(required, 1))
+            found = examples_of(other, asked, train[is_held], count, share.part(0.8))
+            (judged if required else more)[asked].append(found)
         del other
+        stage.record.fold_facts.append(int(is_held.sum()))
+        seconds = working_time() - started
+
     if not processes.rank():
-        valid = stages.data.held_out("valid")
-        for asked, parts in found.items():
-            share = budget.part(0.85 if asked == "entities" else 1)
+        for asked, parts in judged.items():
+            share = budget.part(0.8 if asked == "entities" else 1)
             parts = parts or [examples_of(stages, asked, valid, most[asked], share.part(0.5))]
-            _fit_mixer(stages, stage, asked, parts, share)
+            _fit_mixer(stages, stage, asked, parts, [own for own, _ in more[asked]], share)
         for name in stage.record.own_evidence:
             if not _has_effect(stage.evidence[name], stage.mixers.get("entities")):
                 note(
@@ -96,6 +123,12 @@ def prepare_for_fitting(stages: Stages, training: TrainingSettings) -> None:
     most = min(VALIDATION_FACTS, training.validation_facts)
     stages.context.settings = training
     stages.context.validation = Validation(stages.data, most, stages.device)
+
+
+def _is_worth_it(fold_facts: int, seconds: float, budget: Budget) -> bool:
+    left = budget.seconds_left()
+    has_time = left is None or left > FOLD_MARGIN * seconds
+    return processes.from_first(lambda: has_time and fold_facts >= LEAST_FOLD_FACTS)
 
 
 def _give_evidence(
@@ -164,14 +197,14 @@ def _fit_mixer(
     stage: SecondStage,
     asked: str,
     parts: Sequence[tuple[Examples, int]],
+    of_folds: Sequence[Examples],
     budget: Budget,
 ) -> None:
     examples, answers = Examples.cat([own for own, _ in parts]), sum(count for _, count in parts)
     prior = mixed_columns(stages, asked)
     groups = stages.context.flat.num_query_relations if asked == "entities" else 1
-    mixer, choice = choose_mixer(
-        examples, prior, groups, answers, budget.part(1).share_left, stage.settings.mixer
-    )
+    how = budget.part(1).share_left, stage.settings.mixer, of_folds
+    mixer, choice = choose_mixer(examples, prior, groups, answers, *how)
     stage.record.choices[asked] = choice
     if choice.mixer != "none":
         stage.mixers[asked], stage.record.inputs[asked] = mixer, mixer.names

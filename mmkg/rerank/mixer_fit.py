@@ -1,6 +1,5 @@
-"""Fitting a mixer on held-out queries, and choosing among mixers by cross-validation."""
+"""Fitting a mixer on held-out queries."""
 
-import copy
 import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
@@ -11,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from mmkg.rerank.mixer import FOLDS, Mixer, kind_of
+from mmkg.rerank.mixer import FOLDS, Mixer
 from mmkg.runtime.device import quick_products
 from mmkg.runtime.fitting import argmin, minimise
 
@@ -23,9 +22,7 @@ LEARNING_RATE = {"linear": 0.02, "network": 0.008}
 # Precisions of Gaussian priors: a group needs many queries to depart from the shared weights.
 SHARED_PRECISION = 5.0
 GROUP_PRECISION = {"linear": 30.0, "network": 150.0}
-LAYER_PRECISION = 15.0
 QUERIES_PER_PASS = 512
-MOST_QUERIES_FOR_DROPPING = 4000
 MASKED = -1e4
 
 
@@ -70,17 +67,20 @@ class Examples:
         parts = (t.split(QUERIES_PER_PASS) for t in (self.x, self.group, self.fold))
         return torch.cat(list(map(mixer, *parts)))
 
-
-@dataclass(frozen=True)
-class MixerChoice:
-    """What cross-validation found."""
-
-    mixer: str
-    """"network", "linear", "prior" or "none"."""
-    dropped: list[str]
-    """The kinds of evidence that did harm."""
-    shortlist_mrr: dict[str, float] | None
-    """For each mixer that was tried."""
+    def sampled(self, scores: Tensor, size: int) -> tuple[Self, Tensor]:
+        """With `size` candidates each: the answers, and negatives drawn by the softmax of `scores`
+        [Q, K]. Also the logarithm [Q, size] of how many each stands for, which is to be added to
+        its score (Gumbel top-k sampling; Kool et al., 2019)."""
+        keys = scores - torch.empty_like(scores).exponential_().log()
+        keys = keys.masked_fill(~self.wrong, -torch.inf).masked_fill(self.right, torch.inf)
+        best, kept = F.pad(keys, (0, 1), value=-torch.inf).topk(min(size, keys.size(1)) + 1)
+        rows = torch.arange(len(self))[:, None], kept[:, :-1].clamp(max=keys.size(1) - 1)
+        is_drawn, chance = (
+            best[:, :-1].isfinite(),
+            -(scores[rows] - best[:, -1:]).exp().neg().expm1(),
+        )
+        own = type(self)(self.x[rows], self.group, self.fold, best[:, :-1].isposinf(), is_drawn)
+        return own, -chance.log().where(is_drawn, 0)
 
 
 def fit_mixer(
@@ -89,9 +89,12 @@ def fit_mixer(
     share_left: Callable[[], float],
     shrinkage: float = 1,
     layer_precision: float = 0,
+    epochs: int | None = None,
+    offset: Tensor | None = None,
 ) -> None:
     """All weights, by Adam on batches. `share_left` tells how much of the time is left.
-    `shrinkage` multiplies the priors' precisions, and the network's layers have their own."""
+    `shrinkage` multiplies the priors' precisions, and the network's layers have their own.
+    `offset` is that of `Examples.sampled`."""
     kind = "network" if mixer.network else "linear"
     spread, mean = torch.std_mean(examples.x[:2000].flatten(0, 1).float(), 0)
     mixer.mean.copy_(mean)
@@ -107,12 +110,14 @@ def fit_mixer(
             total = total + layer_precision / 2 * layer.square().sum()
         for at, rows in enumerate(others):
             if len(rows):
-                batch = examples[rows[torch.randint(len(rows), (size,))]]
-                losses = batch.losses(mixer.member(at, batch.x, batch.group))
+                batch = examples[drawn := rows[torch.randint(len(rows), (size,))]]
+                scores = mixer.member(at, batch.x, batch.group)
+                losses = batch.losses(scores if offset is None else scores + offset[drawn])
                 total = total + losses.sum() * len(examples) / size
         return total / answers
 
-    steps = max(LEAST_STEPS[kind], EPOCHS[kind] * math.ceil(len(examples) * (1 - 1 / FOLDS) / size))
+    per_epoch = math.ceil(len(examples) * (1 - 1 / FOLDS) / size)
+    steps = max(LEAST_STEPS[kind], (epochs or EPOCHS[kind]) * per_epoch)
     used = mixer.parameters() if mixer.network else (mixer.shared, mixer.by_group)
     optimizer = torch.optim.Adam(used, LEARNING_RATE[kind], fused=True)
     with quick_products() if mixer.network else nullcontext():
@@ -150,68 +155,3 @@ def fit_group(
             return (misfit + prior.precision * change.square().sum()) / own.sum().clamp(min=1)
 
         mixer.by_group.data[at, group] = start + scale * argmin(loss, torch.zeros_like(start))
-
-
-def choose_mixer(
-    examples: Examples,
-    prior: Mapping[str, float],
-    num_groups: int,
-    answers: int,
-    share_left: Callable[[], float],
-    forced: str = "auto",
-) -> tuple[Mixer, MixerChoice]:
-    """The mixer that ranks held-out folds best.
-
-    `prior` has a weight for each column, of which the first is the first stage's score. `answers`
-    counts the validation answers, with those that no shortlist holds.
-    """
-    names = list(prior)
-    mixers = {
-        "prior": Mixer(names, num_groups, prior),
-        "none": Mixer(names, num_groups, {names[0]: 1}),
-    }
-    for kind, ends_at in (("linear", 0.8), ("network", 0.15)):
-        if forced in ("auto", kind) and len(examples) >= LEAST_QUERIES[kind]:
-            mixers[kind] = Mixer(names, num_groups, prior, kind == "network")
-            left = _until(share_left, ends_at)
-            fit_mixer(mixers[kind], examples, left, layer_precision=LAYER_PRECISION)
-    if not len(examples):
-        chosen = "none" if forced == "none" else "prior"
-        return mixers[chosen], MixerChoice(chosen, [], None)
-
-    ranks = {
-        kind: examples.reciprocal_ranks(examples.held_out_scores(mixers[kind])) for kind in mixers
-    }
-    chosen = max((kind for kind in ranks if kind != "none"), key=lambda kind: ranks[kind].sum())
-    # A stricter test, so that chance alone seldom costs a run its explanations.
-    if _clearly_positive(ranks["none"] - ranks[chosen], standard_errors=2):
-        chosen = "none"
-    chosen = forced if forced in mixers else chosen
-    dropped = [] if chosen == "none" else _drop_harmful_kinds(mixers[chosen], examples)
-    mrr = {kind: found.sum().item() / answers for kind, found in ranks.items()}
-    return mixers[chosen], MixerChoice(chosen, dropped, mrr)
-
-
-def _until(share_left: Callable[[], float], end: float) -> Callable[[], float]:
-    """The share that is left of the time from now until `share_left` falls to `end`."""
-    span = max(share_left() - end, 1e-9)
-    return lambda: (share_left() - end) / span
-
-
-def _clearly_positive(gains: Tensor, standard_errors: float = 1) -> bool:
-    return len(gains) > 1 and bool(gains.mean() > standard_errors * gains.std() / len(gains) ** 0.5)
-
-
-def _drop_harmful_kinds(mixer: Mixer, examples: Examples) -> list[str]:
-    """Drop each kind of evidence without which the held-out folds are better predicted."""
-    sample = examples[:MOST_QUERIES_FOR_DROPPING]
-    losses, dropped = sample.losses(sample.held_out_scores(mixer)), []
-    for kind in sorted({kind_of(name) for name in mixer.names} - {kind_of(mixer.names[0])}):
-        trial = copy.deepcopy(mixer)
-        trial.drop(kind)
-        without = sample.losses(sample.held_out_scores(trial))
-        if _clearly_positive(losses - without):
-            mixer.drop(kind)
-            losses = without
-            dropped.append(kind)
-    return dropped

@@ -14,7 +14,7 @@ from mmkg.rerank import Context, Evidence, Mixer
 from mmkg.rerank.kinds.lstm import conv_scorer
 from mmkg.rerank.kinds.path_vector import PathVectorEvidence
 from mmkg.rerank.kinds.scorer import FirstStage
-from mmkg.rerank.mixer_fit import MixerChoice
+from mmkg.rerank.mixer_choice import MixerChoice
 from mmkg.rerank.own_evidence import OwnEvidence, copied, extra_state, load_extra_state
 from mmkg.rerank.settings import RerankSettings
 from mmkg.runtime.device import seeded
@@ -34,6 +34,8 @@ class SecondStageRecord:
     own_evidence: dict[str, OwnEvidence] = field(default_factory=dict)
     optional: list[str] = field(default_factory=list)
     """Those of the kinds "types" and "false" for which there was data when it was fitted."""
+    fold_facts: list[int] = field(default_factory=list)
+    """The size of each fold of the training facts that gave examples."""
 
 
 @dataclass

@@ -13,6 +13,7 @@ KINDS = (
     *("ridge", "types", "false"),
 )
 TRAINING_FOLDS = 10
+WITHOUT_FOLDS = {"mixer_folds": 0, "mixer_validation": True}
 
 
 class RerankSettings(Settings):
@@ -27,6 +28,7 @@ class RerankSettings(Settings):
     mixer: Literal["auto", "network", "linear", "prior", "none"] = "auto"
     mixer_facts: PositiveInt = 20_000
     mixer_folds: int = Field(default=0, ge=0, le=TRAINING_FOLDS)
+    mixer_validation: bool = True
     lstm_width: PositiveInt = 64
     lstm_steps: PositiveInt = 600
     path_vector: bool = False
@@ -48,6 +50,16 @@ class RerankSettings(Settings):
         """mmkg's kinds of evidence that the mixer gets."""
         return _listed(self.evidence) - _listed(self.without)
 
+    @property
+    def required_folds(self) -> int:
+        """Those that no time limit may cut, as the mixer has nothing else to learn from."""
+        return 0 if self.mixer_validation else self.folds
+
+    @property
+    def folds(self) -> int:
+        """The most folds of the training facts that the mixer learns from."""
+        return self.mixer_folds * (self.rerank and self.mixer not in ("prior", "none"))
+
     def unread(self) -> dict[str, str]:
         # The calibration takes its number of queries from mixer_facts too.
         others = " ".join(type(self).model_fields.keys() - {"rerank", "mixer_facts"})
@@ -56,6 +68,7 @@ class RerankSettings(Settings):
             ("feature_width feature_steps", "features" in self.kinds, "the evidence features"),
             ("ridge_neighbours", "ridge" in self.kinds, "the evidence ridge"),
             ("mixer_folds", self.mixer not in ("prior", "none"), "a mixer that is fitted"),
+            ("mixer_validation", self.folds, "mixer_folds above 0"),
             (others, self.rerank, "a second stage (rerank=true)"),
         )
 

@@ -11,6 +11,7 @@ from torch import nn
 
 from mmkg.errors import InputError
 from mmkg.runs.folder import FINAL_STAGES, RunFolder
+from mmkg.runs.resuming import checkpoint_settings
 from mmkg.runs.storage import read_record
 from mmkg.runtime import processes
 from mmkg.runtime.console import note, speaks
@@ -21,6 +22,7 @@ from mmkg.tasks.data import Loadable, as_dataset, split_options
 from mmkg.tasks.encoding import encoded, require_same_encoders, unused_encoders
 from mmkg.tasks.inspection import short_form
 from mmkg.tasks.links.fit import FINAL_SHARE, fit, fit_finally
+from mmkg.tasks.links.sizing import sized_by_time
 from mmkg.tasks.links.warm_start import inherited_settings, require_same_numbers, without_leaks
 from mmkg.tasks.memory import require_room
 from mmkg.tasks.plan import Plan
@@ -98,9 +100,9 @@ def _train(
     callbacks: tuple[Callback, ...],
 ) -> Run:
     options, changes = split_options(keywords)
-    place, inherited = choose_device(device), {}
+    place, defaults = choose_device(device), {}
     if earlier:
-        inherited = inherited_settings(earlier, model, changes)
+        defaults = inherited_settings(earlier, model, changes)
         model, modalities = earlier.record.model, modalities or earlier.record.modalities
     given = "default" if model is None else model
 
@@ -110,7 +112,12 @@ def _train(
         if earlier:
             require_same_numbers(dataset, earlier)
             dataset = without_leaks(dataset, earlier)
-        plan = Plan.make(dataset.graph, given, modalities, changes, inherited)
+        else:
+            # Without the folds that are chosen here, mixer_validation would be refused.
+            own = {key: value for key, value in changes.items() if key != "mixer_validation"}
+            plan = Plan.make(dataset.graph, given, modalities, own)
+            defaults = sized_by_time(dataset.graph, plan, checkpoint_settings(folder, resume))
+        plan = Plan.make(dataset.graph, given, modalities, changes, defaults)
         if plan.settings.rerank.mixer_folds and (earlier or plan.module):
             raise InputError(
                 "mixer_folds trains the first stage afresh for each fold, so it needs a model by "
@@ -121,9 +128,9 @@ def _train(
             note(line)
         if earlier:
             require_same_encoders(earlier, dataset.graph, plan, changes, place)
-        dataset, settled = encoded(dataset, plan, {**inherited, **changes}, folder, resume, place)
+        dataset, settled = encoded(dataset, plan, {**defaults, **changes}, folder, resume, place)
         # Planned again, as a modality is gone if none of its pictures could be read.
-        whole = Plan.make(dataset.graph, given, modalities, changes, inherited).updated(settled)
+        whole = Plan.make(dataset.graph, given, modalities, changes, defaults).updated(settled)
         if folder and is_writer and resume and folder.is_finished():
             _refuse_a_worse_run(folder, whole, final)
         stored = folder, resume
@@ -220,13 +227,13 @@ def _refuse_a_worse_run(folder: RunFolder, plan: Plan, final: bool) -> None:
             "evidence=[...], or start again with --overwrite."
         )
     old, new = record.settings.rerank, plan.settings.rerank
-    before = record.settings.training.time_limit, old.rerank, old.mixer_folds, record.final
-    if limit is None or (limit, new.rerank, new.mixer_folds, final) == before:
+    before = record.settings.training.time_limit, old.rerank, old.required_folds, record.final
+    if limit is None or (limit, new.rerank, new.required_folds, final) == before:
         return
     first_stage = record.history[-1].seconds / (1 - FINAL_SHARE * final)
     whole = record.training_seconds / (1 - FINAL_SHARE * (final and not record.final))
-    each = max(first_stage / plan.first_stage_share, whole / (1 + old.mixer_folds))
-    needed = each * (1 + new.mixer_folds)
+    each = max(first_stage / plan.first_stage_share, whole / (1 + old.required_folds))
+    needed = each * (1 + new.required_folds)
     if limit < needed:
         raise InputError(
             f"{folder.path} has used up that time limit already. Resume it with more than "

@@ -12,7 +12,8 @@ from mmkg.graph.knowledge_graph import build_graph
 from mmkg.graph.vocabulary import Vocabulary
 from mmkg.rerank import CountEvidence, Mixer, Queries
 from mmkg.rerank.mixer import FOLDS
-from mmkg.rerank.mixer_fit import Examples, Prior, choose_mixer, fit_group, fit_mixer
+from mmkg.rerank.mixer_choice import choose_mixer
+from mmkg.rerank.mixer_fit import Examples, Prior, fit_group, fit_mixer
 from mmkg.rerank.reranker import Reranker
 from tests.graphs import dataset_of, grouped_facts, named, small_graphs
 

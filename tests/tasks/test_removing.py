@@ -69,9 +69,14 @@ def test_a_removed_fact_is_not_suggested_nor_walked_nor_suspected(run, cleaned):
     assert WRONG not in walked(cleaned)
 
 
-def test_rules_are_counted_again(run, tmp_path):
-    cleaned = mmkg.add(run, out=tmp_path, remove=table(*TRAIN[:3]))
-    before, after = (own.stages.second_stage for own in (run, mmkg.load(tmp_path)))
+@pytest.mark.parametrize("change", ["remove", "add"])
+def test_rules_are_counted_again(run, tmp_path, change):
+    new = table(*(("newcomer", *fact[1:]) for fact in TRAIN if fact[0] == TRAIN[0][0]))
+    new.to_csv(file := tmp_path / "new.csv", index=False)
+    given = (file, None) if change == "add" else (None, table(*TRAIN[:3]))
+    mmkg.add(run, given[0], out=tmp_path / "run", remove=given[1])
+    cleaned = mmkg.load(tmp_path / "run")
+    before, after = (own.stages.second_stage for own in (run, cleaned))
     index = build_index(cleaned.data.train, len(cleaned.data.graph.entities))
     support = count_rules(index, after.record.hops).support.tolist()
     assert after.rules.support.tolist() == support != before.rules.support.tolist()

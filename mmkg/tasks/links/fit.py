@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import torch
@@ -20,8 +19,8 @@ from mmkg.models.former_links import FormerLinks
 from mmkg.models.former_tokens import fit_tokens
 from mmkg.models.mlsff import pretrain_tokens
 from mmkg.models.recipes import FORMER, find_recipe
-from mmkg.rerank.fit import fit_second_stage, refit_second_stage
-from mmkg.rerank.settings import TRAINING_FOLDS
+from mmkg.rerank.fit import FoldTraining, fit_second_stage, refit_second_stage
+from mmkg.rerank.settings import WITHOUT_FOLDS
 from mmkg.rerank.stages import Stages
 from mmkg.runs.checkpoints import Checkpoints
 from mmkg.runs.folder import RunFolder
@@ -47,6 +46,8 @@ PRETRAINING_SHARE = 0.15
 TOKEN_SHARE = 0.3
 CALIBRATION_QUERIES = 4000
 FINAL_SHARE = 0.5
+# The last half of a training gains little, and validation facts correct the mixer for that.
+FOLD_EPOCH_SHARE = 0.5
 LEAST_VALIDATION_FACTS = 100
 Stored = tuple[RunFolder | None, bool]
 """Where checkpoints go, and whether to resume from them."""
@@ -64,14 +65,14 @@ def fit(
     if earlier:
         restore_features(data, earlier)
     checkpoints = plan.checkpoints(*stored, data, stage)
-    own, share = plan.within(1 / (1 + plan.settings.rerank.mixer_folds)), plan.first_stage_share
+    own, share = plan.within(1 / (1 + plan.settings.rerank.required_folds)), plan.first_stage_share
     model, spent, history = fit_first_stage(data, own, device, checkpoints, earlier, share)
     fitted, budget = working_time(), Budget(plan.training.time_limit, spent)
     stages = Stages(data, model, plan.modalities, device, plan.training.relation_weight > 0)
     rerank, lender = plan.settings.rerank, None
     # After --final, for one, only a share of the new facts can be held out.
     is_short = len(data.held_out("valid")) < LEAST_VALIDATION_FACTS and not plan.evidence
-    of_examples = {"mixer_facts": rerank.mixer_facts, "mixer_folds": rerank.mixer_folds}
+    of_examples = {"mixer_facts": rerank.mixer_facts} | WITHOUT_FOLDS
     before = earlier and earlier.record.settings.rerank.updated(of_examples)
     if is_short and before == rerank:
         lender = earlier
@@ -81,7 +82,7 @@ def fit(
     if rerank.rerank and lender:
         refit_second_stage(stages, lender.stages, plan.training, budget)
     elif rerank.rerank:
-        folds = partial(_without_fold, stages, plan, history)
+        folds = _fold_training(stages, plan, history)
         fit_second_stage(stages, rerank, plan.training, budget.part(0.88), plan.evidence, folds)
 
     most = min(CALIBRATION_QUERIES, 2 * rerank.mixer_facts)
@@ -128,10 +129,10 @@ def fit_finally(first: Run, whole: Plan, stored: Stored, earlier: Run | None) ->
 
 
 def best_length(
-    history: list[HistoryEntry], size: int, training: TrainingSettings
+    history: list[HistoryEntry], size: int, training: TrainingSettings, share: float = 1
 ) -> dict[str, Any]:
-    """The settings that train on `size` examples for as many epochs as did best."""
-    best = Progress(history=history).best_epoch
+    """The settings that train on `size` examples for this `share` of the epochs that did best."""
+    best = share * Progress(history=history).best_epoch
     steps = math.ceil(best * math.ceil(size / training.batch_size))
     return {"epochs": None, "max_epochs": math.ceil(best), "max_steps": steps}
 
@@ -200,19 +201,19 @@ def fit_first_stage(
     return model, max(done.seconds, done.history[-1].seconds), done.history
 
 
-def _without_fold(
-    stages: Stages, plan: Plan, history: list[HistoryEntry], fold: int, budget: Budget
-) -> tuple[Stages, Tensor]:
-    """A first stage like that of `stages`, and the fold of their training facts that it lacks."""
-    facts, graph = sampled(stages.data.train), stages.data.graph
-    is_held = torch.arange(len(facts)) % TRAINING_FOLDS == fold
-    is_held[0] = False  # So that there is always a fact to train on.
-    data = replace(stages.data, graph=with_facts(graph, facts[~is_held]))
-    data.graph.least_query_relations = graph.num_query_relations
-    length = best_length(history, len(data.train), plan.training)
-    plan = replace(plan, callbacks=()).updated(length | {"time_limit": budget.seconds_left()})
-    model, _, _ = fit_first_stage(data, plan, stages.device, None, None, plan.first_stage_share)
-    return stages.on(data, model, None), facts[is_held]
+def _fold_training(stages: Stages, plan: Plan, history: list[HistoryEntry]) -> FoldTraining:
+    share = 1 if plan.settings.rerank.required_folds else FOLD_EPOCH_SHARE
+    best = Progress(history=history).best_epoch
+
+    def train(facts: Tensor, budget: Budget) -> Stages:
+        data = replace(stages.data, graph=with_facts(stages.data.graph, facts))
+        data.graph.least_query_relations = stages.data.graph.num_query_relations
+        length = best_length(history, len(facts), plan.training, share)
+        own = replace(plan, callbacks=()).updated(length | {"time_limit": budget.seconds_left()})
+        model, _, _ = fit_first_stage(data, own, stages.device, None, None, own.first_stage_share)
+        return stages.on(data, model, None)
+
+    return FoldTraining(train, share * history[-1].seconds * best / (history[-1].epoch or 1))
 
 
 def _scored_validation(stages: Stages, asked: str, most: int) -> Iterator[Scored]:

@@ -16,6 +16,7 @@ from mmkg.graph.growing import require_training_facts, without
 from mmkg.graph.knowledge_graph import query_relations_in, renumbered, spelled, with_facts
 from mmkg.graph.modalities import FEATURES
 from mmkg.nn.tables import entity_stores
+from mmkg.rerank.settings import WITHOUT_FOLDS
 from mmkg.runtime.console import counted, note
 from mmkg.tasks.links.restore import require_recipe
 from mmkg.tasks.run import Run
@@ -37,8 +38,8 @@ def inherited_settings(earlier: Run, model: object, changes: Mapping[str, Any]) 
     require_recipe(record, "--from")
     if model not in (None, record.model):
         raise InputError(f"The earlier run's model is {record.model}. Keep it.")
-    afresh = *STOPPING_KEYS, *BY_SIZE, "mixer_folds"
-    own = {k: v for k, v in record.settings.flat().items() if k not in afresh}
+    afresh = *STOPPING_KEYS, *BY_SIZE
+    own = {k: v for k, v in record.settings.flat().items() if k not in afresh} | WITHOUT_FOLDS
     for key in () if record.started_from else ("learning_rate", "dense_learning_rate"):
         own[key] *= RATE_SHARE
     for modality in ("text", "image"):
