@@ -68,11 +68,12 @@ class Examples:
         return torch.cat(list(map(mixer, *parts)))
 
     def sampled(self, scores: Tensor, size: int) -> tuple[Self, Tensor]:
-        """With `size` candidates each: the answers, and negatives drawn by the softmax of `scores`
-        [Q, K]. Also the logarithm [Q, size] of how many each stands for, which is to be added to
-        its score (Gumbel top-k sampling; Kool et al., 2019)."""
+        """With `size` candidates each: up to half are answers, and the rest negatives drawn by the
+        softmax of `scores` [Q, K]. Also the logarithm [Q, size] of how many each stands for, which
+        is to be added to its score (Gumbel top-k sampling; Kool et al., 2019)."""
         keys = scores - torch.empty_like(scores).exponential_().log()
-        keys = keys.masked_fill(~self.wrong, -torch.inf).masked_fill(self.right, torch.inf)
+        right = self.right & (self.right.cumsum(1) <= size // 2)
+        keys = keys.masked_fill(~self.wrong, -torch.inf).masked_fill(right, torch.inf)
         best, kept = F.pad(keys, (0, 1), value=-torch.inf).topk(min(size, keys.size(1)) + 1)
         rows = torch.arange(len(self))[:, None], kept[:, :-1].clamp(max=keys.size(1) - 1)
         is_drawn, chance = (

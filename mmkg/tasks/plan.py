@@ -12,6 +12,7 @@ from mmkg.graph.dataset import Dataset
 from mmkg.graph.knowledge_graph import KnowledgeGraph
 from mmkg.graph.modalities import MODALITIES, available_modalities
 from mmkg.models.recipes import CUSTOM, FORMER, Recipe, find_recipe, sized_settings
+from mmkg.models.sizing import usual_folds, usual_width
 from mmkg.rerank import Evidence
 from mmkg.rerank.own_evidence import require_evidence
 from mmkg.runs.checkpoints import Checkpoints
@@ -61,9 +62,11 @@ class Plan:
         modalities: str | Collection[str] | None,
         changes: Mapping[str, Any],
         defaults: Mapping[str, Any] = {},
+        is_quick: bool = False,
     ) -> "Plan":
         """The user's `changes` outrank `defaults`, those the recipe's settings, and those the sized
-        ones. A change that nothing would read is refused."""
+        ones. A change that nothing would read is refused. A default model that `is_quick` is not
+        widened and has no folds."""
         changes, loss, evidence = split_modules(changes)
         if isinstance(model, str):
             name, recipe, module = model, find_recipe(model), None
@@ -82,6 +85,11 @@ class Plan:
         reads_all = bool(reads_edges) and not own.training.neighbours
         kind = reads_all, used != ["structure"], own.model.scorer if own.model else ""
         sized = sized_settings(graph.num_nodes, len(graph.facts), *kind)
+        if name == "default" and own.model and not is_quick:
+            sized |= usual_width(graph, own.model, own.training.time_limit)
+            is_refused = "mixer_folds" in changes and not own.rerank.mixer_folds
+            # Evidence of a user's own may have learned from all training facts before it came.
+            sized["mixer_folds"] = 0 if evidence or is_refused else usual_folds(graph)
         usual = getattr(graph, "encoded_with", {}) | sized | usual
         unread = _without_a_hook(module) if module else recipe.unread(own.model, used)
         usual |= dict.fromkeys(unread, 0) if module else {}

@@ -10,6 +10,9 @@ from typing import Any
 from torch import nn
 
 from mmkg.errors import InputError
+from mmkg.models.sizing import same_width
+from mmkg.rerank.fit import FOLD_MARGIN
+from mmkg.rerank.settings import WITHOUT_FOLDS
 from mmkg.runs.folder import FINAL_STAGES, RunFolder
 from mmkg.runs.resuming import checkpoint_settings
 from mmkg.runs.storage import read_record
@@ -22,7 +25,6 @@ from mmkg.tasks.data import Loadable, as_dataset, split_options
 from mmkg.tasks.encoding import encoded, require_same_encoders, unused_encoders
 from mmkg.tasks.inspection import short_form
 from mmkg.tasks.links.fit import FINAL_SHARE, fit, fit_finally
-from mmkg.tasks.links.sizing import sized_by_time
 from mmkg.tasks.links.warm_start import inherited_settings, require_same_numbers, without_leaks
 from mmkg.tasks.memory import require_room
 from mmkg.tasks.plan import Plan
@@ -82,7 +84,7 @@ def train(
         raise InputError("Several seeds need one process, and a model by name to build afresh.")
     # Opened once, as the first seed may replace it.
     earlier = start_from if isinstance(start_from, Run | None) else load(start_from, device="cpu")
-    how = model, modalities, earlier, final, resume, overwrite, device, watching
+    how = out, model, modalities, earlier, final, resume, overwrite, device, watching
     return with_seeds(lambda to, own: _train(data, to, given | own, *how), count, out, overwrite)
 
 
@@ -90,6 +92,7 @@ def _train(
     data: Loadable,
     out: PathLike | None,
     keywords: Mapping[str, Any],
+    first: PathLike | None,
     model: str | nn.Module | None,
     modalities: str | Collection[str] | None,
     earlier: Run | None,
@@ -99,6 +102,7 @@ def _train(
     device: str | None,
     callbacks: tuple[Callback, ...],
 ) -> Run:
+    """`first` is the folder of the first of several seeds, and otherwise `out`."""
     options, changes = split_options(keywords)
     place, defaults = choose_device(device), {}
     if earlier:
@@ -112,17 +116,19 @@ def _train(
         if earlier:
             require_same_numbers(dataset, earlier)
             dataset = without_leaks(dataset, earlier)
-        else:
-            # Without the folds that are chosen here, mixer_validation would be refused.
-            own = {key: value for key, value in changes.items() if key != "mixer_validation"}
-            plan = Plan.make(dataset.graph, given, modalities, own)
-            defaults = sized_by_time(dataset.graph, plan, checkpoint_settings(folder, resume))
+        elif resume:
+            begun = checkpoint_settings(None if first is None else RunFolder(first), resume)
+            defaults = same_width(dataset.graph, begun)
         plan = Plan.make(dataset.graph, given, modalities, changes, defaults)
-        if plan.settings.rerank.mixer_folds and (earlier or plan.module):
+        rerank = plan.settings.rerank
+        if (rerank.folds and plan.module) or (rerank.required_folds and earlier):
             raise InputError(
                 "mixer_folds trains the first stage afresh for each fold, so it needs a model by "
                 "name, and no --from. Leave it out."
             )
+        if rerank.folds and earlier:
+            note("With --from, the mixer learns from no folds of the training facts.")
+            changes |= WITHOUT_FOLDS
         require_room(dataset.graph, plan, place, is_writer)
         for line in [*short_form(dataset), *unused_encoders(plan, changes)] if speaks() else ():
             note(line)
@@ -234,6 +240,8 @@ def _refuse_a_worse_run(folder: RunFolder, plan: Plan, final: bool) -> None:
     whole = record.training_seconds / (1 - FINAL_SHARE * (final and not record.final))
     each = max(first_stage / plan.first_stage_share, whole / (1 + old.required_folds))
     needed = each * (1 + new.required_folds)
+    if record.second_stage and record.second_stage.fold_facts and new.folds > new.required_folds:
+        needed *= FOLD_MARGIN
     if limit < needed:
         raise InputError(
             f"{folder.path} has used up that time limit already. Resume it with more than "

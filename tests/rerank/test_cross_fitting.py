@@ -75,7 +75,7 @@ def test_callbacks_see_the_runs_own_training_alone(data):
 def test_a_model_that_cannot_start_afresh_is_refused(citizens):
     for given in ({"start_from": citizens}, {"model": citizens.stages.model, "rerank": True}):
         with pytest.raises(mmkg.InputError, match="mixer_folds trains the first stage afresh"):
-            mmkg.train(citizens.data, mixer_folds=1, **given)
+            mmkg.train(citizens.data, **ONE_FOLD, **given)
 
 
 def test_going_on_from_such_a_run_keeps_its_mixer_where_too_little_is_held_out(data):
@@ -169,3 +169,30 @@ def test_sampled_negatives_stand_for_all_of_them(size):
     scores = sampled.x[..., 1:].sum(2) + offset
     total = one.x[one.wrong][:, 1:].sum(1).exp().sum().item()
     assert scores[sampled.wrong].exp().sum().item() / len(many) == pytest.approx(total, rel=0.05)
+
+
+def test_a_query_with_many_answers_keeps_negatives():
+    one = _examples(1, 1)
+    one.right[0, :30], one.wrong[0, :30] = True, False
+    sampled, _ = one.sampled(one.x[..., 2], 8)
+    assert sampled.right.sum() == sampled.wrong.sum() == 4
+
+
+@pytest.mark.parametrize("change", [{"rerank": False}, {"mixer": "prior"}])
+def test_a_runs_settings_may_be_given_again_where_folds_serve_nothing(data, change):
+    run = mmkg.train(data, epochs=1, **change)
+    settings = run.record.settings.flat()
+    assert mmkg.train(data, **settings).record.settings == run.record.settings
+    mmkg.train(data, **settings | {"mixer_folds": 0})
+
+
+def test_a_runs_settings_may_be_given_again_with_from(larger):
+    run = mmkg.train(larger, **QUICK)
+    later = mmkg.train(larger, start_from=run, **run.record.settings.flat() | {"shortlist": 16})
+    assert not later.record.second_stage.fold_facts
+
+
+def test_a_finished_run_is_not_resumed_under_a_limit_that_would_cost_its_folds(larger, tmp_path):
+    limit = 1.1 * mmkg.train(larger, tmp_path, **QUICK).record.training_seconds
+    with pytest.raises(mmkg.InputError, match="used up that time limit"):
+        mmkg.train(larger, tmp_path, resume=True, time_limit=limit, **QUICK)

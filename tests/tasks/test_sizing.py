@@ -3,7 +3,8 @@
 import pytest
 
 import mmkg
-from mmkg.tasks.links import sizing
+from mmkg.models import sizing
+from mmkg.tasks.tuning import search
 from tests.graphs import dataset_of, random_facts
 
 QUICK = {"epochs": 1, "rerank": False}
@@ -45,3 +46,22 @@ def test_a_graph_with_few_facts_in_all_or_for_each_entity_stays_narrow(dense):
 def test_a_resumed_run_keeps_its_width_under_another_limit(dense, tmp_path, first, then, rank):
     assert rank_of(dense, tmp_path, time_limit=first) == rank
     assert rank_of(dense, tmp_path, time_limit=then, epochs=2, resume=True) == rank
+
+
+def test_seeds_that_are_added_later_have_the_first_ones_width(dense, tmp_path):
+    rank_of(dense, tmp_path, time_limit=100)
+    assert rank_of(dense, tmp_path, resume=True, seeds=2) == 64
+    assert mmkg.load(tmp_path / "seed-1").record.settings.model.rank == 64
+
+
+def test_tuning_tries_the_width_that_training_would_have(dense, monkeypatch):
+    ranks, fit = [], search.fit_first_stage
+
+    def watched(data, plan, *rest):
+        ranks.append(plan.settings.model.rank)
+        return fit(data, plan, *rest)
+
+    monkeypatch.setattr(search, "fit_first_stage", watched)
+    mmkg.tune(dense, trials=1, time_limit=100, epochs=1)
+    mmkg.tune(dense, trials=1, time_limit=100, epochs=1, space=lambda trial: {"n3": 0.1})
+    assert ranks == [384, 384]

@@ -81,7 +81,7 @@ def link_plan(data: Dataset, plan: Plan, changes: Mapping[str, Any]) -> Plan | N
     shared = {"seed": training.seed, "time_limit": training.time_limit, **encoders}
     shared |= {"max_epochs": 4 * training.epochs} if training.epochs else {}
     defaults = ({} if len(data.valid) else UNVALIDATED_LINKS) | shared
-    found = Plan.make(data.graph, "default", plan.modalities, own, defaults)
+    found = Plan.make(data.graph, "default", plan.modalities, own, defaults, is_quick=True)
     if found.evidence:
         raise InputError("An analogy run takes no evidence of your own.")
     return found

@@ -16,6 +16,7 @@ from torch import nn
 
 from mmkg.errors import InputError
 from mmkg.graph.dataset import Dataset
+from mmkg.models.sizing import same_width
 from mmkg.runs.fingerprint import Fingerprint
 from mmkg.runs.settings import GROUPS
 from mmkg.runtime.console import note, quiet
@@ -106,7 +107,9 @@ def tune(
     with _optuna_quiet(), opened_study(folder, about, overwrite) as study:
         reading = json.loads(json.dumps(options, default=str))
         searched = space or UsualSpace(plan, fixed)
-        search = _Search(study, dataset, given, reading, settled, searched, place)
+        # A trial's time limit must not narrow the model that `train` would build.
+        width = same_width(dataset.graph, plan.settings.flat() | {"model": model})
+        search = _Search(study, dataset, given, reading, settled, searched, place, width)
         deadline = time.perf_counter() + (time_limit or math.inf)
         while len(search.done) < trials and (left := deadline - time.perf_counter()) > 0:
             search.try_one(time_limit and min(left, TRIAL_SHARE * time_limit), plan.training.seed)
@@ -131,6 +134,7 @@ class _Search:
     settled: dict[str, Any]
     space: Space
     device: torch.device
+    width: dict[str, Any]
 
     def __post_init__(self) -> None:
         from optuna.pruners import MedianPruner
@@ -178,7 +182,8 @@ class _Search:
 
     def _plan(self, settings: dict[str, Any], seconds: float | None) -> Plan:
         changes: dict[str, Any] = self.given | settings | {"time_limit": seconds}
-        plan = Plan.make(self.data.graph, changes.pop("model"), changes.pop("modalities"), changes)
+        model, modalities = changes.pop("model"), changes.pop("modalities")
+        plan = Plan.make(self.data.graph, model, modalities, changes, self.width)
         return plan.updated(self.settled)
 
     def _trained(self, plan: Plan, is_first: bool) -> float:
