@@ -12,7 +12,7 @@ from PIL.Image import Image
 
 from mmkg.encoders.cache import FeatureCache, Features
 from mmkg.encoders.image import ImageEncoder
-from mmkg.encoders.pictures import read_picture
+from mmkg.encoders.pictures import read_picture, shrunk
 from mmkg.encoders.text import TextEncoder
 from mmkg.errors import InputError
 from mmkg.runtime import processes
@@ -87,7 +87,7 @@ def thumbnails(pictures: Sequence[Sequence[str]]) -> list[bytes]:
         paths = {entity: pictures[entity][0] for entity in owners[start : start + THUMBNAIL_BATCH]}
         keys = {entity: _digest_or_empty(path) for entity, path in paths.items()}
         known = cache.get(keys.values())
-        fresh = {keys[e]: {"file": _shrunk(paths[e])} for e in paths if keys[e] not in known}
+        fresh = {keys[e]: {"file": _as_thumbnail(paths[e])} for e in paths if keys[e] not in known}
         cache.put(fresh)
         for entity, key in keys.items():
             found[entity] = (known.get(key) or fresh[key])["file"].numpy().tobytes()
@@ -101,14 +101,13 @@ def _digest_or_empty(path: str) -> str:
         return ""
 
 
-def _shrunk(path: str) -> torch.Tensor:
+def _as_thumbnail(path: str) -> torch.Tensor:
     file = io.BytesIO()
     try:
         picture = read_picture(path)
     except InputError:
         return torch.zeros(0, dtype=torch.uint8)
-    picture.thumbnail((THUMBNAIL_SIDE, THUMBNAIL_SIDE))
-    picture.save(file, "JPEG", quality=80, optimize=True)
+    shrunk(picture, THUMBNAIL_SIDE).save(file, "JPEG", quality=80, optimize=True)
     return torch.from_numpy(np.frombuffer(file.getvalue(), np.uint8).copy())
 
 

@@ -28,7 +28,15 @@ def read_picture(path: Path | str) -> Image.Image:
         raise InputError(f"{path}: not a picture in a known format") from error
     except Exception as error:  # Decoders raise errors of every class on damaged files.
         raise InputError(f"{path}: {first_line(error)}") from error
-    picture.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
+    return shrunk(picture, LONGEST_SIDE)
+
+
+def shrunk(picture: Image.Image, side: int) -> Image.Image:
+    """At most `side` pixels long, and at least one wide. The `picture` itself may change."""
+    # From version 13 on, Pillow's thumbnail rounds such a strip down to nothing.
+    if min(picture.size) * side < max(picture.size):
+        return picture.resize((side, 1) if picture.width > picture.height else (1, side))
+    picture.thumbnail((side, side))
     return picture
 
 

@@ -6,6 +6,7 @@ import pytest
 from PIL import Image
 
 import mmkg
+from mmkg.encoders.batches import thumbnails
 from mmkg.encoders.pictures import on_white_square, read_picture
 from tests.graphs import SHOP, drawing, grouped_facts, write_rows
 
@@ -62,12 +63,14 @@ def test_transparency_in_deep_grey_is_white(tmp_path):
     assert np.asarray(read_picture(tmp_path / "a.png"))[0, :, 0].tolist() == [255, 117]
 
 
-@pytest.mark.parametrize("size", [(1, 1), (3000, 2), (4000, 3000)])
+@pytest.mark.parametrize("size", [(1, 1), (3000, 2), (2, 3000), (700, 1), (4000, 3000)])
 def test_any_size_becomes_a_modest_square(tmp_path, size):
     Image.new("RGB", size, "black").save(tmp_path / "a.jpg")
     square = on_white_square(read_picture(tmp_path / "a.jpg"))
     assert square.width == square.height <= 768
     assert np.asarray(square).min() == 0
+    (thumbnail,) = thumbnails([[str(tmp_path / "a.jpg")]])
+    assert len(thumbnail)
 
 
 def test_too_many_pixels_are_refused_before_decoding(tmp_path):
