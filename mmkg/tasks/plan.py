@@ -87,9 +87,9 @@ class Plan:
         sized = sized_settings(graph.num_nodes, len(graph.facts), *kind)
         if name == "default" and own.model and not is_quick:
             sized |= usual_width(graph, own.model, own.training.time_limit)
-            is_refused = "mixer_folds" in changes and not own.rerank.mixer_folds
+            is_off = "mixer_folds" in changes and not own.rerank.mixer_folds
             # Evidence of a user's own may have learned from all training facts before it came.
-            sized["mixer_folds"] = 0 if evidence or is_refused else usual_folds(graph)
+            sized["mixer_folds"] = 0 if evidence or is_off else usual_folds(graph)
         usual = getattr(graph, "encoded_with", {}) | sized | usual
         unread = _without_a_hook(module) if module else recipe.unread(own.model, used)
         usual |= dict.fromkeys(unread, 0) if module else {}
