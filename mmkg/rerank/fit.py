@@ -56,7 +56,7 @@ def fit_second_stage(
     stage = _give_evidence(stages, settings, training, budget.part(1 / (1 + 2 * required)), own)
     valid, train = stages.data.held_out("valid"), stages.data.train
     judged: dict[str, list[tuple[Examples, int]]] = {asked: [] for asked in most}
-    more: dict[str, list[tuple[Examples, int]]] = {asked: [] for asked in most}
+    of_folds: list[Examples] = []
     if not required and not processes.rank():
         judged["entities"] = [
             examples_of(stages, "entities", valid, most["entities"], budget.part(0.4))
@@ -72,19 +72,23 @@ def fit_second_stage(
         other = folds.train(train[~is_held], share)
         # A user's kind might go on from its first fit, which knew the fold.
         refit_second_stage(other, stages, training, share.part(0.8), afresh=own)
-        for asked in () if processes.rank() else most if required else ["entities"]:
-            count = -(-most[asked] // max(required, 1))
-            found = examples_of(other, asked, train[is_held], count, share.part(0.8))
-            (judged if required else more)[asked].append(found)
+        held_out = train[is_held]
+        if required and not processes.rank():
+            for asked, parts in judged.items():
+                count = -(-most[asked] // required)
+                parts.append(examples_of(other, asked, held_out, count, share.part(0.8)))
+        elif not processes.rank():
+            found, _ = examples_of(other, "entities", held_out, most["entities"], share.part(0.8))
+            of_folds.append(found)
         del other
-        stage.record.fold_facts.append(int(is_held.sum()))
+        stage.record.fold_facts.append(len(held_out))
         seconds = working_time() - started
 
     if not processes.rank():
         for asked, parts in judged.items():
             share = budget.part(0.8 if asked == "entities" else 1)
             parts = parts or [examples_of(stages, asked, valid, most[asked], share.part(0.5))]
-            _fit_mixer(stages, stage, asked, parts, [own for own, _ in more[asked]], share)
+            _fit_mixer(stages, stage, asked, parts, of_folds if asked == "entities" else [], share)
         for name in stage.record.own_evidence:
             if not _has_effect(stage.evidence[name], stage.mixers.get("entities")):
                 note(

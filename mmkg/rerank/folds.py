@@ -2,6 +2,7 @@
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from mmkg.graph.facts import among, degrees, fact_keys, mirrored
@@ -35,10 +36,8 @@ def training_fold(train: Tensor, fold: int, like: Tensor | None = None) -> Tenso
 def _kinds(facts: Tensor, train: Tensor, own: int) -> Tensor:
     """[n] what `train` says of each fact's ends, apart from the `own` 0 or 1 times that it has the
     fact itself. Makers of data sets often keep some of these kinds out of the held-out facts."""
-    pairs = [x[:, ::2].sort().values[:, [0, 1, 1]] for x in (facts, train)]
-    for ends in pairs:
-        ends[:, 1] = 0
-    asked, known = fact_keys(*pairs)
+    # With their ends in order and no relation, all facts about one pair are equal.
+    asked, known = fact_keys(*(F.pad(x[:, ::2].sort().values, (0, 1)) for x in (facts, train)))
     known = np.sort(known)
     links = torch.from_numpy(known.searchsorted(asked, "right") - known.searchsorted(asked)) - own
     is_mirrored = among(mirrored(facts), train) & (facts[:, 0] != facts[:, 2])

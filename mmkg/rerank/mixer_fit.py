@@ -76,10 +76,8 @@ class Examples:
         keys = keys.masked_fill(~self.wrong, -torch.inf).masked_fill(right, torch.inf)
         best, kept = F.pad(keys, (0, 1), value=-torch.inf).topk(min(size, keys.size(1)) + 1)
         rows = torch.arange(len(self))[:, None], kept[:, :-1].clamp(max=keys.size(1) - 1)
-        is_drawn, chance = (
-            best[:, :-1].isfinite(),
-            -(scores[rows] - best[:, -1:]).exp().neg().expm1(),
-        )
+        is_drawn = best[:, :-1].isfinite()
+        chance = -(scores[rows] - best[:, -1:]).exp().neg().expm1()
         own = type(self)(self.x[rows], self.group, self.fold, best[:, :-1].isposinf(), is_drawn)
         return own, -chance.log().where(is_drawn, 0)
 

@@ -61,12 +61,12 @@ def with_additions(
         flat = prepared(model, data.graph.to_flat(stages.modalities).to(stages.device))
         _fit_rows(model, BatchMaker(flat, model, settings), rows, unplaced, settings)
     stages = stages.on(data, model, stages.second_stage)
-    moved = torch.cat([old.train[~stays], data.train[~among(data.train, old.train)]])
-    if (stage := stages.second_stage) and len(moved):
-        # Of all the counts, only the rules' are stored.
-        rules = count_rules(stages.context.index, stage.record.hops, settings.seed)
-        stages.second_stage = replace(stage, rules=rules).attached(stages.context)
     if stage := stages.second_stage:
+        moved = torch.cat([old.train[~stays], data.train[~among(data.train, old.train)]])
+        if len(moved):
+            # Of all the counts, only the rules' are stored.
+            rules = count_rules(stages.context.index, stage.record.hops, settings.seed)
+            stage = stages.second_stage = replace(stage, rules=rules).attached(stages.context)
         changed = torch.cat([entities, moved[:, ::2].flatten()]).unique()
         for kind in stage.evidence.values():
             kind.update(changed)
