@@ -67,11 +67,16 @@ class Context:
         graph, relations = self.graph, self.graph.num_query_relations
         return build_index(facts_of(graph), len(graph.entities), num_relations=relations)
 
+    @property
+    def is_sparse(self) -> bool:
+        """Whether the entities that have facts average fewer than 20."""
+        degree = self.index.degree
+        return bool(degree[degree > 0].mean() < SPARSE_DEGREE)
+
     @cached_property
     def hops(self) -> int:
         """The length of the longest path."""
-        degree = self.index.degree
-        return min(3 if degree[degree > 0].mean() < SPARSE_DEGREE else 2, self.index.longest_body)
+        return min(3 if self.is_sparse else 2, self.index.longest_body)
 
     @cached_property
     def rules(self) -> Rules:

@@ -73,6 +73,11 @@ class Evidence(nn.Module):
         """What speaks for the entity `candidate` as the answer to a `query`, a batch of one."""
         return []
 
+    def propose(self, entity: np.ndarray, relation: np.ndarray, priority: np.ndarray) -> None:
+        """Bring candidates into the last quarter of the shortlists of queries `entity` [Q] and
+        `relation` [Q]: raise their `priority` [Q, entities] in place. It is the logarithm of a
+        rule's confidence."""
+
     def attach(self, context: Context) -> None:
         """Read the graph through this `context` from now on."""
         self.context = context

@@ -46,7 +46,9 @@ def examples_of(
             listed, cells = reranker.shortlist(given), held_out.of(*given)
             x, right = reranker.inputs(listed, names).half(), listed.marks(cells)
             wrong = ~right & ~listed.marks(listed.trained)
-            examples = Examples(x, reranker.group(given), fold_of(*given), right, wrong)
+            examples = Examples(
+                x, reranker.group(listed.given), fold_of(*listed.given), right, wrong
+            )
             parts.append(examples[right.any(1)])
             answers += len(cells[0])
             bar.update(len(chunk))

@@ -145,6 +145,7 @@ def _give_evidence(
     """Gives `stages` a second stage without mixers."""
     context = stages.context
     optional = ["types"] * any(context.graph[ENTITY].types) + ["false"] * bool(len(context.false))
+    optional += ["walks"] * context.is_sparse
     evidence = evidence_for(context, settings, own, optional)
     if settings.hops:
         longest = context.index.longest_body

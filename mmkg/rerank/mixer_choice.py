@@ -13,6 +13,8 @@ from mmkg.rerank.mixer_fit import LEAST_QUERIES, Examples, fit_mixer
 EPOCHS_WITH_FOLDS = 14
 SAMPLED_CANDIDATES = 32
 LAYER_PRECISION = 15.0
+# More epochs on fewer candidates would overfit a small graph.
+LAYER_PRECISION_WITH_FOLDS = 40.0
 MOST_QUERIES_FOR_DROPPING = 4000
 WITH_FOLDS = " with folds"
 
@@ -26,7 +28,7 @@ class MixerChoice:
     dropped: list[str]
     """The kinds of evidence that did harm."""
     shortlist_mrr: dict[str, float] | None
-    """For each mixer that was tried."""
+    """For each mixer that was tried. An answer is ranked within its row of the shortlist."""
     has_folds: bool = False
     """Whether it learned from folds of the training facts beside the validation facts."""
 
@@ -103,7 +105,8 @@ def _fit_with_folds(
     )
     pooled = Examples.cat(parts)
     pooled.fold[len(examples) :] = FOLDS  # Every member learns from those.
-    fit_mixer(mixer, pooled, share_left, 1, LAYER_PRECISION, EPOCHS_WITH_FOLDS, torch.cat(offsets))
+    how = LAYER_PRECISION_WITH_FOLDS, EPOCHS_WITH_FOLDS, torch.cat(offsets)
+    fit_mixer(mixer, pooled, share_left, 1, *how)
 
 
 def _until(share_left: Callable[[], float], end: float) -> Callable[[], float]:

@@ -1,6 +1,6 @@
 """Scores for every answer: the mixer's on a shortlist, and the first stage's order below it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import reduce
 from itertools import chain
 
@@ -9,7 +9,6 @@ from torch import Tensor
 
 from mmkg.rerank.context import Context
 from mmkg.rerank.evidence import Evidence, inputs_of
-from mmkg.rerank.kinds.lstm import LSTMEvidence
 from mmkg.rerank.kinds.scorer import FirstStage, ScorerEvidence, softmax_of
 from mmkg.rerank.kinds.types import TypeEvidence
 from mmkg.rerank.mixer import Mixer, fold_of
@@ -17,41 +16,53 @@ from mmkg.rerank.queries import Queries
 from mmkg.training.rankers import RelationRanker
 
 GAP = 1.0
-# The last quarter of a shortlist is open to what rules propose. A rule that is always right then
-# counts like this log-probability of a scorer.
+# The last quarter of a shortlist is open to what rules and evidence propose. A rule that is always
+# right then counts like this log-probability of a scorer.
 RULE_LOG_PROBABILITY = -4.0
 # Added to the log-probability of an entity whose types never answer the relation.
 RULED_OUT = -20.0
 RELATIONS_SHORTLISTED = 16
+# A shortlist grows by so many places for each known answer, in whole rows.
+PLACES_PER_ANSWER = 2
 Given = tuple[Tensor, Tensor]
 """What queries give, [Q] each: an entity and a query relation, or a head and a tail."""
+Cells = tuple[Tensor, Tensor]
+"""Queries' places and answers, which index scores [Q, answers]."""
 
 
 @dataclass(frozen=True)
 class Shortlist:
+    """R rows of K candidates: one for each of Q queries, then more for those with longer lists."""
+
+    query: Tensor
+    """[R]: whose row it is."""
     given: Given
     candidates: Tensor
     scored: Tensor
-    """[columns, Q, K]: what the scorers say of the candidates."""
+    """[columns, R, K]: what the scorers say of the candidates."""
     log_probabilities: Tensor
-    """Of every possible answer. They order those that are not on the list."""
-    trained: tuple[Tensor, Tensor]
+    """[Q, answers]. They order those that are not on the list."""
+    trained: Cells
     """The training answers, as `KnownAnswers.of` lists them."""
     hidden: Tensor | None = None
 
-    def marks(self, cells: tuple[Tensor, Tensor]) -> Tensor:
-        """[Q, K]: which candidates are among these (query, answer) cells."""
+    @property
+    def cells(self) -> Cells:
+        return self.query[:, None], self.candidates
+
+    def marks(self, cells: Cells) -> Tensor:
+        """[R, K]: which candidates are among these (query, answer) cells."""
         marks = torch.zeros_like(self.log_probabilities, dtype=torch.bool)
         marks[cells] = True
-        return marks.gather(1, self.candidates)
+        return marks[self.cells]
 
     def probes(self, places: Tensor, hidden: Tensor | None = None) -> "Shortlist":
-        """For `Reranker.mix`: the first query again for each of these places, with that alone."""
-        one, other = (part[:1].repeat(len(places)) for part in self.given)
-        scored = self.scored[:, 0, places, None]
-        candidates = self.candidates[0, places, None]
-        return replace(
-            self, given=(one, other), candidates=candidates, scored=scored, hidden=hidden
+        """For `Reranker.mix`: a row for each of these places of the flattened candidates."""
+        rows = places // self.candidates.size(1)
+        given = self.given[0][rows], self.given[1][rows]
+        own = self.candidates.flatten()[places, None], self.scored.flatten(1)[:, places, None]
+        return Shortlist(
+            self.query[rows], given, *own, self.log_probabilities, self.trained, hidden
         )
 
 
@@ -68,6 +79,8 @@ class Reranker:
     cross_validated: bool = False
     """Leave each query to the member of the mixer that was not fitted on it."""
     is_thread_safe: bool = False
+    growth: int = 1
+    """How many times its `size` the shortlist of a query with many known answers may have."""
 
     @torch.no_grad()
     def __call__(self, entity: Tensor, relation: Tensor) -> Tensor:
@@ -78,17 +91,18 @@ class Reranker:
         return scores.to(device)
 
     @torch.no_grad()
-    def shortlist(self, given: Given, candidates: Tensor | None = None) -> Shortlist:
-        """The likeliest answers that training does not have, unless `candidates` are given."""
+    def shortlist(self, given: Given, like: Shortlist | None = None) -> Shortlist:
+        """The likeliest answers that training does not have, or the same as those of `like`."""
         trained, logits = self._logits(given)
         everyone, columns = zip(*(softmax_of(own, trained) for own in logits), strict=True)
         best = self._limited(given, reduce(torch.maximum, everyone))
-        candidates = self._likeliest(given, best, trained) if candidates is None else candidates
-        scored = torch.cat([own(candidates).permute(2, 0, 1) for own in columns])
-        return Shortlist(given, candidates, scored, best, trained)
+        query, candidates = like.cells if like else self._likeliest(given, best, trained)
+        scored = torch.cat([own(query, candidates).permute(2, 0, 1) for own in columns])
+        rows = query[:, 0]
+        return Shortlist(rows, (given[0][rows], given[1][rows]), candidates, scored, best, trained)
 
     def inputs(self, listed: Shortlist, names: list[str]) -> Tensor:
-        """[Q, K, names]: the columns of these `names`."""
+        """[R, K, names]: the columns of these `names`."""
         links, shape = self.as_links(listed), listed.candidates.shape
         others = (
             inputs_of(kind, *links)
@@ -124,7 +138,7 @@ class Reranker:
     def _is_known(self, relation: Tensor) -> Tensor:
         return self.context.ranker(FirstStage.name).knows(relation)
 
-    def _logits(self, given: Given) -> tuple[tuple[Tensor, Tensor], list[Tensor]]:
+    def _logits(self, given: Given) -> tuple[Cells, list[Tensor]]:
         scorers = (kind for kind in self.evidence if isinstance(kind, ScorerEvidence))
         queries = Queries(*given)
         return self.context.trained().of(*given), [kind.logits(queries) for kind in scorers]
@@ -135,17 +149,28 @@ class Reranker:
                 best = best + RULED_OUT * kind.rules_out(given[1])
         return best
 
-    def _likeliest(self, given: Given, best: Tensor, trained: tuple[Tensor, Tensor]) -> Tensor:
+    def _likeliest(self, given: Given, best: Tensor, trained: Cells) -> Cells:
         size, context = min(self.size, best.size(1)), self.context
         priority = (best - RULE_LOG_PROBABILITY).index_put_(trained, torch.tensor(-torch.inf))
         priority.scatter_(1, priority.topk(size - size // 4, sorted=False).indices, torch.inf)
         entity, relation = (part.contiguous().numpy() for part in given)
         context.rules.propose(context.index, entity, relation, priority.numpy())
         for kind in self.evidence:
-            if isinstance(kind, LSTMEvidence):
-                kind.propose(entity, relation, priority.numpy())
+            kind.propose(entity, relation, priority.numpy())
         priority[trained] = -torch.inf
-        return priority.topk(size, sorted=False).indices
+        first = priority.topk(size, sorted=False).indices
+        query, further = self._further_rows(priority, first, trained)
+        return torch.cat([torch.arange(len(best)), query])[:, None], torch.cat([first, further])
+
+    def _further_rows(self, priority: Tensor, first: Tensor, trained: Cells) -> Cells:
+        """A query with many known answers lacks many too, and they alone would fill one row."""
+        known, size = trained[0].bincount(minlength=len(first)), first.size(1)
+        room = (priority.size(1) - known) // size - 1
+        more = (known * PLACES_PER_ANSWER // size).minimum(room).clamp(0, self.growth - 1)
+        query, most = more.nonzero()[:, 0], int(more.max())
+        rest = priority[query].scatter_(1, first[query], -torch.inf)
+        rows = rest.topk(most * size).indices.view(len(query), most, size)
+        return query.repeat_interleave(more[query]), rows[torch.arange(most) < more[query, None]]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -166,16 +191,16 @@ class RelationReranker(Reranker):
     def _is_known(self, relation: Tensor) -> Tensor:
         return torch.ones_like(relation, dtype=torch.bool)
 
-    def _logits(self, given: Given) -> tuple[tuple[Tensor, Tensor], list[Tensor]]:
+    def _logits(self, given: Given) -> tuple[Cells, list[Tensor]]:
         logits = self.ranker(*(part.to(self.context.device) for part in given))
         return self.context.trained("relations").of(*given), [logits]
 
     def _limited(self, given: Given, best: Tensor) -> Tensor:
         return best
 
-    def _likeliest(self, given: Given, best: Tensor, trained: tuple[Tensor, Tensor]) -> Tensor:
+    def _likeliest(self, given: Given, best: Tensor, trained: Cells) -> Cells:
         priority = best.index_put(trained, torch.tensor(-torch.inf))
-        return priority.topk(min(self.size, best.size(1))).indices
+        return torch.arange(len(best))[:, None], priority.topk(min(self.size, best.size(1))).indices
 
 
 def _around(mixed: Tensor, listed: Shortlist) -> Tensor:
@@ -183,11 +208,15 @@ def _around(mixed: Tensor, listed: Shortlist) -> Tensor:
     rows, _ = trained = listed.trained
     rest = listed.log_probabilities.index_put(trained, torch.tensor(-torch.inf))
     # A small graph has too few other answers to fill the list.
-    filler = rest.gather(1, listed.candidates) == -torch.inf
-    lowest = mixed.masked_fill(filler, torch.inf).amin(1, keepdim=True)
-    highest = mixed.masked_fill(filler, -torch.inf).amax(1).nan_to_num(neginf=0)
-    next_best = rest.scatter_(1, listed.candidates, -torch.inf).amax(1, keepdim=True)
-    scores = rest.add_((lowest - GAP - next_best).nan_to_num(0, 0, 0))
-    scores.scatter_(1, listed.candidates, mixed)
+    filler = rest[listed.cells] == -torch.inf
+
+    def greatest(x: Tensor) -> Tensor:
+        of_rows = x.masked_fill(filler, -torch.inf).amax(1)
+        return of_rows[: len(rest)].scatter_reduce(0, listed.query, of_rows, "amax")
+
+    lowest, highest = -greatest(-mixed), greatest(mixed).nan_to_num(neginf=0)
+    rest[listed.cells] = -torch.inf
+    scores = rest.add_((lowest - GAP - rest.amax(1)).nan_to_num(0, 0, 0)[:, None])
+    scores[listed.cells] = mixed
     scores[trained] = highest[rows] + GAP + listed.log_probabilities[trained].sigmoid()
     return scores

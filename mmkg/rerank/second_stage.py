@@ -33,7 +33,7 @@ class SecondStageRecord:
     """The columns of each mixer, unless mixing did not help."""
     own_evidence: dict[str, OwnEvidence] = field(default_factory=dict)
     optional: list[str] = field(default_factory=list)
-    """Those of the kinds "types" and "false" for which there was data when it was fitted."""
+    """Those of the kinds "types", "false" and "walks" that suited the data when it was fitted."""
     fold_facts: list[int] = field(default_factory=list)
     """The size of each fold of the training facts that gave examples."""
 
@@ -116,7 +116,8 @@ def evidence_for(
     kinds, direct = settings.kinds, "direct" in settings.kinds
     kinds -= {"features"} if {*modalities} == {"structure"} else set()
     kinds -= set() if "text" in modalities else {"words"}
-    kinds -= {"types", "false"} - {*optional}
+    kinds -= set() if "number" in modalities else {"numbers"}
+    kinds -= {"types", "false", "walks"} - {*optional}
     kinds -= set() if settings.ridge_neighbours else {"ridge"}
     lstm = (
         PathVectorEvidence if settings.path_vector and conv_scorer(context) else rerank.LSTMEvidence
@@ -133,5 +134,8 @@ def evidence_for(
         rerank.WordEvidence(),
         rerank.TypeEvidence(),
         rerank.FalseFactEvidence(),
+        rerank.ProfileEvidence(),
+        rerank.NumberEvidence(),
+        rerank.WalkEvidence(),
     )
     return {e.name: e for e in (FirstStage(), *(e for e in usual if e.name in kinds), *own)}

@@ -10,7 +10,7 @@ from mmkg.settings import Settings, unmet
 
 KINDS = (
     *("features", "rules", "lstm", "paths", "direct", "peers", "likeness", "words", "counts"),
-    *("ridge", "types", "false"),
+    *("ridge", "types", "false", "profile", "numbers", "walks"),
 )
 TRAINING_FOLDS = 10
 WITHOUT_FOLDS = {"mixer_folds": 0, "mixer_validation": True}
@@ -21,6 +21,7 @@ class RerankSettings(Settings):
 
     rerank: bool = False
     shortlist: int = Field(default=128, ge=1, le=4096)
+    shortlist_growth: int = Field(default=1, ge=1, le=32)
     hops: int | None = Field(default=None, ge=1, le=MOST_HOPS)
     window: int = Field(default=2, ge=1, le=3)
     evidence: str = ",".join(KINDS)

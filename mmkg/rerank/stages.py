@@ -54,7 +54,8 @@ class Stages:
         scorers = [kind for kind in kinds if isinstance(kind, ScorerEvidence)]
         others = [kind for kind in kinds if kind not in scorers]
         if asked == "entities":
-            return Reranker(self.context, [*scorers, *others], stage.settings.shortlist, *mixing)
+            size, growth = stage.settings.shortlist, stage.settings.shortlist_growth
+            return Reranker(self.context, [*scorers, *others], size, *mixing, growth)
         evidence = [scorers[0], *(kind for kind in others if kind.scores_relations)]
         ranker = self._relation_ranker()
         return RelationReranker(

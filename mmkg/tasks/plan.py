@@ -12,7 +12,7 @@ from mmkg.graph.dataset import Dataset
 from mmkg.graph.knowledge_graph import KnowledgeGraph
 from mmkg.graph.modalities import MODALITIES, available_modalities
 from mmkg.models.recipes import CUSTOM, FORMER, Recipe, find_recipe, sized_settings
-from mmkg.models.sizing import usual_folds, usual_width
+from mmkg.models.sizing import QUICK_SECOND_STAGE, SHORTLIST_GROWTH, usual_folds, usual_width
 from mmkg.rerank import Evidence
 from mmkg.rerank.own_evidence import require_evidence
 from mmkg.runs.checkpoints import Checkpoints
@@ -66,7 +66,7 @@ class Plan:
     ) -> "Plan":
         """The user's `changes` outrank `defaults`, those the recipe's settings, and those the sized
         ones. A change that nothing would read is refused. A default model that `is_quick` is not
-        widened and has no folds."""
+        widened, and has no folds and a plainer second stage."""
         changes, loss, evidence = split_modules(changes)
         if isinstance(model, str):
             name, recipe, module = model, find_recipe(model), None
@@ -90,6 +90,8 @@ class Plan:
             is_off = "mixer_folds" in changes and not own.rerank.mixer_folds
             # Evidence of a user's own may have learned from all training facts before it came.
             sized["mixer_folds"] = 0 if evidence or is_off else usual_folds(graph)
+        if name == "default":
+            sized |= QUICK_SECOND_STAGE if is_quick else {"shortlist_growth": SHORTLIST_GROWTH}
         usual = getattr(graph, "encoded_with", {}) | sized | usual
         unread = _without_a_hook(module) if module else recipe.unread(own.model, used)
         usual |= dict.fromkeys(unread, 0) if module else {}

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+import torch
 from torch import Tensor
 
 from mmkg.evaluation.ranks import checked
@@ -29,7 +30,8 @@ class ScorerEvidence(Evidence):
 
     def forward(self, queries: Queries, candidates: Tensor) -> Tensor:
         trained = self.context.trained().of(queries.entity.cpu(), queries.relation.cpu())
-        return softmax_of(self.logits(queries), trained)[1](candidates)
+        query = torch.arange(len(queries))[:, None]
+        return softmax_of(self.logits(queries), trained)[1](query, candidates)
 
 
 class FirstStage(ScorerEvidence):
@@ -48,15 +50,16 @@ def log_probabilities(logits: Tensor, trained: tuple[Tensor, Tensor]) -> Tensor:
 
 def softmax_of(
     logits: Tensor, trained: tuple[Tensor, Tensor]
-) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
-    """All `log_probabilities`, and a function from candidates to a scorer's columns."""
+) -> tuple[Tensor, Callable[[Tensor, Tensor], Tensor]]:
+    """All `log_probabilities`, and a function from rows' queries [R, 1] and candidates [R, K] to a
+    scorer's columns."""
     logits = checked(logits).detach().float().cpu()
     everyone = log_probabilities(logits, trained)
 
-    def columns(candidates: Tensor) -> Tensor:
-        own = everyone.gather(1, candidates.cpu()).clamp(LEAST_LOG_PROBABILITY, 0)
-        best = everyone.amax(1, keepdim=True).clamp(max=-LEAST_LOG_PROBABILITY)
-        score = logits.gather(1, candidates.cpu()).clamp(-1e3, 1e3)
+    def columns(query: Tensor, candidates: Tensor) -> Tensor:
+        own = everyone[query, candidates.cpu()].clamp(LEAST_LOG_PROBABILITY, 0)
+        best = everyone.amax(1)[query].clamp(max=-LEAST_LOG_PROBABILITY)
+        score = logits[query, candidates.cpu()].clamp(-1e3, 1e3)
         return stacked([own, own.exp(), best, score], candidates)
 
     return everyone, columns

@@ -33,9 +33,9 @@ class Explanation:
         self.reranker = scorer if isinstance(scorer, Reranker) else None
         if self.reranker:
             self.listed = self.reranker.shortlist(given)
-            places = pd.Index(self.listed.candidates[0].numpy()).get_indexer(answers)
+            places = pd.Index(self.listed.candidates.flatten().numpy()).get_indexer(answers)
             # Training answers fill up the list of a small graph.
-            self.is_open = ~self.listed.marks(self.trained)[0]
+            self.is_open = ~self.listed.marks(self.trained).flatten()
             self.places = {row: at for row, at in enumerate(places) if at >= 0 and self.is_open[at]}
 
     def reasons(self, from_tail: bool) -> tuple[list[list[tuple[float, Reason]]], list[list[str]]]:
@@ -83,7 +83,7 @@ class Explanation:
         found: list[dict[str, float]] = [{} for _ in self.answers]
         if not (self.reranker and self.reranker.mixer and self.places):
             return found
-        mixer, x, kinds = self.reranker.mixer, self._inputs[0], self.reranker.evidence
+        mixer, x, kinds = self.reranker.mixer, self._inputs.flatten(0, 1), self.reranker.evidence
         part = {n: n if k.shows_columns else k.name for k in kinds for n in k.input_names}
         rows, usual = x[[*self.places.values()]], x[self.is_open].mean(0)
         parts, group = [part[name] for name in mixer.names], self.reranker.group(self.given)
@@ -113,9 +113,9 @@ class Explanation:
             return log_probabilities(logits, self.trained)[0, self.answers]
         assert scorer.mixer
         is_whole = stages is self.stages
-        listed = self.listed if is_whole else scorer.shortlist(self.given, self.listed.candidates)
+        listed = self.listed if is_whole else scorer.shortlist(self.given, self.listed)
         x = self._inputs if is_whole else scorer.inputs(listed, scorer.mixer.names)
-        mixed = scorer.mixer(x, scorer.group(self.given))[0].detach()
+        mixed = scorer.mixer(x, scorer.group(listed.given)).flatten().detach()
         mixed = mixed.masked_fill(~self.is_open, -torch.inf).log_softmax(0)
         values = listed.log_probabilities[0, self.answers]
         values[[*self.places]] = mixed[[*self.places.values()]]
