@@ -9,7 +9,6 @@ from mmkg.models.recipes import LARGE_GRAPH_ENTITIES
 from mmkg.models.settings import ModelSettings
 
 SHORTLIST_GROWTH = 8
-QUICK_SECOND_STAGE = {"without": "profile,numbers,walks"}
 MOST_FOLDS = 3
 FACTS_FOR_ONE_FOLD = 250_000
 WIDE = {"rank": 384, "relation_weight": 1.0}

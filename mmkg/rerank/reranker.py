@@ -159,16 +159,19 @@ class Reranker:
             kind.propose(entity, relation, priority.numpy())
         priority[trained] = -torch.inf
         first = priority.topk(size, sorted=False).indices
-        query, further = self._further_rows(priority, first, trained)
+        query, further = self._further_rows(given, best, first)
         return torch.cat([torch.arange(len(best)), query])[:, None], torch.cat([first, further])
 
-    def _further_rows(self, priority: Tensor, first: Tensor, trained: Cells) -> Cells:
-        """A query with many known answers lacks many too, and they alone would fill one row."""
-        known, size = trained[0].bincount(minlength=len(first)), first.size(1)
-        room = (priority.size(1) - known) // size - 1
-        more = (known * PLACES_PER_ANSWER // size).minimum(room).clamp(0, self.growth - 1)
-        query, most = more.nonzero()[:, 0], int(more.max())
-        rest = priority[query].scatter_(1, first[query], -torch.inf)
+    def _further_rows(self, given: Given, best: Tensor, first: Tensor) -> Cells:
+        """A query with many known answers lacks many too, and they alone would fill one row.
+        The further rows go by the scorers alone: proposals would crowd out better answers."""
+        trained, size = self.context.trained(), first.size(1)
+        more = (trained.counts(*given) * PLACES_PER_ANSWER // size).clamp(max=self.growth - 1)
+        query = more.nonzero()[:, 0]
+        rest = best[query].scatter_(1, first[query], -torch.inf)
+        rest[trained.of(given[0][query], given[1][query])] = -torch.inf
+        more[query] = more[query].minimum(rest.isfinite().sum(1) // size)
+        most = int(more.max())
         rows = rest.topk(most * size).indices.view(len(query), most, size)
         return query.repeat_interleave(more[query]), rows[torch.arange(most) < more[query, None]]
 

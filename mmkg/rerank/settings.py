@@ -8,10 +8,8 @@ from mmkg.errors import InputError, did_you_mean
 from mmkg.paths.index import MOST_HOPS
 from mmkg.settings import Settings, unmet
 
-KINDS = (
-    *("features", "rules", "lstm", "paths", "direct", "peers", "likeness", "words", "counts"),
-    *("ridge", "types", "false", "profile", "numbers", "walks"),
-)
+QUICK_EVIDENCE = "features,rules,lstm,paths,direct,peers,likeness,words,counts,ridge,types,false"
+KINDS = (*QUICK_EVIDENCE.split(","), "profile", "numbers", "walks")
 TRAINING_FOLDS = 10
 WITHOUT_FOLDS = {"mixer_folds": 0, "mixer_validation": True}
 

@@ -12,9 +12,10 @@ from mmkg.graph.dataset import Dataset
 from mmkg.graph.knowledge_graph import KnowledgeGraph
 from mmkg.graph.modalities import MODALITIES, available_modalities
 from mmkg.models.recipes import CUSTOM, FORMER, Recipe, find_recipe, sized_settings
-from mmkg.models.sizing import QUICK_SECOND_STAGE, SHORTLIST_GROWTH, usual_folds, usual_width
+from mmkg.models.sizing import SHORTLIST_GROWTH, usual_folds, usual_width
 from mmkg.rerank import Evidence
 from mmkg.rerank.own_evidence import require_evidence
+from mmkg.rerank.settings import QUICK_EVIDENCE
 from mmkg.runs.checkpoints import Checkpoints
 from mmkg.runs.fingerprint import Fingerprint
 from mmkg.runs.folder import RunFolder
@@ -91,7 +92,9 @@ class Plan:
             # Evidence of a user's own may have learned from all training facts before it came.
             sized["mixer_folds"] = 0 if evidence or is_off else usual_folds(graph)
         if name == "default":
-            sized |= QUICK_SECOND_STAGE if is_quick else {"shortlist_growth": SHORTLIST_GROWTH}
+            sized |= (
+                {"evidence": QUICK_EVIDENCE} if is_quick else {"shortlist_growth": SHORTLIST_GROWTH}
+            )
         usual = getattr(graph, "encoded_with", {}) | sized | usual
         unread = _without_a_hook(module) if module else recipe.unread(own.model, used)
         usual |= dict.fromkeys(unread, 0) if module else {}

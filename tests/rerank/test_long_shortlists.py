@@ -8,10 +8,11 @@ import mmkg
 from mmkg.evaluation import evaluate
 from mmkg.graph.facts import as_queries
 from mmkg.rerank.examples import examples_of
+from mmkg.rerank.kinds.scorer import FirstStage
 from mmkg.runtime.budget import Budget
 from tests.graphs import citizen_facts, dataset_of
 
-SIZE = 8
+SIZE = 16
 
 
 @pytest.fixture(scope="module")
@@ -38,12 +39,16 @@ def test_a_shortlist_grows_by_whole_rows_with_the_known_answers(run, growth):
     assert not listed.marks(listed.trained).any()
 
 
-def test_a_shortlist_grows_no_further_than_there_are_other_entities(run):
-    given, entities = queries_of(run), len(run.data.graph.entities)
-    listed = replace(run.stages.reranker("entities"), size=110, growth=32).shortlist(given)
-    assert listed.query.bincount().max() > 1
-    wide = replace(run.stages.reranker("entities"), size=entities // 3, growth=32)
-    assert not wide.shortlist(given).marks(listed.trained).any()
+def test_a_shortlist_grows_no_further_than_there_are_possible_answers(run, monkeypatch):
+    given, logits = queries_of(run), FirstStage.logits
+    is_masked = torch.arange(len(run.data.graph.entities)) % 8 > 0
+    monkeypatch.setattr(
+        FirstStage, "logits", lambda *asked: logits(*asked).masked_fill(is_masked, -torch.inf)
+    )
+    listed = run.stages.reranker("entities").shortlist(given)
+    assert 1 < listed.query.bincount().max() < 8
+    assert not is_masked[listed.candidates[len(given[0]) :]].any()
+    assert not listed.marks(listed.trained).any()
 
 
 def test_a_longer_shortlist_finds_more_answers_of_a_query_that_lacks_many(run):
@@ -85,6 +90,21 @@ def test_answers_in_further_rows_are_explained(run):
     )
     assert found["evidence_weights"].map(bool).all()
     is_citizen = found["path_names"].map(lambda own: any("lies in" in path for path in own))
-    assert is_citizen.sum() > SIZE
+    graph = run.data.graph
+    given = (
+        graph.entities.positions(["country0"]),
+        2 * graph.relations.positions(["nationality"]) + 1,
+    )
+    further = run.stages.reranker("entities").shortlist(given).candidates[1:]
+    assert torch.isin(graph.entities.positions([*found["head"][is_citizen]]), further).sum() > 2
     for head, own in zip(found["head"], found["path_names"], strict=True):
         assert all(path.startswith(f"{head} ") for path in own)
+
+
+def test_further_rows_hold_the_first_stages_next_best(run):
+    given = queries_of(run)
+    listed = run.stages.reranker("entities").shortlist(given)
+    scores, further = run.stages.first_stage(*given), slice(len(given[0]), None)
+    lowest = scores[listed.cells][further].amin(1)
+    scores[listed.cells] = scores[listed.trained] = -torch.inf
+    assert (lowest >= scores.amax(1)[listed.query[further]] - 1e-5).all()

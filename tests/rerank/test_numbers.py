@@ -6,7 +6,10 @@ import torch
 
 import mmkg
 from mmkg.graph.facts import as_queries
-from mmkg.rerank import NumberEvidence, Queries
+from mmkg.graph.knowledge_graph import build_graph
+from mmkg.graph.vocabulary import Vocabulary
+from mmkg.rerank import Context, NumberEvidence, Queries
+from mmkg.runtime.budget import Budget
 from tests.graphs import write_rows
 
 QUICK = {"epochs": 2, "rank": 4, "mixer_folds": 0, "feature_steps": 10, "mixer": "linear"}
@@ -85,3 +88,37 @@ def test_an_explanation_names_both_numbers(run, asked):
 def test_a_run_without_the_modality_reads_no_number(data):
     run = mmkg.train(data, modalities="structure", **QUICK)
     assert "numbers" not in run.stages.second_stage.evidence
+
+
+def fitted(numbers, facts, seconds=None):
+    names = Vocabulary([*map(str, range(len(numbers)))])
+    graph = build_graph(names, Vocabulary([*map(str, range(facts[:, 1].max() + 1))]), facts)
+    graph["entity"].numbers, evidence = numbers.double(), NumberEvidence()
+    evidence.attach(Context(graph))
+    evidence.context.budget = Budget(seconds)
+    evidence.fit(graph)
+    return evidence
+
+
+def pairs_of_entities(count, relations=1):
+    at = torch.arange(count)
+    return torch.stack([at, at * relations // count, at + count], 1)
+
+
+def test_the_one_telling_pair_among_many_columns_is_found_if_there_is_time():
+    numbers, facts = torch.randn(800, 30), pairs_of_entities(400)
+    numbers[400:, 29] = numbers[:400, 17] + 1
+    assert fitted(numbers, facts).pairs[0].tolist() == [[17, 29], [0, 0], [0, 0], [0, 0]]
+    assert not fitted(numbers, facts, seconds=0).log_ratios.any()
+
+
+def test_random_numbers_give_no_pair():
+    assert not fitted(torch.randn(60_000, 6), pairs_of_entities(30_000, 100)).log_ratios.any()
+
+
+def test_a_difference_beyond_all_real_ones_is_not_usual():
+    numbers = torch.rand(801, 1) * 100
+    numbers[400:800], numbers[800] = numbers[:400] * 3, 1e9
+    evidence, first = fitted(numbers, pairs_of_entities(400)), torch.zeros(1, dtype=torch.long)
+    assert evidence.log_ratios.any()
+    assert evidence(Queries(first, first), torch.tensor([[800]]))[0, 0, 0] < 0

@@ -34,11 +34,11 @@ def test_entities_off_the_shortlist_keep_their_order_below_it(citizens):
         stages.first_stage(entity, relation),
     )
     listed = stages.reranker("entities").shortlist((entity, relation))
-    off = torch.ones_like(scores, dtype=torch.bool).scatter(1, listed.candidates, False)
-    off[listed.trained] = False
-    assert off.sum(1).min() > 300
+    off = torch.ones_like(scores, dtype=torch.bool)
+    off[listed.cells] = off[listed.trained] = False
+    assert off.sum(1).min() > 200
     for row, rest in enumerate(off):
-        assert scores[row, rest].max() < scores[row, listed.candidates[row]].min()
+        assert scores[row, rest].max() < scores[row, listed.candidates[listed.query == row]].min()
         assert (scores[row, rest][first[row, rest].argsort()].diff() >= 0).all()
 
 

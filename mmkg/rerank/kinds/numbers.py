@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
 
@@ -11,10 +12,13 @@ from mmkg.rerank.evidence import Evidence, Reason, stacked
 from mmkg.rerank.queries import Queries
 from mmkg.runtime.tensors import sampled
 
-PAIRS_TRIED, PAIRS_KEPT = 24, 4
-LEAST_FACTS, MOST_FACTS = 20, 3000
+PAIRS_TRIED, PAIRS_KEPT = 12, 4
+MOST_FACTS = 3000
+# In standard errors. Among many pairs, some reach three by chance.
+LEAST_CORRELATION = 4.5
+TIME_SHARE = 0.05
 QUANTILES = 16
-BINS = 2 * QUANTILES - 1
+BINS = 2 * QUANTILES + 1
 SHUFFLES = 4
 PSEUDO_COUNT = 3
 LEAST_SHOWN = 0.5
@@ -25,7 +29,8 @@ class NumberEvidence(Evidence):
     An actor is born some decades before a film, and a town lies near its region.
 
     Each relation has up to four such pairs of columns. A pair gives the log ratio of a difference's
-    frequency among the facts to that among shuffled heads and tails.
+    frequency among the facts to that among shuffled heads and tails. A short time limit leaves
+    out the relations with the fewest facts.
     """
 
     name = "numbers"
@@ -39,7 +44,10 @@ class NumberEvidence(Evidence):
         self._build(graph)
         numbers, facts = graph[ENTITY].numbers.double().numpy(), sampled(facts_of(graph))
         by_relation = facts[facts[:, 1].argsort(stable=True)].split(facts[:, 1].bincount().tolist())
-        for relation, own in enumerate(by_relation):
+        budget = self.context.budget.part(TIME_SHARE)
+        for relation, own in sorted(enumerate(by_relation), key=lambda own: -len(own[1])):
+            if not budget.in_time():
+                break
             head, _, tail = own[:MOST_FACTS].numpy().T
             for at, found in enumerate(_best_pairs(numbers[head], numbers[tail])):
                 for buffer, x in zip(self.buffers(), found, strict=True):
@@ -90,16 +98,16 @@ class NumberEvidence(Evidence):
 def _best_pairs(head: np.ndarray, tail: np.ndarray) -> list[tuple[np.ndarray, ...]]:
     """For the numbers [facts, columns] of a relation's ends: the two columns of each pair that
     tells most, the bounds between its bins, and their log ratios."""
-    given = [torch.from_numpy(~np.isnan(x)).float() for x in (head, tail)]
-    together = (given[0].T @ given[1]).flatten()
-    counts, tried = together.sort(descending=True, stable=True)
-    found = []
-    for flat in tried[counts >= LEAST_FACTS][:PAIRS_TRIED].tolist():
+    ranks = [_standard_ranks(x) for x in (head, tail)]
+    together = (ranks[0] != 0).T.astype(np.float32) @ (ranks[1] != 0)
+    correlation = (ranks[0].T @ ranks[1] / np.sqrt(together.clip(1))).ravel()
+    tried, found = np.argsort(-correlation, kind="stable")[:PAIRS_TRIED], []
+    for flat in tried[correlation[tried] > LEAST_CORRELATION]:
         pair = np.array(divmod(flat, tail.shape[1]))
         x, y = head[:, pair[0]], tail[:, pair[1]]
         x, y = (own[~np.isnan(y - x)] for own in (x, y))
         real, shuffled = y - x, np.concatenate([np.roll(y, 1 + n) - x for n in range(SHUFFLES)])
-        bounds = _bounds(np.append(real.repeat(SHUFFLES), shuffled))
+        bounds = _bounds(real, shuffled)
         usual, chance = (np.bincount(bounds.searchsorted(d), None, BINS) for d in (real, shuffled))
         log_ratios = np.log((usual + PSEUDO_COUNT) / (chance / SHUFFLES + PSEUDO_COUNT))
         # Chance alone gains about a half for each quantile.
@@ -108,8 +116,17 @@ def _best_pairs(head: np.ndarray, tail: np.ndarray) -> list[tuple[np.ndarray, ..
     return [own[1:] for own in sorted(found, key=lambda own: -own[0])[:PAIRS_KEPT]]
 
 
-def _bounds(values: np.ndarray) -> np.ndarray:
-    """Quantiles, each twice. A common value, such as no difference at all, gets the bin between."""
-    upper = np.quantile(values, np.arange(1, QUANTILES) / QUANTILES)
+def _standard_ranks(x: np.ndarray) -> np.ndarray:
+    """By column, and 0 for a gap. No unit and no outlier moves them."""
+    ranks = pd.DataFrame(x).rank()
+    return ((ranks - ranks.mean()) / ranks.std()).fillna(0).to_numpy(np.float32)
+
+
+def _bounds(real: np.ndarray, shuffled: np.ndarray) -> np.ndarray:
+    """Quantiles, each twice: a common value, such as no difference at all, gets the bin between.
+    And the range of the real differences, outside of which none is usual."""
+    values = np.append(real.repeat(SHUFFLES), shuffled)
+    upper = np.quantile(values, np.arange(1, QUANTILES) / QUANTILES, method="lower")
     is_common = (values == upper[:, None]).mean(1) > 1 / (2 * QUANTILES)
-    return np.sort(np.append(upper, np.where(is_common, np.nextafter(upper, -np.inf), upper)))
+    lower = np.where(is_common, np.nextafter(upper, -np.inf), upper)
+    return np.sort([*upper, *lower, np.nextafter(real.min(), -np.inf), real.max()])
