@@ -48,6 +48,8 @@ class PathIndex(NamedTuple):
     """`[edges]` the edges, sorted by source and by their target's rank."""
     near_rank: np.ndarray
     """`[edges]` the rank of the target of each `near_edge`."""
+    near_trait: np.ndarray
+    """`[edges]` the `group` of each `near_edge`'s inverse, which leads to all with that trait."""
     num_relations: int
     """Query relations, so twice the graph's."""
 
@@ -115,6 +117,7 @@ def build_index(
         "near_edge": near_edge,
         "near_rank": rank[target[near_edge]],
     }
+    arrays["near_trait"] = arrays["group"][arrays["inverse"][near_edge]]
     narrow = {name: np.ascontiguousarray(array, np.int32) for name, array in arrays.items()}
     return PathIndex(**narrow, num_relations=num_relations)
 

@@ -49,8 +49,10 @@ def peers_of_query(
     best_path = np.full((queries, width, 3), -1, np.int32)
     column_of = np.full(len(index.rank), -1, np.int32)
     votes, voted = np.zeros(width, np.int32), np.empty((width, 3), np.int32)
+    # Each peer's answers, and one more than their relation. Peers recur, also in the next query.
+    spans = np.zeros((len(index.rank), 3), np.int32)
     for query in range(queries):
-        entity = entities[query]
+        entity, relation, hides = entities[query], relations[query], hidden[query].max() >= 0
         for column in range(width):
             column_of[candidates[query, column]] = column
         low = index.start[entity]
@@ -58,22 +60,24 @@ def peers_of_query(
             trait = index.near_edge[at]
             if is_hidden(fact[trait], hidden, query):
                 continue
-            group = index.group[index.inverse[trait]]
+            group, shared = index.near_trait[at], target[trait]
             begin, end = group_start[group], group_start[group + 1]
             answering, touched = 0, 0
             for to_peer in range(begin, min(end, begin + MOST_PEERS)):
-                if target[to_peer] == entity or is_hidden(fact[to_peer], hidden, query):
+                peer = target[to_peer]
+                if peer == entity or (hides and is_hidden(fact[to_peer], hidden, query)):
                     continue
-                first, last = edges_of(
-                    first_group, group_relation, group_start, target[to_peer], relations[query]
-                )
+                if spans[peer, 2] != relation + 1:
+                    span = edges_of(first_group, group_relation, group_start, peer, relation)
+                    spans[peer, 0], spans[peer, 1], spans[peer, 2] = span[0], span[1], relation + 1
+                first, last = spans[peer, 0], spans[peer, 1]
                 answering += last > first
                 for answer in range(first, min(last, first + MOST_ANSWERS)):
                     column = column_of[target[answer]]
                     # Sharing the candidate itself is a direct link, which path rules cover.
-                    if column < 0 or target[answer] == target[trait]:
+                    if column < 0 or target[answer] == shared:
                         continue
-                    if not is_hidden(fact[answer], hidden, query):
+                    if not (hides and is_hidden(fact[answer], hidden, query)):
                         if not votes[column]:
                             voted[touched, 0], voted[touched, 1] = to_peer, answer
                             voted[touched, 2] = column
@@ -105,7 +109,7 @@ def peers_of_candidate(
     Gives the same as `peers_of_query`.
     """
     target, fact, group_start, begin = index.target, index.fact, index.group_start, index.start
-    near_edge, inverse, group_of = index.near_edge, index.inverse, index.group
+    near_edge, inverse, near_trait = index.near_edge, index.inverse, index.near_trait
     queries, width = candidates.shape
     tallies = np.zeros((queries, width, len(TALLY)), np.float32)
     best_path = np.full((queries, width, 3), -1, np.int32)
@@ -113,7 +117,7 @@ def peers_of_candidate(
     votes = np.zeros((len(group_start), 3), np.int32)
     voted = np.empty(MOST_ANSWERS * MOST_CANDIDATE_TRAITS, np.int32)
     for query in range(queries):
-        entity, touched = entities[query], 0
+        entity, touched, hides = entities[query], 0, hidden[query].max() >= 0
         first, last = edges_of(
             index.first_group, index.group_relation, group_start, entity, relations[query]
         )
@@ -123,8 +127,10 @@ def peers_of_candidate(
             low = begin[target[answer]]
             for at in range(low, min(begin[target[answer] + 1], low + MOST_CANDIDATE_TRAITS)):
                 trait = near_edge[at]
-                if target[trait] != entity and not is_hidden(fact[trait], hidden, query):
-                    group = group_of[inverse[trait]]
+                if target[trait] != entity and not (
+                    hides and is_hidden(fact[trait], hidden, query)
+                ):
+                    group = near_trait[at]
                     if not votes[group, 0]:
                         votes[group, 1], votes[group, 2], voted[touched] = answer, trait, group
                         touched += 1
@@ -134,15 +140,16 @@ def peers_of_candidate(
             candidate = candidates[query, column]
             low = begin[candidate]
             for at in range(low, min(begin[candidate + 1], low + MOST_CANDIDATE_TRAITS)):
-                back = inverse[near_edge[at]]
-                group = group_of[back]
-                if votes[group, 0] and not is_hidden(fact[back], hidden, query):
+                group = near_trait[at]
+                if votes[group, 0] and not (
+                    hides and is_hidden(fact[near_edge[at]], hidden, query)
+                ):
                     peers = group_start[group + 1] - group_start[group] - 1
                     confidence = min(votes[group, 0] * sampled, peers) / (peers + DOUBT)
                     if _tally(tallies, query, column, confidence, 1 / np.sqrt(peers + 1)):
                         best_path[query, column, 0] = votes[group, 1]
                         best_path[query, column, 1] = votes[group, 2]
-                        best_path[query, column, 2] = back
+                        best_path[query, column, 2] = inverse[near_edge[at]]
         for entry in range(touched):
             votes[voted[entry], 0] = 0
     return tallies, best_path

@@ -36,7 +36,7 @@ def by_vectors(x: Tensor, usable: Tensor) -> Search:
 def by_facts(index: PathIndex) -> Search:
     """An entity's vector marks its traits, each a relation with its other end. Rare ones weigh
     more."""
-    trait = index.group[index.inverse[index.near_edge]]
+    trait = index.near_trait
     squares = np.log1p((index.degree > 0).sum() / np.diff(index.group_start), dtype=np.float32)
     is_read = np.arange(len(trait)) - index.start[index.source] < MOST_TRAITS
     lengths = np.bincount(index.source, squares[trait] * is_read, len(index.rank)) ** 0.5

@@ -22,6 +22,8 @@ RULE_LOG_PROBABILITY = -4.0
 # Added to the log-probability of an entity whose types never answer the relation.
 RULED_OUT = -20.0
 RELATIONS_SHORTLISTED = 16
+# The mixer's layers for so many stay in the cache.
+CANDIDATES_PER_PASS = 4096
 # A shortlist grows by so many places for each known answer, in whole rows.
 PLACES_PER_ANSWER = 2
 Given = tuple[Tensor, Tensor]
@@ -125,7 +127,9 @@ class Reranker:
     def mix(self, listed: Shortlist) -> Tensor:
         assert self.mixer
         fold = fold_of(*listed.given) if self.cross_validated else None
-        return self.mixer(self.inputs(listed, self.mixer.names), self.group(listed.given), fold)
+        given = self.inputs(listed, self.mixer.names), self.group(listed.given), fold
+        step = -(-CANDIDATES_PER_PASS // listed.candidates.size(1))
+        return torch.cat([*map(self.mixer, *(x.split(step) for x in given if x is not None))])
 
     def as_links(self, listed: Shortlist) -> tuple[Queries, Tensor]:
         """The shortlist as evidence takes it: queries, and entities as their candidates."""
