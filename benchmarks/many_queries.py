@@ -1,7 +1,8 @@
-"""`predict_many` beside a loop over `predict`: python benchmarks/many_queries.py [DATA ...]
+"""`predict_many` beside a loop over `predict`: python benchmarks/many_queries.py [RUN ...]
 
 Data is read from $MMKG_DATA. The queries are distinct ones of the test facts, for tails and for
-heads. Runs go to runs/, and are trained briefly: their accuracy does not matter here.
+heads. Runs go to runs/, and are trained briefly: their accuracy does not matter here. Each RUN
+is timed as well.
 """
 
 import os
@@ -15,6 +16,7 @@ import record
 import mmkg
 from mmkg.runtime.tensors import sampled
 
+DATA = ("UMLS", "WN18RR", "FB15k-237")
 MODELS = ("default", "complex")
 MANY, LOOPED, REPEATS = 5000, 200, 3
 
@@ -28,11 +30,15 @@ def fastest(work: Any) -> tuple[float, Any]:
     return min(seconds), found
 
 
-def measure(name: str, model: str) -> dict[str, float]:
+def brief_run(name: str, model: str) -> Path:
     out = record.ROOT / "runs" / f"many-queries-{name}-{model}"
     if not (out / "run.json").exists():
         own = {"model": model, "modalities": "structure", "evaluated_facts": 1, "resume": True}
         mmkg.train(Path(os.environ["MMKG_DATA"], name), out, time_limit=30, **own)
+    return out
+
+
+def measure(out: Path) -> dict[str, float]:
     run = mmkg.load(out)
     entities, relations = run.data.graph.entities.ids, run.data.graph.relations.ids
     facts = [(entities[h], relations[r], entities[t]) for h, r, t in sampled(run.data.test)]
@@ -56,8 +62,10 @@ def measure(name: str, model: str) -> dict[str, float]:
 
 
 if __name__ == "__main__":
-    names, commit = sys.argv[1:] or ["UMLS", "WN18RR", "FB15k-237"], record.commit()
-    figures = {f"{name}, {model}": measure(name, model) for name in names for model in MODELS}
+    commit = record.commit()
+    runs = {f"{name}, {model}": brief_run(name, model) for name in DATA for model in MODELS}
+    runs |= {run.name: run for run in map(Path, sys.argv[1:])}
+    figures = {label: measure(run) for label, run in runs.items()}
     print(figures)
-    if not sys.argv[1:]:
-        record.write("many-queries", "python benchmarks/many_queries.py", commit, figures)
+    command = f"python benchmarks/many_queries.py{' RUN' * len(sys.argv[1:])}"
+    record.write("many-queries", command, commit, figures)

@@ -24,7 +24,7 @@ from mmkg.tasks.run import PathLike, Run, load
 
 def add(
     run: Run | PathLike,
-    folder: PathLike | None = None,
+    folder: PathLike | pd.DataFrame | None = None,
     out: PathLike | None = None,
     *,
     remove: PathLike | pd.DataFrame | None = None,
@@ -34,8 +34,8 @@ def add(
 ) -> Run:
     """A new run with the entities and facts of a `folder` as well. `run` stays as it is.
 
-    The folder is laid out like any data, but needs no facts. `out`, `overwrite` and `device` are
-    as in `train`, and `options` are those of `load_dataset`.
+    The folder is laid out like any data, but needs no facts. A DataFrame may stand for it. `out`,
+    `overwrite` and `device` are as in `train`, and `options` are those of `load_dataset`.
 
     `remove` is a file or a DataFrame of wrong facts, such as `Run.suspect` gives. They are taken
     out, and never suggested. If it has labels, only the facts marked as false are.
@@ -45,7 +45,8 @@ def add(
     run = run if isinstance(run, Run) else load(run, device=device)
     graph, reading = run.stages.data.graph, ReadOptions(**options)
     target = None if out is None else RunFolder(Path(out))
-    if folder is not None and not os.path.exists(folder := Path(os.path.expanduser(folder))):
+    folder = Path(os.path.expanduser(folder)) if isinstance(folder, str | os.PathLike) else folder
+    if isinstance(folder, Path) and not os.path.exists(folder):
         raise InputError(f"{folder} is neither a file nor a folder.")
     if isinstance(remove, str | os.PathLike):
         if not os.path.isfile(remove := Path(os.path.expanduser(remove))):
@@ -60,9 +61,10 @@ def add(
         )
         sources = [source for source in (new, listed) if source]
         require_columns(*sources)
-        additions = read_additions(new, str(folder), graph) if new else no_additions(graph)
-        name = str(remove) if isinstance(remove, Path) else "the DataFrame"
-        wrong = wrong_facts(listed, name, run.data, additions.entities) if listed else None
+        additions = read_additions(new, _named(folder), graph) if new else no_additions(graph)
+        wrong = (
+            wrong_facts(listed, _named(remove), run.data, additions.entities) if listed else None
+        )
         for source in sources:
             for line in [*role_lines(source.roles), *(f"Warning: {w}" for w in source.warnings)]:
                 note(line)
@@ -75,6 +77,10 @@ def add(
             grown._save(target)
             target.forget_checkpoints()
     return grown
+
+
+def _named(given: object) -> str:
+    return str(given) if isinstance(given, Path) else f"the {type(given).__name__}"
 
 
 def _added(old: Dataset, new: Dataset) -> str:

@@ -12,6 +12,8 @@ from mmkg.tasks.plan import Plan
 FLOAT = 4
 BYTES_PER_FACT = {False: 250, True: 450}
 """Edges and look-up tables, without and with the second stage's index."""
+# Some eighty columns in half precision.
+BYTES_PER_CANDIDATE = 160
 # The features as they are written with the run, for the default encoders.
 FEATURE_WIDTHS = {"text": 384, "image": 512 + 4 * 768}
 
@@ -28,16 +30,19 @@ def estimate(graph: KnowledgeGraph, plan: Plan, is_saved: bool) -> dict[str, flo
     width = sum(FEATURE_WIDTHS.get(modality, 0) for modality in plan.modalities)
     reads_all = model and model.graph_layers and not training.neighbours
     layers = model.graph_layers if model and reads_all else 0
+    rerank = plan.settings.rerank
+    examples = 2 * min(rerank.mixer_facts, facts // 10) * (rerank.rerank + rerank.folds)
     return {
+        "a lower mixer_facts or shortlist": (
+            BYTES_PER_CANDIDATE * examples * min(rerank.shortlist, entities)
+        ),
         "a lower rank": FLOAT * entities * channels * copies,
         "a lower batch_size, or fewer negatives (0 means all)": (
             FLOAT * 2 * training.batch_size * candidates * 2
         ),
         "fewer --modalities": FLOAT * entities * width * 2 * is_saved,
         "neighbours=16": FLOAT * layers * (12 * entities * channels + 40 * facts),
-        "rerank=false" if plan.settings.rerank.rerank else "fewer facts": (
-            facts * BYTES_PER_FACT[plan.settings.rerank.rerank]
-        ),
+        "rerank=false" if rerank.rerank else "fewer facts": (facts * BYTES_PER_FACT[rerank.rerank]),
     }
 
 

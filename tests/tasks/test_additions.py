@@ -1,3 +1,4 @@
+import pandas as pd
 import pytest
 
 import mmkg
@@ -106,3 +107,11 @@ def test_added_research_texts_that_match_no_id_are_refused(run, tmp_path):
     write_rows(tmp_path / "entity2text.txt", [("A bunk bed", "101")])
     with pytest.raises(mmkg.InputError, match="no line starts with an id"):
         added(run, tmp_path, [("101", "made of", "oak")])
+
+
+def test_a_dataframe_adds_what_its_file_would(run, tmp_path):
+    facts = [("Lamp", "made of", "tin"), ("Steel bed", "made of", "oak")]
+    grown = mmkg.add(run, pd.DataFrame(facts, columns=["head", "relation", "tail"])).data
+    found = grown.graph.entities.ids[22:], sorted({*named(grown)} - {*FACTS})
+    assert found == added(run, tmp_path, facts)
+    assert len(found[1]) == 2

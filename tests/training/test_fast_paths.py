@@ -1,6 +1,7 @@
 """Each tuned path beside a plain reference."""
 
 import copy
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -18,7 +19,7 @@ from mmkg.training.batches import BatchMaker
 from mmkg.training.link_predictor import prepared
 from mmkg.training.objective import batch_loss
 from mmkg.training.optimizers import RowAdagrad
-from tests.graphs import all_scores
+from tests.graphs import all_scores, dataset_of, random_facts
 
 
 @given(st.integers(1, 9), st.integers(2, 7), st.integers(0, 99))
@@ -105,6 +106,14 @@ def test_every_model_takes_a_step_in_mixed_precision(gallery, tiny, name):
 def test_what_cannot_fit_is_refused_at_once(grouped):
     with pytest.raises(mmkg.InputError, match=r"GB of memory.*a lower rank"):
         mmkg.train(grouped, rank=10**10)
+
+
+def test_the_mixers_examples_count_towards_the_memory(monkeypatch):
+    data, quick = dataset_of(random_facts(1000, 10_000)), {"epochs": 1, "rank": 4, "batch_size": 64}
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=10**8))
+    with pytest.raises(mmkg.InputError, match="a lower mixer_facts or shortlist"):
+        mmkg.train(data, shortlist=1000, **quick)
+    mmkg.train(data, rerank=False, **quick)
 
 
 def test_a_large_graph_is_measured_on_a_sample(grouped, monkeypatch):

@@ -35,6 +35,8 @@ def numbered(
         listed = _read(given, graph, ReadOptions(**options), are_queries)
     elif options:
         raise InputError(f"{', '.join(options)}: these options are for reading files.")
+    elif not isinstance(given, Iterable):
+        raise InputError(f"Give a file, a DataFrame or rows, not {given!r}.")
     else:
         listed = FactList.of(_row(at, row, are_queries) for at, row in enumerate(given))
     kinds = (graph.entities, "entity"), (graph.relations, "relation"), (graph.entities, "entity")

@@ -116,6 +116,7 @@ def test_whole_facts_are_queries_only_with_a_column_left_out(shop, tmp_path):
         ([("Stool", "colour", "colour0")], "More than one entity"),
         ([("item0", "colour", None)], "Row 0"),
         (("item0", "colour", "colour0"), "Row 0"),
+        (None, "a DataFrame or rows, not None"),
         ("absent.csv", "not a file"),
     ],
 )
