@@ -10,6 +10,7 @@ from PIL import Image, ImageDraw
 import mmkg
 from mmkg.graph.facts import as_queries
 from mmkg.runs.folder import RunFolder
+from mmkg.runs.storage import PARTS
 
 SHOP = [
     ("crème bowl", "made from", "clay"),
@@ -120,3 +121,7 @@ def write_gallery(folder, items=72):
     write_rows(folder / "triples.tsv", facts)
     write_rows(folder / "entities.tsv", entities)
     return folder
+
+
+def stored_parts(folder):
+    return {part: folder.read(part)[1][0].read_bytes() for part in PARTS}

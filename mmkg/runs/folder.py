@@ -9,6 +9,7 @@ import hashlib
 import json
 import os
 from collections.abc import Callable, Collection, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -114,8 +115,10 @@ class RunFolder:
                 write_atomically(self.path / name, content)
             self._remove_report()
             write_atomically(self.path / MANIFEST, f"{text}\n".encode())
-            self._remove_parts(own - new.keys())
-            (self.path / JOURNAL).unlink()
+            # Windows keeps a file that an open run has mapped. The journal then still lists it.
+            with contextlib.suppress(PermissionError):
+                self._remove_parts(own - new.keys())
+                (self.path / JOURNAL).unlink()
 
     def discard(self) -> None:
         """Remove the run that is here, and the folder unless it has files of the user's."""
@@ -145,8 +148,8 @@ class RunFolder:
         unfinished = journal.read_text("utf-8", "replace").split() if journal.exists() else ()
         return {*(self._file(part, str(digest)).name for part, digest in listed), *unfinished}
 
-    def read(self, *parts: str) -> tuple[dict[str, Any], list[bytes]]:
-        """The record and the content of these parts, checked against their digests."""
+    def read(self, *parts: str) -> tuple[dict[str, Any], list[Path]]:
+        """The record and the files of these parts, checked against their digests."""
         if not self.is_finished():
             if self._has_checkpoint():
                 raise InputError(
@@ -164,14 +167,15 @@ class RunFolder:
             digests = [record["files"][part] for part in parts]
             if not all(map(is_digest, digests)):
                 raise ValueError("it lists an impossible digest")
-        contents = []
-        for part, digest in zip(parts, digests, strict=True):
-            file = self._file(part, digest)
-            with self.reading(file.name):
-                contents.append(file.read_bytes())
-                if hashlib.sha256(contents[-1]).hexdigest() != digest:
-                    raise ValueError("its content has changed")
-        return record, contents
+        with ThreadPoolExecutor() as pool:
+            return record, list(pool.map(self._checked_file, parts, digests))
+
+    def _checked_file(self, part: str, digest: str) -> Path:
+        file = self._file(part, digest)
+        with self.reading(file.name):
+            if file_digest(file) != digest:
+                raise ValueError("its content has changed")
+        return file
 
     def write_checkpoint(
         self, state: Mapping[str, Any], tensors: Mapping[str, Tensor], stage: str = ""

@@ -28,7 +28,7 @@ def restore_rounding(data: Dataset, folder: RunFolder | None, resumed: Mapping[s
     been encoded again with other rounding, those of its finished run take their place in `data`."""
     if not (folder and resumed and "text_revision" not in resumed and folder.is_finished()):
         return
-    stored = safetensors.torch.load(folder.read("graph.safetensors")[1][0])
+    stored = safetensors.torch.load_file(folder.read("graph.safetensors")[1][0])
     for name, x in features_of(data.graph, ("text", "image")).items():
         old = stored.get(f"{ENTITY}/{name}", x)
         if old.shape == x.shape and torch.dist(old.float(), x.float(), torch.inf) < 1e-3:

@@ -29,6 +29,7 @@ def write_run(
 
 
 def read_run(folder: RunFolder) -> tuple[RunRecord, Dataset, dict[str, Tensor]]:
+    """The tensors are mapped from their files. Writing to one changes a private copy."""
     if is_for_fill(folder):
         raise InputError(
             f"{folder.path} is a run for `mmkg fill --run`. For other commands, make a run with "
@@ -36,9 +37,9 @@ def read_run(folder: RunFolder) -> tuple[RunRecord, Dataset, dict[str, Tensor]]:
         )
     stored, (words, graph, weights) = folder.read(*PARTS)
     with folder.reading(MANIFEST):
-        tensors = migrated(stored, safetensors.torch.load(weights))
+        tensors = migrated(stored, safetensors.torch.load_file(weights))
         record = RunRecord.model_validate(stored)
-        data = unpack(json.loads(words), safetensors.torch.load(graph))
+        data = unpack(json.loads(words.read_bytes()), safetensors.torch.load_file(graph))
     data.graph.encoded_with = recorded_encoders(record.settings.encoders)
     return record, data, tensors
 

@@ -7,7 +7,7 @@ import mmkg
 from mmkg.evaluation.breakdowns import by_relation
 from mmkg.report.links import link_content
 from mmkg.runs.folder import RunFolder
-from mmkg.runs.storage import PARTS
+from tests.graphs import stored_parts
 from tests.labelled import QUICK
 
 
@@ -41,12 +41,12 @@ def test_a_final_run_with_joint_figures_alone_says_so(grouped, tmp_path):
     assert "both directions together" not in page
 
     # As it was stored before the directions were.
-    record, parts = (folder := RunFolder(tmp_path)).read(*PARTS)
+    record, _ = (folder := RunFolder(tmp_path)).read()
     first_fit = record["first_fit"]
     del first_fit["has_directions"], record["query_relations"]
     first_fit["by_relation"] = [["colour", 0.4321, 0.1, 18]]
     first_fit["figures"] = {"this run": first_fit["figures"]["this run"]}
-    folder.write(record, dict(zip(PARTS, parts, strict=True)))
+    folder.write(record, stored_parts(folder))
     assert "has_directions" not in json.loads((tmp_path / "run.json").read_text())["first_fit"]
     page = mmkg.write_report(mmkg.load(tmp_path)).read_text("utf-8")
     parts = "both directions together", "0.432", "tails and heads together", "by degree"

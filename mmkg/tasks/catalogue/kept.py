@@ -88,8 +88,8 @@ class KeptRun:
     def load(cls, folder: RunFolder) -> "KeptRun":
         stored, (text, *tensors) = folder.read(*PARTS)
         with folder.reading(MANIFEST):
-            record, words = FillRecord.model_validate(stored), json.loads(text)
-            features, weights = map(safetensors.torch.load, tensors)
+            record, words = FillRecord.model_validate(stored), json.loads(text.read_bytes())
+            features, weights = map(safetensors.torch.load_file, tensors)
             with seeded(0, torch.device("cpu")):
                 model = CellModel(record.views, record.network)
             if model.mixer.names != record.mixer_inputs:

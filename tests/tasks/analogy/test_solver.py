@@ -16,7 +16,7 @@ from mmkg.tasks.analogy.kinds.spelling import SpellingEvidence
 from mmkg.tasks.analogy.kinds.typical import TypicalEvidence
 from mmkg.tasks.analogy.terms import AnalogyQueries
 from mmkg.training.trainer import Trainer
-from tests.graphs import drawing, named
+from tests.graphs import drawing, named, stored_parts
 
 QUICK = {"pretraining_steps": 2, "max_steps": 4, "held_out_questions": 8}
 
@@ -206,7 +206,7 @@ def test_an_analogy_run_of_format_1_scores_as_its_weights_say(solver, tmp_path):
     inputs = record["mixer_inputs"]
     inputs["mixer"][-2:] = "resemblance", "former"
     inputs["resemblance"] = [name.replace("query", "asker") for name in inputs["resemblance"]]
-    parts = dict(zip(PARTS, RunFolder(solver.path).read(*PARTS)[1], strict=True))
+    parts = stored_parts(RunFolder(solver.path))
     RunFolder(tmp_path).write(record | {"format": 1}, parts | {PARTS[2]: to_bytes(old)})
     opened = mmkg.load(tmp_path)
     assert opened.evaluate("valid") == solver.evaluate("valid")
@@ -232,10 +232,9 @@ def test_a_former_of_format_1_opens_and_resumes_as_it_was(gallery, tiny, tmp_pat
     def without(settings):
         return {key: value for key, value in settings.items() if key not in unrecorded}
 
-    folder = RunFolder(tmp_path)
-    record, parts = folder.read(*PARTS)
+    record, _ = (folder := RunFolder(tmp_path)).read()
     record = run.record.model_dump() | {"format": 1, "settings": without(record["settings"])}
-    parts = dict(zip(PARTS, parts, strict=True))
+    parts = stored_parts(folder)
     folder.write(record, parts | {PARTS[2]: to_bytes(in_format_1(run.solver.tensors()))})
     for stage in ("", "analogies"):
         state, tensors = folder.read_checkpoint(stage)
