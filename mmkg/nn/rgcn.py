@@ -7,6 +7,7 @@ import torch_geometric.nn
 from torch import Tensor
 
 from mmkg.nn.aggregate import extremes, weighted_sums
+from mmkg.nn.basis_sums import basis_sums
 
 
 class RGCNConv(torch_geometric.nn.RGCNConv):
@@ -39,8 +40,22 @@ class RGCNConv(torch_geometric.nn.RGCNConv):
             # propagate_type: (x: Tensor, edge_type_ptr: Tensor | None)
             return super().forward(x, edge_index, edge_type)
 
+        edges = edge_index, edge_type, target_x.size(0)
+        is_plain = source_x.is_cpu and source_x.dtype == self.weight.dtype == torch.float32
+        if is_plain and linear and self.num_bases is not None:
+            pooled = basis_sums(source_x, self.comp, *edges, self.aggr == "mean")
+            out = pooled.flatten(1) @ self.weight.flatten(0, 1)
+        else:
+            out = self._aggregate(source_x, *edges, linear)
+        if self.root is not None:
+            is_features = target_x.is_floating_point()
+            out = out + (target_x @ self.root if is_features else self.root[target_x])
+        return out if self.bias is None else out + self.bias
+
+    def _aggregate(
+        self, x: Tensor, edge_index: Tensor, edge_type: Tensor, num_targets: int, linear: bool
+    ) -> Tensor:
         source, target = edge_index[0], edge_index[1]
-        num_targets = target_x.size(0)
         # A group is the edges of one relation into one node. Groups are ordered by relation.
         groups, group, sizes = torch.unique(
             edge_type * num_targets + target, return_inverse=True, return_counts=True
@@ -50,25 +65,19 @@ class RGCNConv(torch_geometric.nn.RGCNConv):
             share = share / sizes[group]
 
         if linear and self.num_bases is not None:
-            table, rows = self._basis_rows(source_x, source)
+            table, rows = self._basis_rows(x, source)
             weights = self.comp.index_select(0, edge_type) * share.unsqueeze(1)
-            out = weighted_sums(table, rows, weights, target, num_targets)
-        elif featureless:
-            rows = edge_type * self.in_channels_l + source_x[source]
-            out = weighted_sums(self.weight.flatten(0, 1), rows, share, target, num_targets)
+            return weighted_sums(table, rows, weights, target, num_targets)
+        if not x.is_floating_point():
+            rows = edge_type * self.in_channels_l + x[source]
+            return weighted_sums(self.weight.flatten(0, 1), rows, share, target, num_targets)
+        if linear:
+            pooled = weighted_sums(x, source, share, group, len(groups))
         else:
-            if linear:
-                pooled = weighted_sums(source_x, source, share, group, len(groups))
-            else:
-                pooled = extremes(source_x, source, group, len(groups), self.aggr)
-            messages = self._transform(pooled, groups // num_targets)
-            out = messages.new_zeros(num_targets, self.out_channels)
-            out = out.index_add(0, groups % num_targets, messages)
-
-        if self.root is not None:
-            is_features = target_x.is_floating_point()
-            out = out + (target_x @ self.root if is_features else self.root[target_x])
-        return out if self.bias is None else out + self.bias
+            pooled = extremes(x, source, group, len(groups), self.aggr)
+        messages = self._transform(pooled, groups // num_targets)
+        out = messages.new_zeros(num_targets, self.out_channels)
+        return out.index_add(0, groups % num_targets, messages)
 
     def _basis_rows(self, x: Tensor, source: Tensor) -> tuple[Tensor, Tensor]:
         """Every node under every basis, and the rows of that table which each edge reads."""

@@ -50,6 +50,29 @@ def test_nodes_without_features(decomposition, edges, x):
     assert_matches_pyg(7, x, edges, **decomposition)
 
 
+def test_bases_on_several_threads():
+    threads = torch.get_num_threads()
+    edges = torch.cat([torch.randint(200, (900, 2)), torch.randint(4, (900, 1))], 1).tolist()
+    torch.set_num_threads(3)
+    try:
+        assert_matches_pyg(4, torch.randn(200, 4, requires_grad=True), edges, num_bases=3)
+    finally:
+        torch.set_num_threads(threads)
+
+
+def test_bases_in_double_precision():
+    layer, edges = RGCNConv(4, 6, 4, num_bases=3), (torch.randint(7, (2, 30)), torch.arange(30) % 4)
+    single = layer(x := torch.randn(7, 4), *edges)
+    torch.testing.assert_close(layer.double()(x.double(), *edges).float(), single)
+
+
+@pytest.mark.parametrize("edge", [(7, 0, 0), (0, 7, 0), (0, 0, 4), (-1, 0, 0)])
+def test_an_edge_outside_the_graph_is_refused(edge):
+    edges = torch.tensor([edge]).T
+    with pytest.raises(IndexError):
+        RGCNConv(4, 6, 4, num_bases=3)(torch.randn(7, 4), edges[:2], edges[2])
+
+
 def test_reversed_flow():
     x = torch.randn(7, 4, requires_grad=True)
     assert_matches_pyg(4, x, [(0, 1, 2), (0, 3, 2)], flow="target_to_source")
