@@ -24,6 +24,8 @@ settings.load_profile("quick")
 def _isolated(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("MMKG_CACHE", str(tmp_path_factory.mktemp("cache")))
     monkeypatch.delenv("MMKG_DATA", raising=False)
+    # What a test prints must not depend on the machine's speed.
+    monkeypatch.setattr("mmkg.runtime.console.SECONDS_OF_SILENCE", float("inf"))
     torch.manual_seed(0)
 
 

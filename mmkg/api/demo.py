@@ -14,6 +14,7 @@ from mmkg.datasets.named import fetch
 from mmkg.errors import InputError
 from mmkg.runtime.atomic import file_digest, write_atomically
 from mmkg.runtime.cache_home import cache_home
+from mmkg.runtime.working import working
 from mmkg.runtime.write_errors import writing
 
 BLANKED_SHARE, MISTAKES = 0.15, 10
@@ -44,6 +45,7 @@ class Demo:
     planted: Values
 
 
+@working("Preparing the demo")
 def demo(out: str | os.PathLike[str] | None = None, *, overwrite: bool = False) -> Demo:
     """Blank some cells of a sheet of emoji, plant mistakes in others, and `fill` it.
 

@@ -30,6 +30,7 @@ from mmkg.runs.ownership import writable
 from mmkg.runs.storage import is_for_fill
 from mmkg.runtime.atomic import file_digest, write_atomically
 from mmkg.runtime.console import counted, note
+from mmkg.runtime.working import working
 from mmkg.runtime.write_errors import writing
 from mmkg.tasks.catalogue.fill import fill_catalogue
 from mmkg.tasks.catalogue.findings import Doubt, Findings, Spelling, Suggestion
@@ -132,6 +133,7 @@ class Filled:
             write_atomically(workbook, review_workbook(self.findings))
 
 
+@working("Filling")
 def fill(
     data: Source,
     out: str | os.PathLike[str] | None = None,

@@ -1,5 +1,6 @@
 """The commands."""
 
+import atexit
 import gc
 import sys
 import warnings
@@ -32,8 +33,10 @@ app = typer.Typer(
 def main() -> None:
     # PyG's own use of a deprecated torch call is nothing that a user can act on.
     warnings.filterwarnings("ignore", message="`torch.jit.script` is deprecated")
-    # Importing torch makes a million lasting objects, which the collector would walk many times.
+    # Importing torch makes a million lasting objects, which the collector would walk many times,
+    # and take apart one by one at the exit.
     gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     try:
         app(prog_name="mmkg")
     except mmkg.InputError as error:

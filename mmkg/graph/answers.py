@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from mmkg.graph.facts import as_queries, distinct
+from mmkg.graph.facts import as_queries, distinct, no_facts
 
 
 def query_keys(entity: Tensor, relation: Tensor) -> Tensor:
@@ -30,6 +31,17 @@ class KnownAnswers:
     ) -> None:
         entity, relation, answer = distinct(ask(facts)).to(device).unbind(1)
         self._keys, self._answers = query_keys(entity, relation), answer.clone()
+
+    @classmethod
+    def from_arrays(cls, keys: np.ndarray, answers: np.ndarray) -> "KnownAnswers":
+        """The inverse of `arrays`, on the CPU. It shares the `keys` and the `answers`."""
+        known = cls(no_facts())
+        known._keys, known._answers = torch.from_numpy(keys), torch.from_numpy(answers)
+        return known
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """For each answer: its query's number under "keys", sorted, and itself under "answers"."""
+        return {"keys": self._keys.cpu().numpy(), "answers": self._answers.cpu().numpy()}
 
     def of(self, entity: Tensor, relation: Tensor) -> tuple[Tensor, Tensor]:
         """All the known answers of a batch of queries.

@@ -17,6 +17,7 @@ from mmkg.graph.knowledge_graph import (
     as_html,
     facts_of,
     has_weights,
+    relation_sizes,
     summary_of,
     weighted_facts,
     with_facts,
@@ -256,9 +257,7 @@ class Dataset:
 
     def of_trained_relations(self, facts: Tensor) -> Tensor:
         """Those of the [n, 3] `facts` whose relation has a training fact."""
-        return facts[
-            torch.bincount(self.train[:, 1], minlength=len(self.graph.relations))[facts[:, 1]] > 0
-        ]
+        return facts[relation_sizes(self.graph)[facts[:, 1]] > 0]
 
     def why_no_figure(self, split: str) -> str | None:
         """Why accuracy cannot be measured on a `split`; None if it can."""

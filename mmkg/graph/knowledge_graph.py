@@ -348,6 +348,14 @@ def weighted_facts(graph: KnowledgeGraph) -> Facts:
     return facts
 
 
+def relation_sizes(graph: KnowledgeGraph) -> Tensor:
+    """[relations] the number of facts of each in `graph`, on the CPU."""
+    sizes = [0] * len(graph.relations)
+    for relation, store in _relation_stores(graph):
+        sizes[relation] += store["edge_index"].size(1)
+    return torch.tensor(sizes, dtype=torch.long)
+
+
 def facts_of(graph: KnowledgeGraph) -> Tensor:
     """`graph.facts`, [n, 3], on the CPU."""
     return graph.facts.cpu()

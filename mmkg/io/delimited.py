@@ -6,7 +6,6 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-import clevercsv
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -76,6 +75,8 @@ def _find_separator(text: str, default: str) -> str | None:
     marks = [mark for mark in "\t,;|" if 3 * sum(mark in row for row in rows) > len(rows)]
     if len(marks) < 2 or "\t" in marks:
         return [*marks, default][0]
+    import clevercsv  # Slow to import, and seldom needed.
+
     dialect = clevercsv.Detector().detect(sample, delimiters=marks, method="consistency")
     is_tied = all(len({row.count(mark) for mark in marks}) == 1 for row in rows)
     return dialect.delimiter if dialect and not is_tied else None

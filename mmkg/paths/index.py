@@ -1,11 +1,13 @@
 """Training facts and their inverses, laid out for walking."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 from torch import Tensor
 
 from mmkg.graph.facts import as_queries
+from mmkg.runtime.bounds import are_positions, are_starts
 from mmkg.runtime.compiled import inlined
 
 SHORT_HOPS = 3
@@ -120,6 +122,31 @@ def build_index(
     arrays["near_trait"] = arrays["group"][arrays["inverse"][near_edge]]
     narrow = {name: np.ascontiguousarray(array, np.int32) for name, array in arrays.items()}
     return PathIndex(**narrow, num_relations=num_relations)
+
+
+def is_index(arrays: Mapping[str, np.ndarray], entities: int, facts: int, relations: int) -> bool:
+    """Whether these are a `PathIndex`'s arrays, with every position in a graph of these sizes."""
+    if arrays.keys() != {*PathIndex._fields[:-1]}:
+        return False
+    edges, groups = 2 * facts, len(arrays["group_relation"])
+    starts = {
+        "start": (entities, edges),
+        "group_start": (groups, edges),
+        "first_group": (entities, groups),
+    }
+    positions = {
+        **dict.fromkeys(("source", "target", "near_rank"), (edges, entities)),
+        **dict.fromkeys(("inverse", "near_edge"), (edges, edges)),
+        **dict.fromkeys(("group", "near_trait"), (edges, groups)),
+        "relation": (edges, relations),
+        "fact": (edges, facts),
+        "group_relation": (groups, relations),
+        "rank": (entities, entities),
+    }
+    return all(
+        are_starts(x, *starts[name]) if name in starts else are_positions(x, *positions[name])
+        for name, x in arrays.items()
+    )
 
 
 def nothing_hidden(queries: int, width: int = 0) -> np.ndarray:

@@ -16,12 +16,14 @@ from mmkg.report.links import link_content
 from mmkg.runs.folder import REPORT
 from mmkg.runs.ownership import is_own_report, signed, writable
 from mmkg.runtime.atomic import write_atomically
+from mmkg.runtime.working import working
 from mmkg.runtime.write_errors import writing
 from mmkg.tasks.run import Run
 
 COLUMNS = {"mrr": "MRR", "hits@1": "Hits@1", "hits@3": "Hits@3", "hits@10": "Hits@10"}
 
 
+@working("Writing the report")
 def write_report(
     run: Run, out: str | os.PathLike[str] | None = None, *, overwrite: bool = False
 ) -> Path:

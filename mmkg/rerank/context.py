@@ -14,6 +14,8 @@ from mmkg.graph.facts import QUESTIONS, no_facts
 from mmkg.graph.knowledge_graph import KnowledgeGraph, facts_of
 from mmkg.graph.modalities import MODALITIES, attributes_of
 from mmkg.paths import PathIndex, Rules, build_index, count_rules
+from mmkg.paths.index import is_index
+from mmkg.rerank.derived import Arrays, Derived
 from mmkg.runtime.budget import Budget
 from mmkg.training.rankers import Ranker
 from mmkg.training.settings import TrainingSettings
@@ -54,6 +56,7 @@ class Context:
         self.removed: Tensor | None = None
         self.false = no_facts()
         self.cache: dict[Any, Any] = {}
+        self.derived = Derived()
         self._rankers: dict[nn.Module, Ranker] = {}
 
     @cached_property
@@ -65,7 +68,15 @@ class Context:
     def index(self) -> PathIndex:
         """The facts, laid out for walking."""
         graph, relations = self.graph, self.graph.num_query_relations
-        return build_index(facts_of(graph), len(graph.entities), num_relations=relations)
+
+        def build() -> Arrays:
+            *arrays, _ = build_index(facts_of(graph), len(graph.entities), num_relations=relations)
+            return dict(zip(PathIndex._fields, arrays, strict=False))
+
+        def is_usable(stored: Arrays) -> bool:
+            return is_index(stored, len(graph.entities), self.flat.num_edges // 2, relations)
+
+        return PathIndex(**self.derived.get("index", build, is_usable), num_relations=relations)
 
     @property
     def is_sparse(self) -> bool:
@@ -94,7 +105,12 @@ class Context:
     def trained(self, asked: str = "entities") -> KnownAnswers:
         """The training answers to queries that have `asked` for "entities" or for "relations"."""
         if asked not in self.cache:
-            self.cache[asked] = KnownAnswers(facts_of(self.graph), ask=QUESTIONS[asked])
+            arrays = self.derived.get(
+                f"answers for {asked}",
+                lambda: KnownAnswers(facts_of(self.graph), ask=QUESTIONS[asked]).arrays(),
+                lambda stored: stored.keys() == {"keys", "answers"},
+            )
+            self.cache[asked] = KnownAnswers.from_arrays(**arrays)
         return self.cache[asked]
 
     def without(self, modality: str) -> "Context":

@@ -56,7 +56,8 @@ class SecondStage:
 
     def tensors(self) -> dict[str, Tensor]:
         rules = {name: torch.from_numpy(getattr(self.rules, name)) for name in RULE_ARRAYS}
-        tensors = prefixed("rules", rules)
+        derived = self.evidence[FirstStage.name].context.derived.tensors()
+        tensors = prefixed("rules", rules) | prefixed("derived", derived)
         for part, modules in (("evidence", self.evidence), ("mixers", self.mixers)):
             for name, module in modules.items():
                 tensors |= prefixed(f"{part}/{name}", module.state_dict())
@@ -79,6 +80,7 @@ class SecondStage:
         relations = context.flat.num_query_relations
         arrays = {name: tensors[f"rules/{name}"].numpy() for name in RULE_ARRAYS}
         context.hops, context.rules = record.hops, Rules(**arrays, num_relations=relations)
+        context.derived.restore(under("derived", tensors))
         for name, kind in evidence.items():
             kind.attach(context)
             state, own = under(f"evidence/{name}", tensors), record.own_evidence.get(name)

@@ -3,13 +3,18 @@
 import os
 import re
 import sys
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
+from weakref import WeakSet
 
 from tqdm import tqdm
 
+SECONDS_OF_SILENCE = 3.0
+_BARS: WeakSet[tqdm] = WeakSet()
+_LINES: WeakSet["WaitingLine"] = WeakSet()
 _IS_QUIET = ContextVar("is_quiet", default=False)
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
@@ -20,7 +25,8 @@ def printable(text: str) -> str:
 
 
 def note(message: str) -> None:
-    tqdm.write(printable(message), file=sys.stderr)
+    with _without_waiting_lines():
+        tqdm.write(printable(message), file=sys.stderr)
 
 
 def speaks() -> bool:
@@ -40,11 +46,56 @@ def quiet() -> Iterator[None]:
 
 def progress(label: str, total: float | None, **options: Any) -> tqdm:
     """A bar with the time left. It redraws rarely when standard error is a log file."""
+    if _IS_QUIET.get() or not speaks():
+        return _bar(label, total, **options, disable=True)
+    with _without_waiting_lines():
+        _BARS.add(bar := _bar(label, total, **options))
+    return bar
+
+
+def _bar(label: str, total: float | None, **options: Any) -> tqdm:
     interval = 0.2 if sys.stderr.isatty() else 30
-    options["disable"] = _IS_QUIET.get() or not speaks()
     return tqdm(
-        desc=label, total=total, mininterval=interval, maxinterval=60, file=sys.stderr, **options
+        desc=label, total=total, mininterval=interval, miniters=0, file=sys.stderr, **options
     )
+
+
+class WaitingLine:
+    """Says what is being done and since when, after some seconds without a bar or a note."""
+
+    def __init__(self) -> None:
+        self._began = self._silent_since = time.monotonic()
+        self._bar: tqdm | None = None
+        with tqdm.get_lock():
+            _LINES.add(self)
+
+    def update(self, label: str) -> None:
+        """It also keeps the clock of a bar running whose steps are long."""
+        with tqdm.get_lock():
+            for bar in _BARS:
+                if not bar.disable:
+                    bar.update(0)
+                    self._silent_since = time.monotonic()
+            if not speaks() or time.monotonic() - self._silent_since < SECONDS_OF_SILENCE:
+                return
+            text = f"{label}: {tqdm.format_interval(time.monotonic() - self._began)}"
+            if self._bar is None:
+                self._bar = _bar(text, None, bar_format="{desc}", leave=False)
+            self._bar.set_description_str(text, refresh=False)
+            self._bar.update(0)
+
+    def hide(self) -> None:
+        if self._bar is not None:
+            self._bar.close()
+        self._bar, self._silent_since = None, time.monotonic()
+
+
+@contextmanager
+def _without_waiting_lines() -> Iterator[None]:
+    with tqdm.get_lock():
+        for line in _LINES:
+            line.hide()
+        yield
 
 
 def counted(count: int, noun: str, plural: str = "") -> str:

@@ -10,11 +10,13 @@ from torch import Tensor
 
 
 def to_bytes(tensors: Mapping[str, Tensor], metadata: dict[str, str] | None = None) -> bytes:
-    # Copies, because the format refuses tensors that share memory, as tied weights do.
-    own = {
-        name: tensor.detach().to("cpu", copy=True, memory_format=torch.contiguous_format)
-        for name, tensor in tensors.items()
-    }
+    # The format refuses tensors that share memory, as tied weights do. The others need no copy.
+    own = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+    seen = set()
+    for name, tensor in own.items():
+        if (place := tensor.untyped_storage().data_ptr()) in seen:
+            own[name] = tensor.clone()
+        seen.add(place)
     return safetensors.torch.save(own, metadata)
 
 

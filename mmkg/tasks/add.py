@@ -16,12 +16,14 @@ from mmkg.io.options import ReadOptions
 from mmkg.io.readers import read_layout, require_columns
 from mmkg.runs.folder import RunFolder
 from mmkg.runtime.console import counted, note
+from mmkg.runtime.working import working
 from mmkg.tasks.inspection import role_lines
 from mmkg.tasks.links.additions import no_additions, read_additions
 from mmkg.tasks.links.removals import wrong_facts
 from mmkg.tasks.run import PathLike, Run, load
 
 
+@working("Adding")
 def add(
     run: Run | PathLike,
     folder: PathLike | pd.DataFrame | None = None,

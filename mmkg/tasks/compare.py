@@ -6,12 +6,14 @@ from torch import Tensor
 
 from mmkg.errors import InputError
 from mmkg.evaluation.significance import paired_test
+from mmkg.runtime.working import working
 from mmkg.tasks.run import PathLike, Run, load
 
 HITS = (1, 3, 10)
 QUERY = ["head", "relation", "tail", "asked"]
 
 
+@working("Comparing")
 def compare(
     first: Run | PathLike, second: Run | PathLike, split: str = "test", *, device: str | None = None
 ) -> pd.DataFrame:

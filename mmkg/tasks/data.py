@@ -17,12 +17,14 @@ from mmkg.graph.knowledge_graph import KnowledgeGraph
 from mmkg.io.interchange import dataset_of_data
 from mmkg.io.options import ReadOptions
 from mmkg.io.readers import read_source
+from mmkg.runtime.working import working
 from mmkg.tasks.inspection import describe
 
 Loadable: TypeAlias = Any
 """A path, a name, a DataFrame, a `Dataset`, or a graph of networkx, PyG or PyKEEN."""
 
 
+@working("Reading")
 def load_dataset(data: Loadable, *, seed: int = 0, **options: Any) -> Dataset:
     """Read a graph and its splits.
 
@@ -78,6 +80,7 @@ def split_options(keywords: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str
     return options, {key: value for key, value in keywords.items() if key not in reading}
 
 
+@working("Auditing")
 def inspect(data: Loadable, **options: Any) -> dict[str, Any]:
     """Counts, coverage and an audit of `data`'s splits. `options` are those of `load_dataset`."""
     return describe(as_dataset(data, **options))

@@ -28,6 +28,7 @@ from mmkg.runs.resuming import checkpoint_settings, restore_rounding
 from mmkg.runtime import processes
 from mmkg.runtime.console import a_few
 from mmkg.runtime.device import choose_device
+from mmkg.runtime.working import working
 from mmkg.tasks.plan import Plan, choose_modalities
 from mmkg.tasks.run import Run
 
@@ -125,6 +126,7 @@ def require_same_encoders(
             RunEncoders(before.updated(now), earlier.data.graph, str(device)).check(modality)
 
 
+@working("Encoding")
 def encode(
     graph: KnowledgeGraph,
     modalities: str | Collection[str] | None = None,

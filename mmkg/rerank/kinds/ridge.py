@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from mmkg.graph.edges import is_within
 from mmkg.graph.knowledge_graph import KnowledgeGraph
 from mmkg.paths.index import PathIndex, edges_of, is_hidden
 from mmkg.rerank.evidence import Evidence, Reason, stacked
@@ -74,6 +75,8 @@ class RidgeEvidence(Evidence):
     def restore(self, graph: KnowledgeGraph, state: Mapping[str, Tensor]) -> None:
         self._build(graph)
         self.load_state_dict(state)
+        if not all(is_within(own.neighbour, graph.num_nodes) for own in self.views.values()):
+            raise RuntimeError("A neighbour is none of the entities.")
 
     def update(self, changed: Tensor) -> None:
         self.views = copy.deepcopy(self.views)

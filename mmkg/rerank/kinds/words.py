@@ -10,14 +10,22 @@ from torch import Tensor
 
 from mmkg.graph.knowledge_graph import ENTITY, entity_names
 from mmkg.graph.vocabulary import canonical
+from mmkg.rerank.derived import Arrays
 from mmkg.rerank.evidence import Evidence, stacked
 from mmkg.rerank.queries import Queries
+from mmkg.runtime.bounds import are_positions, are_starts
 from mmkg.runtime.compiled import compiled
 
 WORD = regex.compile(r"[\p{L}\p{N}][\p{L}\p{N}\p{M}]*")
 # Words count as equal if they start alike, which forgives most endings in most languages.
 STEM_LETTERS = 6
 MOST_WORDS = 64
+BAGS = ("named", "mentioned", "early", "whole", "spelling")
+PAIRS = (
+    *(("mentioned", "named"), ("named", "mentioned"), ("early", "named"), ("named", "early")),
+    *(("whole", "whole"), ("spelling", "spelling")),
+)
+"""For each column, the bags of the query's entity and of the candidate."""
 
 
 class Bags(NamedTuple):
@@ -45,13 +53,33 @@ class WordEvidence(Evidence):
         if "text" not in self.context.modalities:
             return stacked([0] * len(self.columns), candidates)
         if WordEvidence not in cache:
-            cache[WordEvidence] = _bag_pairs(entity_names(graph), graph[ENTITY].texts)
-        (pairs, num_terms), (entity, _, ends, _) = cache[WordEvidence], queries.arrays(candidates)
-        return stacked([_products(*bags, entity, ends, num_terms) for bags in pairs], candidates)
+            arrays = self.context.derived.get(
+                self.name,
+                lambda: _bag_arrays(entity_names(graph), graph[ENTITY].texts),
+                lambda stored: _are_bags(stored, len(graph.entities)),
+            )
+            bags = _bags_in(arrays)
+            cache[WordEvidence] = bags, 1 + max(int(b.term.max(initial=0)) for b in bags.values())
+        (bags, num_terms), (entity, _, ends, _) = cache[WordEvidence], queries.arrays(candidates)
+        products = (_products(bags[a], bags[b], entity, ends, num_terms) for a, b in PAIRS)
+        return stacked([*products], candidates)
 
 
-def _bag_pairs(names: Sequence[str], texts: Sequence[str]) -> tuple[list[tuple[Bags, Bags]], int]:
-    """For each column, the bags of the query's entity and of the candidate; the number of terms."""
+def _bags_in(arrays: Arrays) -> dict[str, Bags]:
+    return {name: Bags(*(arrays[f"{name} {part}"] for part in Bags._fields)) for name in BAGS}
+
+
+def _are_bags(arrays: Arrays, owners: int) -> bool:
+    if arrays.keys() != {f"{name} {part}" for name in BAGS for part in Bags._fields}:
+        return False
+    all_terms = sum(map(len, arrays.values()))
+    return all(
+        are_starts(start, owners, len(weight)) and are_positions(term, len(weight), all_terms)
+        for start, term, weight in _bags_in(arrays).values()
+    )
+
+
+def _bag_arrays(names: Sequence[str], texts: Sequence[str]) -> Arrays:
     size = len(texts)
     terms = _terms([_stems(text) for text in (*texts, *names)])
     text, name = terms[terms.owner < size], terms[terms.owner >= size]
@@ -67,9 +95,8 @@ def _bag_pairs(names: Sequence[str], texts: Sequence[str]) -> tuple[list[tuple[B
     whole = _unit_bags(text, rarity, size)
     letters = _terms([_trigrams(name) for name in names])
     spelling = _unit_bags(letters, _rarity(letters, size, len(letters)), size)
-    pairs = [(mentioned, named), (named, mentioned), (early, named), (named, early)]
-    num_terms = max(terms.term.to_numpy().max(initial=0), len(letters)) + 1
-    return [*pairs, (whole, whole), (spelling, spelling)], num_terms
+    bags = zip(BAGS, (named, mentioned, early, whole, spelling), strict=True)
+    return {f"{name} {part}": x for name, own in bags for part, x in own._asdict().items()}
 
 
 def _stems(text: str) -> list[str]:
@@ -96,7 +123,7 @@ def _rarity(terms: pd.DataFrame, owners: int, num_terms: int) -> np.ndarray:
 
 
 def _bags(terms: pd.DataFrame, weights: np.ndarray, owners: int) -> Bags:
-    start = terms.owner.to_numpy().searchsorted(np.arange(owners + 1))
+    start = terms.owner.to_numpy().searchsorted(np.arange(owners + 1)).astype(np.int32)
     return Bags(start, np.array(terms.term, np.int32), np.array(weights, np.float32))
 
 

@@ -21,6 +21,7 @@ from mmkg.runs.fingerprint import Fingerprint
 from mmkg.runs.settings import GROUPS
 from mmkg.runtime.console import note, quiet
 from mmkg.runtime.device import choose_device, seeded
+from mmkg.runtime.working import working
 from mmkg.tasks.data import Loadable, as_dataset, split_options
 from mmkg.tasks.encoding import encoded
 from mmkg.tasks.inspection import short_form
@@ -59,6 +60,7 @@ class Tuned:
     study: Any
 
 
+@working("Tuning")
 def tune(
     data: Loadable,
     out: PathLike | None = None,

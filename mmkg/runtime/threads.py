@@ -1,0 +1,87 @@
+"""Fitting torch's threads to the cores that are to be had."""
+
+import ctypes
+import os
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+import joblib
+import psutil
+import torch
+from threadpoolctl import ThreadpoolController, threadpool_limits
+
+# Less than this much of a core is the usual noise of a machine.
+LEAST_CONTENTION = 0.3
+
+
+@cache
+def allowed_cores() -> int:
+    """Under a container's CPU limit, of which torch knows nothing."""
+    return int(joblib.cpu_count())
+
+
+@contextmanager
+def within_cpu_limit() -> Iterator[None]:
+    threads = torch.get_num_threads()
+    if "OMP_NUM_THREADS" in os.environ or threads <= allowed_cores():
+        yield
+        return
+    torch.set_num_threads(allowed_cores())
+    try:
+        with threadpool_limits(allowed_cores(), "blas"):
+            yield
+    finally:
+        torch.set_num_threads(threads)
+
+
+class WaitPolicy:
+    """Lets OpenMP's threads spin while they wait on an idle machine, and sleep on a busy one.
+
+    Beside other work, a thread that spins uses up the time slice that its partner needs. The policy
+    cannot be set once torch is imported. But GNU's OpenMP hardly spins while it has more threads
+    than CPUs (see GOMP_SPINCOUNT in its manual), so a sleeping team of threads switches it. The
+    working threads stay as many, and so no result changes.
+    """
+
+    def __init__(self) -> None:
+        self._threads = torch.get_num_threads()
+        self._last: tuple[float, float] | None = None
+        self._team: ThreadPoolExecutor | None = None
+
+    def update(self) -> None:
+        """From the load since the last call, which should be some tenths of a second ago."""
+        if self._threads == 1 or "OMP_WAIT_POLICY" in os.environ or not _gnu_openmp():
+            return
+        cpus = os.sched_getaffinity(0)
+        last, self._last = self._last, (time.monotonic(), _seconds_of_others(cpus))
+        if last:
+            load = (self._last[1] - last[1]) / (self._last[0] - last[0])
+            self.set_passive(load > len(cpus) - self._threads + LEAST_CONTENTION)
+
+    def set_passive(self, is_passive: bool) -> None:
+        if is_passive and not self._team:
+            # A team lasts as long as the thread that made it.
+            self._team, size = ThreadPoolExecutor(1), len(os.sched_getaffinity(0)) + 1
+            nothing = ctypes.CDLL(None).getpid
+            self._team.submit(_gnu_openmp().GOMP_parallel, nothing, None, size, 0).result()
+        elif self._team and not is_passive:
+            self._team.shutdown()
+            self._team = None
+
+
+def _seconds_of_others(cpus: set[int]) -> float:
+    times = (own for cpu, own in enumerate(psutil.cpu_times(percpu=True)) if cpu in cpus)
+    return sum(own.user + own.nice + own.system for own in times) - time.process_time()
+
+
+@cache
+def _gnu_openmp() -> Any:
+    """The library, where torch uses it: on Linux."""
+    found = ThreadpoolController().select(prefix="libgomp").lib_controllers
+    folder = os.path.dirname(os.path.realpath(torch.__file__))
+    of_torch = (own.dynlib for own in found if own.filepath.startswith(folder))
+    return next(of_torch, None) if psutil.LINUX else None
