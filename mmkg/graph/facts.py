@@ -101,15 +101,22 @@ def fact_keys(*groups: Tensor) -> list[np.ndarray]:
 
 
 def distinct(rows: Tensor) -> Tensor:
-    """Each of [n, 3] `rows` once, ordered by the second column, then by the first and the third."""
+    """Each of [n, 3] `rows` once, ordered by the second column, then by the first and the third.
+
+    Rows that are so already are not copied.
+    """
     sizes = _sizes(rows)
     keys = _packed(rows, sizes)
     if (keys[1:] > keys[:-1]).all():
-        return rows.to(torch.long, copy=True, memory_format=torch.contiguous_format)
+        return rows.long().contiguous()
     keys.sort()
-    rest, third = np.divmod(keys[np.diff(keys, prepend=-1) > 0], sizes[2])
-    second, first = np.divmod(rest, sizes[0])
-    return torch.from_numpy(np.stack([first, second, third], 1))
+    is_new = np.append(True, keys[1:] != keys[:-1])
+    keys = keys if is_new.all() else keys[is_new]
+    found = torch.empty(len(keys), 3, dtype=torch.long)
+    first, second, third = found.numpy().T
+    np.divmod(keys, sizes[2], keys, third)
+    np.divmod(keys, sizes[0], second, first)
+    return found
 
 
 def among(facts: Tensor, others: Tensor) -> Tensor:
@@ -117,10 +124,10 @@ def among(facts: Tensor, others: Tensor) -> Tensor:
     keys, known = fact_keys(facts, others)
     if 10 * len(known) < len(keys):
         return torch.from_numpy(pd.Index(keys).isin(known))
-    known = np.append(np.sort(known), -1)
+    known.sort()
     # Searched in order, since jumping about in a long array costs ten times as much.
     ordered = np.sort(keys)
-    shared = ordered[known[known[:-1].searchsorted(ordered)] == ordered]
+    shared = ordered[known.take(known.searchsorted(ordered), mode="clip") == ordered]
     return torch.from_numpy(pd.Index(keys).isin(shared))
 
 
@@ -142,7 +149,7 @@ def mirrored(facts: Tensor) -> Tensor:
 
 def degrees(facts: Tensor, num_entities: int) -> Tensor:
     """[at least `num_entities`] how often each entity is an end of one of the [n, 3] `facts`."""
-    return torch.bincount(facts[:, [0, 2]].flatten(), minlength=num_entities)
+    return torch.bincount(facts[:, ::2].flatten(), minlength=num_entities)
 
 
 def cell_counts(rows: Tensor, columns: Tensor, *shape: int) -> Tensor:

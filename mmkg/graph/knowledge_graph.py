@@ -319,7 +319,7 @@ def with_facts(graph: KnowledgeGraph, facts: Tensor | Facts) -> KnowledgeGraph:
     del other.least_query_relations
     counts = torch.bincount(triples[:, 1], minlength=len(graph.relations)).tolist()
     for relation, group in enumerate(triples.to(device).split(counts) if counts else ()):
-        other[ENTITY, f"r{relation}", ENTITY].edge_index = group[:, [0, 2]].T.contiguous()
+        other[ENTITY, f"r{relation}", ENTITY].edge_index = torch.stack([*group.T[::2]])
     if weight is not None and not weight.isnan().all():
         for store, own in zip(other.edge_stores, weight.split(counts), strict=True):
             store.edge_weight = own.to(device, copy=True)

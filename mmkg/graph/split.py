@@ -33,7 +33,8 @@ def hold_out(facts: Tensor, parts: int, seed: int = 0) -> list[Tensor]:
 
     held: list[list[tuple[int, int, int]]] = [[] for _ in range(parts)]
     rows, paired = facts.numpy(), has_mirror.numpy()
-    for row in np.random.default_rng(seed).permutation(movable):
+    np.random.default_rng(seed).shuffle(movable)
+    for row in movable:
         smallest = min(held, key=len)
         if len(smallest) >= quota:
             break

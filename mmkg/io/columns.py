@@ -88,7 +88,8 @@ class Column:
 
     def where(self, pattern: str) -> np.ndarray:
         """A mask of the rows whose cell matches."""
-        return matches(self.table.words, pattern)[self.codes]
+        found = matches(self.table.words, pattern)
+        return found[self.codes] if found.any() else np.zeros(len(self.table), bool)
 
     def numbers(self, decimal: str | None) -> np.ndarray:
         """Each row's number or NaN, under the decimal mark that fits more of the cells."""
@@ -116,10 +117,9 @@ class Column:
         return matches(self.values, pattern).sum() / max(len(self.values), 1)
 
     def overlap(self, other: "Column") -> float:
-        """The values of both columns, as a share of the values of either."""
-        both = len(self.values) + len(other.values)
-        either = len(pa.concat_arrays([self.values, other.values]).unique())
-        return (both - either) / max(either, 1)
+        """The values of both columns of one table, as a share of the values of either."""
+        own, others = (self.table.has_words(column.codes)[1:] for column in (self, other))
+        return int((own & others).sum()) / max(int((own | others).sum()), 1)
 
     @property
     def is_numeric(self) -> bool:

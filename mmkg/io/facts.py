@@ -3,7 +3,6 @@
 import re
 
 import numpy as np
-import pandas as pd
 
 from mmkg.io.assignment import Roles
 from mmkg.io.columns import EMPTY, FALSE, NEGATED, NUMBER, TRUE, Column
@@ -34,12 +33,12 @@ def read_facts(roles: Roles, source: Source, held_out: bool) -> FactList:
         is_whole &= ~_take_literals(parts, is_whole, source, held_out)
 
     rows = np.flatnonzero(is_whole)
-    ids = np.stack([part.codes[rows] for part in parts])
+    ids = np.stack([part.codes if is_whole.all() else part.codes[rows] for part in parts])
     for column in roles.of("direction"):
         is_undirected = column.where("(?i)undirected")[rows]
         rows, ids = np.append(rows, rows[is_undirected]), np.hstack([ids, ids[::-1, is_undirected]])
-    columns = list(map(pd.factorize, ids))
-    words, codes = [table.cells(used) for _, used in columns], [places for places, _ in columns]
+    columns = list(map(table.factorized, ids))
+    words, codes = [used for used, _ in columns], [places for _, places in columns]
     if len(parts) == 2:
         words.insert(1, [UNNAMED_RELATION])
         codes.insert(1, np.zeros(len(rows), np.int64))

@@ -43,7 +43,9 @@ class FactList:
 
     def numbered(self, entities: Vocabulary, relations: Vocabulary) -> Facts:
         columns = zip((entities, relations, entities), self.words, self.codes, strict=True)
-        triples = torch.stack([own.positions(words)[codes] for own, words, codes in columns], 1)
+        triples = torch.empty(len(self), 3, dtype=torch.long)
+        for column, (own, words, codes) in zip(triples.numpy().T, columns, strict=True):
+            column[:] = own.positions(words).int().numpy()[codes]
         weight = None if self.weight is None or np.isnan(self.weight).all() else self.weight
         label = None if self.label is None or np.all(self.label) else self.label
         return Facts(triples, *(x if x is None else torch.tensor(x) for x in (weight, label)))

@@ -49,9 +49,11 @@ class Table:
         words = pc.utf8_trim(written.dictionary, PADDING)
         words = pc.if_else(matches(words, SPREADSHEET_ERROR), "", words)
         words = pa.concat_arrays([pa.array([""], words.type), words]).dictionary_encode()
-        codes = np.zeros((len(lengths), width), np.int32, order="C" if by_column else "F")
-        is_written = np.arange(width) < lengths[:, None]
-        codes[is_written] = words.indices.to_numpy()[1:][written.indices.to_numpy()]
+        codes = words.indices.to_numpy()[1:][written.indices.to_numpy()]
+        if len(codes) < len(lengths) * width:
+            codes, given = np.zeros((len(lengths), width), np.int32), codes
+            codes[np.arange(width) < lengths[:, None]] = given
+        codes = np.asarray(codes.reshape(-1, width), order="C" if by_column else "F")
         if by_column:
             codes, lengths = codes.T, np.full(width, len(codes))
         lines = np.asarray(about.pop("lines", np.arange(len(codes)) + 1))
@@ -69,6 +71,17 @@ class Table:
         """The rows of a slice or a mask."""
         rows = slice(None) if isinstance(rows, np.ndarray) and rows.all() else rows
         return replace(self, **{n: getattr(self, n)[rows] for n in ("codes", "lines", "lengths")})
+
+    def has_words(self, codes: np.ndarray) -> np.ndarray:
+        """A mask of the `words` that are among these `codes`."""
+        has = np.zeros(len(self.words), bool)
+        has[codes] = True
+        return has
+
+    def factorized(self, codes: np.ndarray) -> tuple[list[str], np.ndarray]:
+        """The distinct cells with these `codes`, and the place of each code among them."""
+        has = self.has_words(codes)
+        return self.cells(has.nonzero()[0]), (has.cumsum(dtype=np.int32) - 1)[codes]
 
     def cells(self, codes: np.ndarray) -> list[str]:
         return self.words.take(codes).to_pylist()
