@@ -12,6 +12,7 @@ from mmkg.encoders.backends import layers_of, load_open_clip, load_pretrained, l
 from mmkg.encoders.cache import Features
 from mmkg.encoders.pictures import on_white_square
 from mmkg.encoders.source import ModelSource, loading
+from mmkg.runtime.products import frozen_layers
 
 # Pictures to pooled vectors [B, D] and the middle layer's patch tokens [B, width, rows, columns].
 Network = Callable[[list[Image]], tuple[Tensor, Tensor]]
@@ -62,7 +63,7 @@ class ImageEncoder:
 
     def __call__(self, pictures: Sequence[Image]) -> Features:
         network = self._network
-        with torch.no_grad():
+        with frozen_layers():
             pooled, patches = network([on_white_square(picture) for picture in pictures])
         # Unit tokens, or the few of huge norm that every ViT has would be all a region says.
         regions = F.adaptive_avg_pool2d(F.normalize(patches.cpu()), self.grid)

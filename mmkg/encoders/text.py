@@ -19,6 +19,7 @@ from mmkg.encoders.cache import Features
 from mmkg.encoders.languages import MULTILINGUAL, is_foreign
 from mmkg.encoders.sentences import SentenceModules
 from mmkg.encoders.source import ModelSource, loading
+from mmkg.runtime.products import frozen_layers
 
 # Texts to tokens [B, L, D], and which of those [B, L] are no padding.
 Network = Callable[[list[str]], tuple[Tensor, Tensor]]
@@ -63,7 +64,7 @@ class TextEncoder:
 
     def __call__(self, texts: Sequence[str]) -> Features:
         network, pool = self._network, self._pool
-        with torch.no_grad():
+        with frozen_layers():
             tokens, mask = network(list(map(self.modules.prepared, texts)))
             features = {"pooled": F.normalize(pool(tokens, mask))}
         if self.spans:
