@@ -6,7 +6,7 @@ WORKERS ?= 2
 # neighbouring tests, so that a module's fixtures are seldom built twice.
 PYTEST = OMP_NUM_THREADS=1 $(1)/pytest --numprocesses $(WORKERS) --dist worksteal
 
-.PHONY: demo test lint docs floors install
+.PHONY: demo test lint docs floors install gpu
 
 demo: install
 	$(BIN)/mmkg demo
@@ -30,6 +30,13 @@ floors:
 	sed -n 's/^    \([A-Za-z0-9_-]*\)>=/\1==/p' setup.cfg > $(FLOORS)/floors.txt
 	$(FLOORS)/bin/pip install --constraint $(FLOORS)/floors.txt --editable '.[demo,qlora,rdf,tensorboard,dev]'
 	$(call PYTEST,$(FLOORS)/bin)
+
+# On a machine with a CUDA GPU, and FB15k-237 in $$MMKG_DATA: the tests and the benchmarks.
+gpu: install
+	$(BIN)/python -c 'import torch; torch.zeros(1, device="cuda")'
+	$(BIN)/pip install --prefer-binary --editable '.[bench]'
+	$(call PYTEST,$(BIN))
+	$(BIN)/python benchmarks/gpu.py
 
 install: .venv/installed
 

@@ -1,22 +1,24 @@
 """Speed beside the peers: python benchmarks/speed.py [WORK ...]
 
 Each side of each work runs in a process of its own, one after the other, on the data in
-$MMKG_DATA and with the same threads. The machine must be idle. PyKEEN comes with the extra `bench`,
+$MMKG_DATA and with the same threads. The machine must be idle. The extra `bench` has the peers,
 and PyG's layer needs 13 GB. Without arguments, the works that have no result yet are run.
 """
 
 import json
+import os
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 from typing import Any
 
 import record
 
-PATIENCE = 5.5
-"""PyKEEN gets this many times our time to reach the target."""
+PEERS = {"pykeen": (("adagrad", "adam"), 20), "torchkge": (("transe", "complex"), 5)}
+"""Each with its recipes, and how many times our time it gets to reach the target."""
 STARTS = 5
 
 
@@ -54,33 +56,58 @@ def beside(work: str, tolerance: float = 1e-4, slack: float = 0) -> dict[str, An
 
 
 def time_to_target() -> dict[str, Any]:
-    ours = side("time_to_target", "ours")
-    limit = PATIENCE * ours["work_seconds"]
-    tried = {name: side("time_to_target", "peers", name, limit) for name in ("adagrad", "adam")}
-    times = [own["work_seconds"] for own in tried.values() if own["reached"]]
-    ratio = round(min(times, default=limit) / ours["work_seconds"], 1)
-    return {"mmkg": ours, "peer": tried, "ratio": ratio, "ratio_is_a_lower_bound": not times}
+    """On a GPU, if there is one."""
+    figures = {"mmkg": (ours := side("time_to_target", "ours"))}
+    for peer, (recipes, patience) in PEERS.items():
+        limit = patience * ours["work_seconds"]
+        tried = {name: side(f"{peer}_to_target", "peers", name, limit) for name in recipes}
+        times = [own["work_seconds"] for own in tried.values() if own["reached"]]
+        ratio = round(min(times, default=limit) / ours["work_seconds"], 1)
+        figures[peer] = {"tried": tried, "ratio": ratio, "ratio_is_a_lower_bound": not times}
+    return figures
+
+
+def seconds_of(*arguments: Any) -> float:
+    start = time.perf_counter()
+    subprocess.run([sys.executable, *map(str, arguments)], check=True, capture_output=True)
+    return time.perf_counter() - start
 
 
 def start_up() -> dict[str, Any]:
-    """On the newest run that `accuracy.py fb15k-237` has left."""
-    runs = (record.ROOT / "runs").glob("fb15k-237-" + "[0-9a-f]" * 7)
-    run = max(runs, key=lambda folder: folder.stat().st_mtime)
-    question = ["--head", "/m/02mjmr", "--relation", "/people/person/profession"]
-    commands = {
-        "import": ["-c", "import torch, torch_geometric"],
-        "help": ["-m", "mmkg", "--help"],
-        "predict": ["-m", "mmkg", "predict", str(run), *question],
+    """On the newest runs that `accuracy.py umls fb15k-237` has left."""
+    questions = {"umls": ("alga", "isa"), "fb15k-237": ("/m/02mjmr", "/people/person/profession")}
+    commands = {"import torch": ["-c", "import torch"], "help": ["-m", "mmkg", "--help"]}
+    for case, (head, relation) in questions.items():
+        runs = (record.ROOT / "runs").glob(f"{case}-" + "[0-9a-f]" * 7)
+        run = str(max(runs, key=lambda folder: folder.stat().st_mtime))
+        commands[case] = ["-m", "mmkg", "predict", run, "--head", head, "--relation", relation]
+        call = f"import mmkg; mmkg.load({run!r}).predict({head!r}, {relation!r})"
+        commands[f"{case} in Python"] = ["-c", call]
+    rounds = [[seconds_of(*own) for own in commands.values()] for _ in range(STARTS)]
+    seconds = dict(zip(commands, map(statistics.median, zip(*rounds, strict=True)), strict=True))
+    return {
+        "seconds": {name: round(own, 2) for name, own in seconds.items()},
+        "over_import": {name: round(s / seconds["import torch"], 2) for name, s in seconds.items()},
     }
-    times: dict[str, list[float]] = {name: [] for name in commands}
-    for _ in range(STARTS):
-        for name, arguments in commands.items():
-            start = time.perf_counter()
-            subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
-            times[name].append(time.perf_counter() - start)
-    seconds = {name: round(statistics.median(own), 2) for name, own in times.items()}
-    shares = {name: round(seconds[name] / seconds["import"], 2) for name in ("help", "predict")}
-    return {"run": Path(run).name, "seconds": seconds, "over_import": shares}
+
+
+def busy() -> dict[str, Any]:
+    """`mmkg train` on UMLS: alone, and beside a busy process for each core."""
+
+    def train() -> float:
+        with tempfile.TemporaryDirectory() as out:
+            data = Path(os.environ["MMKG_DATA"], "UMLS")
+            return round(seconds_of("-m", "mmkg", "train", data, "--out", out), 1)
+
+    idle = min(train(), train())  # The first may have to encode and compile.
+    loop = [sys.executable, "-c", "while True: pass"]
+    others = [subprocess.Popen(loop) for _ in os.sched_getaffinity(0)]
+    try:
+        beside_others = train()
+    finally:
+        for process in others:
+            process.kill()
+    return {"idle_seconds": idle, "busy_seconds": beside_others, "ratio": beside_others / idle}
 
 
 WORKS = {
@@ -92,6 +119,7 @@ WORKS = {
     "paths": lambda: beside("paths", tolerance=0),
     "encoding": lambda: beside("encoding", tolerance=1e-3),
     "start_up": start_up,
+    "busy": busy,
 }
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """What both sides of `speed.py` work on, and how they are timed."""
 
+import math
 import os
 import resource
 import statistics
@@ -14,6 +15,8 @@ import torch
 import mmkg
 from mmkg.evaluation.metrics import asked_facts, rank_facts
 
+DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+"""For the time to the target. All other works are on the CPU."""
 RANK = 128
 TARGET = 0.30
 PEER_FACTS = 600
@@ -47,7 +50,41 @@ def weights(data: Any) -> tuple[torch.Tensor, torch.Tensor]:
 
 def validation_mrr(score_all: Any, data: Any) -> float:
     """One evaluator judges both sides, outside their time."""
-    return rank_facts(score_all, data, asked_facts(data, "valid", 2000)).reciprocal().mean().item()
+    ranks = rank_facts(score_all, data, asked_facts(data, "valid", 2000), DEVICE)
+    return ranks.reciprocal().mean().item()
+
+
+class Curve:
+    """The validation MRR over the time of training, from now on."""
+
+    def __init__(self, data: Any, limit: float = math.inf, looks: int = 0) -> None:
+        self.data, self.limit, self.looks = data, limit, looks
+        self.points: list[list[float]] = []
+        self.began = now()
+
+    def look_if_due(self, scorer: Callable[[], Any]) -> None:
+        """For a side that has `looks` within its `limit`."""
+        if time.perf_counter() - self.began >= self.limit * (len(self.points) + 1) / self.looks:
+            self.look(scorer)
+
+    def look(self, scorer: Callable[[], Any]) -> float:
+        """Raises `Reached` at the target or the limit."""
+        stopped = now()
+        self.points.append([round(stopped - self.began, 2), validation_mrr(scorer(), self.data)])
+        if self.points[-1][1] >= TARGET or stopped - self.began >= self.limit:
+            raise Reached
+        self.began += now() - stopped
+        return self.points[-1][1]
+
+    def figures(self) -> dict[str, Any]:
+        seconds, mrr = self.points[-1]
+        return {"work_seconds": seconds, "reached": mrr >= TARGET, "curve": self.points}
+
+
+def now() -> float:
+    if DEVICE.type == "cuda":
+        torch.cuda.synchronize()
+    return time.perf_counter()
 
 
 def pairs(data: Any) -> torch.Tensor:

@@ -73,12 +73,11 @@ def training() -> dict[str, Any]:
     data = inputs.dataset()
     model, graph, plan = _complex(data, negatives=0, n3=0, relation_weight=0, batch_size=1024)
     task = LinkTask(model, graph, Validation(data, 1, "cpu"), plan.training)
-    learner = Trainer(model, task, plan.training).learner
-    batches = enumerate(torch.randperm(task.size).split(1024))
+    trainer = Trainer(model, task, plan.training)
+    batches = iter(torch.randperm(task.size).split(1024))
 
     def step() -> None:
-        number, rows = next(batches)
-        learner.update(task.loss(model, rows), number)
+        trainer._step(next(batches))
 
     step()
     seconds = inputs.median_seconds(lambda: [step() for _ in range(4)]) / 4 / 2048
@@ -93,25 +92,21 @@ def training() -> dict[str, Any]:
 
 
 def time_to_target() -> dict[str, Any]:
-    data, curve = inputs.dataset(), []
-    began = time.perf_counter()
+    data = inputs.dataset()
+    torch.optim.Adam([torch.zeros(1, device=inputs.DEVICE)])  # Its imports are no training.
+    curve = inputs.Curve(data)
     model, graph, plan = _complex(data, validation_steps=100, patience=1000)
+    model, graph = model.to(inputs.DEVICE), graph.to(inputs.DEVICE)
 
     class Watched(LinkTask):
         def mrr(self, model: Any, most: int | None = None) -> float:
-            nonlocal began
-            now = time.perf_counter()
-            curve.append([round(now - began, 1), inputs.validation_mrr(Ranker(model, graph), data)])
-            if curve[-1][1] >= inputs.TARGET:
-                raise inputs.Reached
-            began += time.perf_counter() - now
-            return curve[-1][1]
+            return curve.look(lambda: Ranker(model, graph))
 
     with contextlib.suppress(inputs.Reached):
-        task = Watched(model, graph, Validation(data, 1, "cpu"), plan.training)
+        task = Watched(model, graph, Validation(data, 1, inputs.DEVICE), plan.training)
         Trainer(model, task, plan.training).fit(time.monotonic())
         raise SystemExit("The target was not reached.")
-    return {"work_seconds": curve[-1][0], "curve": curve}
+    return curve.figures()
 
 
 def graph_layer() -> dict[str, Any]:

@@ -15,6 +15,9 @@ from mmkg.graph.facts import as_queries
 
 SAMPLED_PAIRS = 500
 RECIPES = {"adagrad": ("Adagrad", 0.2, 256), "adam": ("Adam", 0.01, 256)}
+TORCHKGE_RECIPES = {"transe": (0.003, 4096, 2), "complex": (0.01, 4096, 2)}
+"""Adam's rate, the batch size and the negatives for each fact."""
+LOOKS = 5
 
 
 def _model(data: Any, scale: float | None = None) -> tuple[Any, Any]:
@@ -127,28 +130,58 @@ def training() -> dict[str, Any]:
     }
 
 
-def time_to_target(name: str, limit: str) -> dict[str, Any]:
-    data, curve = inputs.dataset(), []
+def pykeen_to_target(name: str, limit: str) -> dict[str, Any]:
+    data = inputs.dataset()
     (model, triples), (kind, rate, size) = _model(data, scale=0.01), RECIPES[name]
-    began = time.perf_counter()
+    optimizer = getattr(torch.optim, kind)(model.to(inputs.DEVICE).parameters(), rate)
+    curve = inputs.Curve(data, float(limit), LOOKS)
+    _train(model, triples, optimizer, size, lambda _: curve.look_if_due(lambda: _score_all(model)))
+    return {"recipe": RECIPES[name], **curve.figures()}
 
-    def after(_: int) -> None:
-        nonlocal began
-        now = time.perf_counter()
-        if now - began >= float(limit) * (len(curve) + 1) / 3:
-            curve.append([round(now - began, 1), inputs.validation_mrr(_score_all(model), data)])
-            if curve[-1][1] >= inputs.TARGET or len(curve) == 3:
-                raise inputs.Reached
-            began += time.perf_counter() - now
 
-    _train(model, triples, getattr(torch.optim, kind)(model.parameters(), rate), size, after)
-    reached = curve[-1][1] >= inputs.TARGET
-    return {
-        "recipe": RECIPES[name],
-        "work_seconds": curve[-1][0],
-        "reached": reached,
-        "curve": curve,
-    }
+def torchkge_to_target(name: str, limit: str) -> dict[str, Any]:
+    """The loop of its tutorials: it has no 1-N training."""
+    import pandas as pd
+    import torchkge
+    from torchkge.models import ComplExModel, TransEModel
+
+    data = inputs.dataset()
+    sizes = len(data.graph.entities), len(data.graph.relations)
+    entities, relations = ({at: at for at in range(size)} for size in sizes)
+    frame = pd.DataFrame(data.train.numpy(), columns=["from", "rel", "to"])
+    graph = torchkge.KnowledgeGraph(frame, ent2ix=entities, rel2ix=relations)
+    rate, size, negatives = TORCHKGE_RECIPES[name]
+    if name == "transe":
+        model, loss = TransEModel(inputs.RANK, *sizes, "L1"), torchkge.MarginLoss(3.0)
+    else:
+        model, loss = ComplExModel(inputs.RANK, *sizes), torchkge.LogisticLoss()
+    sampler = torchkge.sampling.UniformNegativeSampler(graph, n_neg=negatives)
+    optimizer = torch.optim.Adam(model.to(inputs.DEVICE).parameters(), rate, fused=True)
+    facts = data.train.to(inputs.DEVICE)
+
+    @torch.no_grad()
+    def score_all(entity: torch.Tensor, asked: torch.Tensor) -> torch.Tensor:
+        """Its own scores, without its tensor of queries x entities x channels."""
+        sign = (1 - 2 * (asked % 2))[:, None]
+        if name == "transe":
+            x = F.normalize(model.ent_emb.weight)
+            return -torch.cdist(x[entity] + sign * model.rel_emb(asked // 2), x, p=1)
+        x = torch.complex(model.re_ent_emb.weight, model.im_ent_emb.weight)
+        relation = torch.complex(model.re_rel_emb(asked // 2), sign * model.im_rel_emb(asked // 2))
+        return ((x[entity] * relation) @ x.conj().T).real
+
+    curve = inputs.Curve(data, float(limit), LOOKS)
+    with contextlib.suppress(inputs.Reached):
+        while True:
+            for batch in facts[torch.randperm(len(facts))].split(size):
+                head, relation, tail = batch.T
+                optimizer.zero_grad()
+                wrong = sampler.corrupt_batch(head, tail, relation)
+                loss(*model(head, tail, relation, *wrong)).backward()
+                optimizer.step()
+                curve.look_if_due(lambda: score_all)
+            model.normalize_parameters()
+    return {"recipe": TORCHKGE_RECIPES[name], **curve.figures()}
 
 
 def graph_layer() -> dict[str, Any]:
