@@ -1,7 +1,4 @@
 import json
-import os
-import subprocess
-import sys
 import time
 
 import psutil
@@ -10,25 +7,10 @@ import pytest
 import mmkg
 from mmkg.runs.folder import CHECKPOINT, RunFolder
 from tests.graphs import citizen_facts, write_rows
+from tests.torchrun import needs_loopback, torchrun
 
 
-def torchrun(*arguments):
-    launcher = [
-        "torch.distributed.run",
-        "--standalone",
-        "--local-addr=127.0.0.1",
-        "--nproc-per-node=2",
-    ]
-    return subprocess.Popen(
-        [sys.executable, "-m", *launcher, "-m", "mmkg", "train", *map(str, arguments)],
-        env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"},
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        text=True,
-    )
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="names the loopback interface")
+@needs_loopback
 def test_two_processes_train_as_one_does_and_resume_after_a_death(gallery, tiny, tmp_path):
     # Listed entities make the table large enough to travel by rows.
     data = tmp_path / "data"
@@ -40,6 +22,7 @@ def test_two_processes_train_as_one_does_and_resume_after_a_death(gallery, tiny,
         (data / f"images/person{n}.png").write_bytes((gallery / f"images/item{n}.png").read_bytes())
     settings = {"epochs": 30, "rank": 16, "feature_steps": 30, "checkpoint_seconds": 0.5, **tiny}
     arguments = (
+        *("--standalone", "--nproc-per-node=2", "-m", "mmkg", "train"),
         data,
         "--out",
         tmp_path / "run",
@@ -53,7 +36,7 @@ def test_two_processes_train_as_one_does_and_resume_after_a_death(gallery, tiny,
         assert job.poll() is None, job.communicate()[1]
         time.sleep(0.05)
     next(c for c in psutil.Process(job.pid).children() if c.environ()["RANK"] == "1").kill()
-    job.communicate(timeout=120)
+    assert "with --resume" in job.communicate(timeout=120)[1]
     assert job.returncode
     assert not RunFolder(tmp_path / "run").is_finished()
 
