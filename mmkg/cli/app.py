@@ -4,6 +4,8 @@ import atexit
 import gc
 import sys
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -42,6 +44,17 @@ def main() -> None:
     except mmkg.InputError as error:
         note(f"Error: {error}")
         sys.exit(2)
+
+
+@contextmanager
+def _opened(run: Path, device: str | None) -> Iterator["mmkg.Run"]:
+    """The run, for all the processes of `torchrun` to ask together."""
+    # Imported here, so that --help does not wait for torch.
+    from mmkg.runtime.device import choose_device
+    from mmkg.runtime.processes import joined
+
+    with joined(choose_device(device)):
+        yield mmkg.load(run, device=device)
 
 
 app.command(context_settings={"allow_extra_args": True})(filling.fill)
@@ -105,8 +118,10 @@ def evaluate(
     device: options.Device = None,
 ) -> None:
     """Rank the heads and tails of held-out facts among all entities, and their relations."""
-    loaded = mmkg.load(run, device=device)
-    figures = loaded.evaluate(split)
+    with _opened(run, device) as loaded:
+        figures = loaded.evaluate(split)
+    if not speaks():
+        return
     if as_json:
         render.as_json(figures)
     elif "novel" in figures:
@@ -149,16 +164,20 @@ def predict(
     if queries:
         if explain or options.given(context, "head", "relation", "tail", "text", "image"):
             raise mmkg.InputError("With --queries, leave out --explain and a single query's parts.")
-        found = mmkg.load(run, device=device).predict_many(
-            queries, k, hidden, types=types, overwrite=overwrite, **given
-        )
-        render.facts(found, out, as_json)
+        with _opened(run, device) as loaded:
+            found = loaded.predict_many(
+                queries, k, hidden, types=types, overwrite=overwrite, **given
+            )
+        if speaks():
+            render.facts(found, out, as_json)
         return
     if given:
         raise mmkg.InputError("--out and the options of reading go with --queries FILE.")
-    found = mmkg.load(run, device=device).predict(
-        head, relation, tail, k, hidden, explain, text=text, image=image, new_is=new_is, types=types
-    )
+    new: dict[str, Any] = {"text": text, "image": image, "new_is": new_is}
+    with _opened(run, device) as loaded:
+        found = loaded.predict(head, relation, tail, k, hidden, explain, types=types, **new)
+    if not speaks():
+        return
     if as_json:
         render.as_json(found.to_dict("records"))
     else:

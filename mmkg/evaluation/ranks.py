@@ -1,7 +1,7 @@
 """Filtered ranks among all entities."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -80,13 +80,35 @@ def filtered_ranks(
     query relations to scores `[Q, num_entities]`, as a `Ranker` does. A tie gets its mean rank.
     """
     ranks = torch.zeros(len(queries), dtype=torch.float64, device=queries.device)
+    chunks = distinct_chunks(queries[:, :2], num_entities)
+    if getattr(score_all, "shards", None):
+        for chunk in chunks:
+            ranks[chunk.rows] = _ranks_on_shards(score_all, chunk, queries[chunk.rows, 2], known)
+        return ranks.cpu()
 
     def rank(chunk: Chunk) -> None:
         scores, answer = checked(score_all(*chunk.given)), queries[chunk.rows, 2]
         ranks[chunk.rows] = ranks_among(scores, answer, known.of(*chunk.given), chunk.row)
 
-    for_each(rank, processes.own_share(distinct_chunks(queries[:, :2], num_entities)), score_all)
+    for_each(rank, own := processes.own_share(chunks), score_all)
+    # A scorer may ask shards, and then every process has to call it equally often.
+    if len(own) * processes.count() < len(chunks):
+        score_all(*(part[:1] for part in chunks[0].given))
     return processes.summed(ranks.cpu())
+
+
+def _ranks_on_shards(ranker: Any, chunk: Chunk, answer: Tensor, known: KnownAnswers) -> Tensor:
+    """Each process counts the rivals among its own entities. Only two numbers for each query are
+    summed: the answer's score, and that count."""
+    shards, scores = ranker.shards, _comparable(ranker.own_scores(*chunk.given))
+    is_own = shards.owns(answer)
+    column = (answer - shards.own.start) * is_own
+    target = scores[chunk.row, column].where(is_own, 0)
+    # A NaN in any shard reaches all, so that they raise together.
+    target = checked(processes.summed(target.masked_fill(scores.amax().isnan(), torch.nan)))
+    set_aside = shards.own_cells(known.of(*chunk.given))
+    places, is_counted = _rivals(scores, chunk.row, column, target, set_aside)
+    return 1 + processes.summed(places - (is_counted & is_own).long()).double() / 2
 
 
 def ranks_among(
@@ -94,8 +116,20 @@ def ranks_among(
 ) -> Tensor:
     """The mean rank of each `answer` in its `row` of the scores, less the cells set aside."""
     row = torch.arange(len(answer), device=answer.device) if row is None else row
-    scores = scores.to(torch.promote_types(scores.dtype, torch.float32)).contiguous()
-    target, held = scores[row, answer], scores[set_aside]
+    scores = _comparable(scores)
+    places, is_counted = _rivals(scores, row, answer, scores[row, answer], set_aside)
+    return 1 + (places - is_counted.long()).double() / 2
+
+
+def _comparable(scores: Tensor) -> Tensor:
+    return scores.to(torch.promote_types(scores.dtype, torch.float32)).contiguous()
+
+
+def _rivals(
+    scores: Tensor, row: Tensor, answer: Tensor, target: Tensor, set_aside: tuple[Tensor, Tensor]
+) -> tuple[Tensor, Tensor]:
+    """The `_places` of each `target` in its `row`, and whether those count its `answer` itself."""
+    held = scores[set_aside]
     # A NaN is neither above nor level with anything: it takes a candidate out of the race.
     scores[set_aside] = torch.nan
     if scores.is_cpu:
@@ -105,9 +139,9 @@ def ranks_among(
     else:
         rivals, level = scores[row], target.unsqueeze(1)
         places = (rivals > level).sum(1) + (rivals >= level).sum(1)
-    ranks = 1 + (places - (scores[row, answer] == target).long()).double() / 2
+    is_counted = scores[row, answer] == target
     scores[set_aside] = held
-    return ranks
+    return places, is_counted
 
 
 @compiled

@@ -11,6 +11,7 @@ from mmkg.models.mlsff import MLSFFEncoder
 from mmkg.models.pipeline import Normalised, Pipeline, Residual
 from mmkg.models.settings import ModelSettings
 from mmkg.nn import ComplEx, ConvTransE, DistMult, RGCNConv, RotatE, Scorer, TransE, WeightedGCNConv
+from mmkg.runtime.shards import Shards
 
 PLAIN_SCORERS: dict[str, Callable[[int, int], Scorer]] = {
     "complex": ComplEx,
@@ -31,7 +32,12 @@ GRAPH_LAYERS: dict[str, Callable[[int, int, ModelSettings], nn.Module]] = {
 }
 
 
-def fused(graph: KnowledgeGraph, modalities: Collection[str], settings: ModelSettings) -> Pipeline:
+def fused(
+    graph: KnowledgeGraph,
+    modalities: Collection[str],
+    settings: ModelSettings,
+    shards: Shards | None = None,
+) -> Pipeline:
     """Gated fusion, graph layers, a scorer."""
     encoder = EntityEncoder(
         graph,
@@ -40,8 +46,11 @@ def fused(graph: KnowledgeGraph, modalities: Collection[str], settings: ModelSet
         settings.feature_rank,
         settings.feature_dropout,
         settings.structure_dropout,
+        shards=shards,
     )
-    return _on_top_of(encoder, graph, settings)
+    model = _on_top_of(encoder, graph, settings)
+    model.shards = shards
+    return model
 
 
 def mlsff(graph: KnowledgeGraph, modalities: Collection[str], settings: ModelSettings) -> Pipeline:

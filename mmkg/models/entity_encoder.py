@@ -10,6 +10,8 @@ from mmkg.graph.knowledge_graph import ENTITY, KnowledgeGraph
 from mmkg.graph.modalities import MODALITIES
 from mmkg.models.frozen_features import FrozenFeatures
 from mmkg.nn import EntityStore, GatedFusion
+from mmkg.nn.tables import ShardedEntityStore
+from mmkg.runtime.shards import Shards
 
 # Whitened features start at about the size that trained embeddings end at.
 FEATURE_SCALE = 0.3
@@ -31,6 +33,7 @@ class EntityEncoder(nn.Module):
             without this the features would be left nothing to learn from them.
         modality_dropout: With this chance an entity shows just one of its kinds of feature, as
             something new may: a bare picture, or a bare text.
+        shards: Under `torchrun`, the rows of the embeddings that each process owns; by default all.
     """
 
     reads_edges = False
@@ -44,13 +47,16 @@ class EntityEncoder(nn.Module):
         feature_dropout: float = 0.1,
         structure_dropout: float = 0.9,
         modality_dropout: float = 0.0,
+        shards: Shards | None = None,
     ) -> None:
         super().__init__()
         nodes = graph[ENTITY]
         self.structure_dropout, self.modality_dropout = structure_dropout, modality_dropout
-        self.embedding = (
-            EntityStore(nodes.num_nodes, channels) if "structure" in modalities else None
-        )
+        self.embedding: EntityStore | None = None
+        if "structure" in modalities and shards:
+            self.embedding = ShardedEntityStore(shards, channels)
+        elif "structure" in modalities:
+            self.embedding = EntityStore(nodes.num_nodes, channels)
         self.features = FrozenFeatures(graph, modalities, feature_rank)
         self.projections = nn.ModuleDict(
             {

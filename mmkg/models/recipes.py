@@ -12,6 +12,7 @@ from mmkg.models.architectures import fused, mlsff
 from mmkg.models.former_links import FormerLinks
 from mmkg.models.picture_baselines import IKRL, RSME, TransAE
 from mmkg.models.settings import DISTANCES, ModelSettings
+from mmkg.runtime.shards import Shards
 from mmkg.settings import unmet
 from mmkg.training import LinkPredictor
 
@@ -55,9 +56,12 @@ class Recipe:
     def is_former(self) -> bool:
         return self.architecture is FormerLinks
 
-    def build(self, graph: KnowledgeGraph, used: Collection[str], *shape: Any) -> LinkPredictor:
+    def build(
+        self, graph: KnowledgeGraph, used: Collection[str], *shape: Any, is_sharded: bool = False
+    ) -> LinkPredictor:
         """The model for the `used` modalities. `shape` is its settings, and any blueprint."""
-        return self._architecture_for(used)(graph, used, *shape)
+        shards = {"shards": Shards(graph.num_nodes)} if is_sharded else {}
+        return self._architecture_for(used)(graph, used, *shape, **shards)
 
     def _architecture_for(self, used: Collection[str]) -> Callable[..., LinkPredictor]:
         """Without a feature that it reads, any but a former is its structural scorer alone."""

@@ -6,6 +6,9 @@ from contextlib import contextmanager
 import torch
 from torch import Tensor, nn
 
+from mmkg.runtime.device import seeded
+from mmkg.runtime.shards import Shards
+
 INITIAL_SCALE = 1e-3
 LEAST_SPARSE_ROWS = 4096
 
@@ -65,6 +68,37 @@ class EntityStore(nn.Embedding):
 EntityTable = EntityStore
 
 
+class ShardedEntityStore(EntityStore):
+    """A store whose `weight` is this process's rows alone, and so is any optimiser's state for it.
+    Every process must make every lookup, and its backward pass, each with ids of its own.
+
+    Args:
+        shards: Which rows each process owns.
+        width: The length of a row.
+    """
+
+    def __init__(self, shards: Shards, width: int) -> None:
+        # One draw in every process, so that their random states stay alike.
+        seed = int(torch.randint(2**31, ())) + shards.rank
+        with seeded(seed, torch.device("cpu")):
+            super().__init__(shards.length, width)
+        self.shards = shards
+
+    def forward(self, n_id: Tensor) -> Tensor:
+        """The rows `[N, width]` of the entities `n_id` `[N]`, from their owners."""
+        return self.shards.fetch(n_id, super().forward)
+
+    def copy_rows(self, other: EntityStore, source: Tensor) -> None:
+        """As for a whole store: `source` has a row of `other` for every entity."""
+        super().copy_rows(other, source[self.shards.own])
+
+
 def entity_stores(model: nn.Module) -> dict[str, EntityStore]:
     """The stores in a model, by their names in it."""
     return {name: part for name, part in model.named_modules() if isinstance(part, EntityStore)}
+
+
+def sharded_weights(model: nn.Module) -> dict[str, Tensor]:
+    """Those of which each process has other rows, by their names in the model's state dict."""
+    stores = entity_stores(model).items()
+    return {f"{name}.weight": s.weight for name, s in stores if isinstance(s, ShardedEntityStore)}

@@ -3,7 +3,6 @@
 import torch
 from torch import Tensor
 
-from mmkg.evaluation.ranks import chunk_size
 from mmkg.graph.answers import KnownAnswers
 from mmkg.graph.facts import QUESTIONS
 from mmkg.rerank.kinds.counts import RELATION_SIZE
@@ -41,7 +40,7 @@ def examples_of(
     queries = queries[torch.randperm(len(queries))[:most]]
     parts, answers = [], 0
     with progress(f"Weighing evidence for {asked}", len(queries), unit=" queries") as bar:
-        for chunk in queries.split(chunk_size(len(data.graph.entities))):
+        for chunk in stages.in_chunks(queries, budget):
             given = chunk[:, 0].contiguous(), chunk[:, 1].contiguous()
             listed, cells = reranker.shortlist(given), held_out.of(*given)
             x, right = reranker.inputs(listed, names).half(), listed.marks(cells)
@@ -52,6 +51,4 @@ def examples_of(
             parts.append(examples[right.any(1)])
             answers += len(cells[0])
             bar.update(len(chunk))
-            if not budget.in_time():
-                break
     return Examples.cat(parts), answers

@@ -57,7 +57,7 @@ def fit_second_stage(
     valid, train = stages.data.held_out("valid"), stages.data.train
     judged: dict[str, list[tuple[Examples, int]]] = {asked: [] for asked in most}
     of_folds: list[Examples] = []
-    if not required and not processes.rank():
+    if not required and stages.takes_part:
         judged["entities"] = [
             examples_of(stages, "entities", valid, most["entities"], budget.part(0.4))
         ]
@@ -73,28 +73,28 @@ def fit_second_stage(
         # A user's kind might go on from its first fit, which knew the fold.
         refit_second_stage(other, stages, training, share.part(0.8), afresh=own)
         held_out = train[is_held]
-        if required and not processes.rank():
+        if required and stages.takes_part:
             for asked, parts in judged.items():
                 count = -(-most[asked] // required)
                 parts.append(examples_of(other, asked, held_out, count, share.part(0.8)))
-        elif not processes.rank():
+        elif stages.takes_part:
             found, _ = examples_of(other, "entities", held_out, most["entities"], share.part(0.8))
             of_folds.append(found)
         del other
         stage.record.fold_facts.append(len(held_out))
         seconds = working_time() - started
 
-    if not processes.rank():
-        for asked, parts in judged.items():
-            share = budget.part(0.8 if asked == "entities" else 1)
-            parts = parts or [examples_of(stages, asked, valid, most[asked], share.part(0.5))]
+    for asked, parts in judged.items() if stages.takes_part else ():
+        share = budget.part(0.8 if asked == "entities" else 1)
+        parts = parts or [examples_of(stages, asked, valid, most[asked], share.part(0.5))]
+        if not processes.rank():
             _fit_mixer(stages, stage, asked, parts, of_folds if asked == "entities" else [], share)
-        for name in stage.record.own_evidence:
-            if not _has_effect(stage.evidence[name], stage.mixers.get("entities")):
-                note(
-                    f"Warning: the evidence {name} has no effect. It did not help on the "
-                    "held-out facts, or there are too few of those and it has no prior."
-                )
+    for name in () if processes.rank() else stage.record.own_evidence:
+        if not _has_effect(stage.evidence[name], stage.mixers.get("entities")):
+            note(
+                f"Warning: the evidence {name} has no effect. It did not help on the "
+                "held-out facts, or there are too few of those and it has no prior."
+            )
     _adopt_the_first_process(stages, stage)
 
 

@@ -1,20 +1,25 @@
 """A run's one or two stages, ready to score both kinds of query."""
 
 import copy
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterator
+from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
 
-from mmkg.evaluation.ranks import ScoreAll
+from mmkg.evaluation.ranks import ScoreAll, chunk_size
 from mmkg.graph.dataset import Dataset
 from mmkg.rerank.context import Context
 from mmkg.rerank.kinds.scorer import FirstStage, ScorerEvidence
 from mmkg.rerank.reranker import RELATIONS_SHORTLISTED, RelationReranker, Reranker
 from mmkg.rerank.second_stage import SecondStage
+from mmkg.runtime import processes
+from mmkg.runtime.budget import Budget
 from mmkg.runtime.tensors import prefixed
 from mmkg.training import as_link_predictor
 from mmkg.training.rankers import Ranker, RelationRanker
+
+Value = TypeVar("Value")
 
 
 class Stages:
@@ -61,6 +66,25 @@ class Stages:
         return RelationReranker(
             self.context, evidence, RELATIONS_SHORTLISTED, *mixing, ranker=ranker
         )
+
+    @property
+    def takes_part(self) -> bool:
+        """In what the first process fits: it needs the others only to score their shards."""
+        return bool(self.model.shards) or not processes.rank()
+
+    def from_first(self, fit: Callable[[], Value]) -> Value:
+        """What the first process makes of `fit`, which all call that take part."""
+        own = [fit()] if self.takes_part else []
+        return processes.from_first(own.pop)
+
+    def in_chunks(self, queries: Tensor, budget: Budget) -> Iterator[Tensor]:
+        """The first process's `queries` [n, 2], while there is time. The others that take part get
+        one of each chunk, so that they ask their shards as often."""
+        for chunk in queries.split(chunk_size(len(self.data.graph.entities))):
+            yield chunk[:1] if processes.rank() else chunk
+            is_late = not budget.in_time()
+            if processes.anyone(is_late) if self.model.shards else is_late:
+                break
 
     def on(self, data: Dataset, model: nn.Module, second_stage: SecondStage | None) -> "Stages":
         """Stages like these, of other parts."""

@@ -1,24 +1,29 @@
 """The run folder. `docs/run-folder.md` describes the format.
 
 A file of a finished run has its digest in its name, and `run.json`, written last, lists them. So
-one rename switches from an old run to a new one, and no crash leaves a mixture.
+one rename switches from an old run to a new one, and no crash leaves a mixture. A checkpoint
+lists its shards in the same way.
 """
 
 import contextlib
 import hashlib
 import json
 import os
+import re
+import secrets
+import shutil
 from collections.abc import Callable, Collection, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import filelock
 import safetensors
 from torch import Tensor
 
 from mmkg.errors import InputError, first_line
-from mmkg.runs.ownership import UNREADABLE, is_digest, is_own_checkpoint, is_own_report, own_record
+from mmkg.runs.ownership import UNREADABLE, is_digest, is_own_report, own_checkpoint, own_record
+from mmkg.runtime import processes
 from mmkg.runtime.atomic import PARTIAL_SUFFIX, file_digest, write_atomically
 from mmkg.runtime.tensors import digest_of, to_bytes
 from mmkg.runtime.write_errors import writing
@@ -39,6 +44,15 @@ LOCK = ".mmkg-lock"
 JOURNAL = ".mmkg-journal"
 TAG_LENGTH = 12
 ANY_TAG = "[0-9a-f]" * TAG_LENGTH
+STAGES = ("", *LATER_STAGES, *BUILT_ON_TOKENS)
+_SHARD = re.compile(r"(weights|checkpoint)-shard-\d+-\d+\.safetensors")
+
+
+class Staged(NamedTuple):
+    """A complete file under `RunFolder.staging`, by its path within the run folder."""
+
+    path: Path
+    digest: str
 
 
 class RunFolder:
@@ -73,7 +87,7 @@ class RunFolder:
             raise InputError(f"{self.path} is a file. Give a folder for the run.")
         is_new = not os.path.exists(self.path)
         lock = filelock.FileLock(self.path / LOCK)
-        with self._writing():
+        with self.writing():
             self.path.mkdir(parents=True, exist_ok=True)
             try:
                 lock.acquire(blocking=False)
@@ -84,9 +98,9 @@ class RunFolder:
             for stage in () if resume is None else ("", *stages):
                 self._replaceable_checkpoint(stage)
             self._refuse_to_lose_a_run(resume, overwrite)
-            with self._writing():
+            with self.writing():
                 for leftover in self.path.glob(f".{ANY_TAG}{PARTIAL_SUFFIX}"):
-                    leftover.unlink()
+                    shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink()
             yield
         finally:
             lock.release()
@@ -95,35 +109,72 @@ class RunFolder:
                 if is_new:
                     self.path.rmdir()
 
-    def write(self, record: Mapping[str, Any], parts: Mapping[str, bytes]) -> None:
+    @contextlib.contextmanager
+    def staging(self) -> Iterator[Path]:
+        """An empty folder within this one for each process, all of which must call it."""
+
+        def made() -> str:
+            name = f".{secrets.token_hex(TAG_LENGTH // 2)}{PARTIAL_SUFFIX}"
+            with self.writing():
+                (self.path / name).mkdir()
+            return name
+
+        shared = self.path / processes.from_first(made)
+        try:
+            if processes.anyone(not os.path.isdir(shared)):
+                raise InputError(
+                    f"Not all machines see the same {self.path}, and each process writes its own "
+                    "shard there. Choose a folder on a shared file system, or set shard=false."
+                )
+            with self.writing():
+                (own := shared / str(processes.rank())).mkdir()
+            yield own
+            processes.wait_for_all()
+        finally:
+            if not processes.rank():
+                shutil.rmtree(shared, ignore_errors=True)
+
+    def write(self, record: Mapping[str, Any], parts: Mapping[str, bytes | Staged]) -> None:
         """`parts` maps a name such as `weights.safetensors` to the content."""
-        digests = {part: hashlib.sha256(content).hexdigest() for part, content in parts.items()}
+        digests = _digests(parts)
         manifest = {"format": FORMAT, **record, "files": digests}
         manifest["digest"] = _digest_of_record(manifest)
         text = json.dumps(manifest, indent=2, ensure_ascii=False, allow_nan=False)
-        with self._writing():
+        with self.writing():
             _require_own_or_absent(self.path / MANIFEST, own_record)
-            own = self._own_parts()
-            for part, digest in digests.items():
-                file = self._file(part, digest)
-                if file.name not in own and os.path.lexists(file) and file_digest(file) != digest:
-                    raise _in_the_way(file)
-            new = {self._file(part, digests[part]).name: content for part, content in parts.items()}
-            # So that the next write knows for ours what a crash in this one leaves behind.
-            write_atomically(self.path / JOURNAL, "\n".join({*own, *new}).encode())
-            for name, content in new.items():
+            with self._switching(parts, digests):
+                self._remove_report()
+                write_atomically(self.path / MANIFEST, f"{text}\n".encode())
+
+    @contextlib.contextmanager
+    def _switching(
+        self, parts: Mapping[str, bytes | Staged], digests: Mapping[str, str]
+    ) -> Iterator[None]:
+        """Put the `parts` in place, for the block to list. Then those that nothing lists go."""
+        own = self._own_parts()
+        for part, digest in digests.items():
+            file = self.file(part, digest)
+            if file.name not in own and os.path.lexists(file) and file_digest(file) != digest:
+                raise _in_the_way(file)
+        new = {self.file(part, digests[part]).name: content for part, content in parts.items()}
+        own |= new.keys()
+        # So that the next write knows for ours what a crash in this one leaves behind.
+        write_atomically(self.path / JOURNAL, "\n".join(own).encode())
+        for name, content in new.items():
+            if isinstance(content, Staged):
+                (self.path / content.path).replace(self.path / name)
+            else:
                 write_atomically(self.path / name, content)
-            self._remove_report()
-            write_atomically(self.path / MANIFEST, f"{text}\n".encode())
-            # Windows keeps a file that an open run has mapped. The journal then still lists it.
-            with contextlib.suppress(PermissionError):
-                self._remove_parts(own - new.keys())
-                (self.path / JOURNAL).unlink()
+        yield
+        # Windows keeps a file that an open run has mapped. The journal then still lists it.
+        with contextlib.suppress(PermissionError):
+            self._remove_parts(own - new.keys() - self._listed_parts())
+            (self.path / JOURNAL).unlink()
 
     def discard(self) -> None:
         """Remove the run that is here, and the folder unless it has files of the user's."""
         self.forget_checkpoints()
-        with self._writing():
+        with self.writing():
             own = self._own_parts()
             if own_record(self.path / MANIFEST):
                 (self.path / MANIFEST).unlink()
@@ -142,11 +193,16 @@ class RunFolder:
             (self.path / REPORT).unlink()
 
     def _own_parts(self) -> set[str]:
-        """The files of the run that is here, and of writes that did not end."""
-        record, journal = own_record(self.path / MANIFEST), self.path / JOURNAL
-        listed = record["files"].items() if record else ()
+        """The files of the run that is here, of its checkpoints, and of writes that did not end."""
+        journal = self.path / JOURNAL
         unfinished = journal.read_text("utf-8", "replace").split() if journal.exists() else ()
-        return {*(self._file(part, str(digest)).name for part, digest in listed), *unfinished}
+        return {*self._listed_parts(), *unfinished}
+
+    def _listed_parts(self) -> set[str]:
+        lists = [own_checkpoint(self._checkpoint(stage), stage) for stage in STAGES]
+        lists.append(own_record(self.path / MANIFEST))
+        listed = (item for own in lists if own for item in own.get("files", {}).items())
+        return {self.file(part, str(digest)).name for part, digest in listed}
 
     def read(self, *parts: str) -> tuple[dict[str, Any], list[Path]]:
         """The record and the files of these parts, checked against their digests."""
@@ -164,29 +220,52 @@ class RunFolder:
             self._check_format(record["format"])
             if record["digest"] != _digest_of_record(record):
                 raise ValueError("its content has changed")
-            digests = [record["files"][part] for part in parts]
-            if not all(map(is_digest, digests)):
+            digests = {part: record["files"][part] for part in parts}
+            if not all(map(is_digest, digests.values())):
                 raise ValueError("it lists an impossible digest")
+        return record, self.checked_files(digests)
+
+    def checked_files(self, digests: Mapping[str, str]) -> list[Path]:
+        """The files of the parts that should have these `digests`."""
         with ThreadPoolExecutor() as pool:
-            return record, list(pool.map(self._checked_file, parts, digests))
+            return list(pool.map(self._checked_file, digests, digests.values()))
 
     def _checked_file(self, part: str, digest: str) -> Path:
-        file = self._file(part, digest)
+        file = self.file(part, digest)
         with self.reading(file.name):
             if file_digest(file) != digest:
                 raise ValueError("its content has changed")
         return file
 
     def write_checkpoint(
-        self, state: Mapping[str, Any], tensors: Mapping[str, Tensor], stage: str = ""
+        self,
+        state: Mapping[str, Any],
+        tensors: Mapping[str, Tensor],
+        stage: str = "",
+        shards: Mapping[str, Staged] = {},
     ) -> None:
-        text = json.dumps({"format": FORMAT, **state})
+        files = {"files": _digests(shards)} if shards else {}
+        text = json.dumps({"format": FORMAT, **state, **files})
         metadata = {"state": text, "digest": digest_of(tensors, text), "stage": stage}
-        with self._writing():
-            write_atomically(self._replaceable_checkpoint(stage), to_bytes(tensors, metadata))
+        with self.writing():
+            path = self._replaceable_checkpoint(stage)
+            with self._switching_checkpoint(stage, shards):
+                write_atomically(path, to_bytes(tensors, metadata))
         self._can_resume = True
 
-    def read_checkpoint(self, stage: str = "") -> tuple[dict[str, Any], dict[str, Tensor]] | None:
+    def _switching_checkpoint(
+        self, stage: str, shards: Mapping[str, Staged]
+    ) -> contextlib.AbstractContextManager[None]:
+        """A checkpoint without shards is one file, and needs no journal."""
+        if shards or "files" in (own_checkpoint(self._checkpoint(stage), stage) or ()):
+            return self._switching(shards, _digests(shards))
+        return contextlib.nullcontext()
+
+    def read_checkpoint(
+        self, stage: str = "", is_mapped: bool = False
+    ) -> tuple[dict[str, Any], dict[str, Tensor]] | None:
+        """Its state, and its tensors but for those in shards. If it `is_mapped`, they take no
+        memory, and must be gone before the next checkpoint is written."""
         path = self._checkpoint(stage)
         if not path.exists():
             return None
@@ -194,12 +273,12 @@ class RunFolder:
             metadata = file.metadata()
             state = json.loads(metadata["state"])
             self._check_format(state["format"])
-            # Cloned, or they would keep the file mapped while we replace it.
-            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
             if digest_of(tensors, metadata["state"]) != metadata["digest"]:
                 raise ValueError("its content has changed")
         self._can_resume = True
-        return state, tensors
+        # Cloned, or they would keep the file mapped while we replace it.
+        return state, tensors if is_mapped else {name: x.clone() for name, x in tensors.items()}
 
     @contextlib.contextmanager
     def reading(self, name: str) -> Iterator[None]:
@@ -215,7 +294,7 @@ class RunFolder:
                 f"{self.path / name} is damaged: {cause}. Restore it from a copy, or train again."
             ) from error
 
-    def _writing(self) -> contextlib.AbstractContextManager[None]:
+    def writing(self) -> contextlib.AbstractContextManager[None]:
         # Before this training has a checkpoint, --resume would go on with an earlier run.
         go_on = "The last checkpoint here is whole: --resume goes on from it."
         return writing(self.path, more=go_on if self._can_resume else "")
@@ -227,28 +306,40 @@ class RunFolder:
                 "Upgrade mmkg."
             )
 
-    def forget_checkpoints(
-        self, stages: tuple[str, ...] = ("", *LATER_STAGES, *BUILT_ON_TOKENS)
-    ) -> None:
-        with self._writing():
+    def forget_checkpoints(self, stages: tuple[str, ...] = STAGES) -> None:
+        with self.writing():
             for stage in stages:
-                if is_own_checkpoint(self._checkpoint(stage), stage):
-                    self._checkpoint(stage).unlink()
+                if own_checkpoint(self._checkpoint(stage), stage):
+                    with self._switching_checkpoint(stage, {}):
+                        self._checkpoint(stage).unlink()
 
     def _replaceable_checkpoint(self, stage: str) -> Path:
         path = self._checkpoint(stage)
-        _require_own_or_absent(path, lambda file: is_own_checkpoint(file, stage))
+        _require_own_or_absent(path, lambda file: own_checkpoint(file, stage))
         return path
 
     def _has_checkpoint(self) -> bool:
-        return any(is_own_checkpoint(self._checkpoint(stage), stage) for stage in ("", "tokens"))
+        return any(own_checkpoint(self._checkpoint(stage), stage) for stage in ("", "tokens"))
 
     def _checkpoint(self, stage: str) -> Path:
         assert not stage or stage in LATER_STAGES or stage in BUILT_ON_TOKENS
         return self.path / (CHECKPOINT.replace(".", f"-{stage}.") if stage else CHECKPOINT)
 
-    def _file(self, part: str, digest: str) -> Path:
+    def file(self, part: str, digest: str) -> Path:
         return self.path / part.replace(".", f"-{digest[:TAG_LENGTH]}.")
+
+
+def shards_of(record: Mapping[str, Any]) -> dict[str, str]:
+    """The digests of the shards that a run's record or a checkpoint's state lists, by part."""
+    files = record.get("files", {}).items()
+    return {part: own for part, own in files if _SHARD.fullmatch(part) and is_digest(str(own))}
+
+
+def _digests(parts: Mapping[str, bytes | Staged]) -> dict[str, str]:
+    return {
+        part: own.digest if isinstance(own, Staged) else hashlib.sha256(own).hexdigest()
+        for part, own in parts.items()
+    }
 
 
 def _require_own_or_absent(file: Path, is_own: Callable[[Path], object]) -> None:

@@ -30,17 +30,19 @@ def own_record(path: Path) -> dict[str, Any] | None:
         return None
 
 
-def is_own_checkpoint(path: Path, stage: str) -> bool:
-    """A copy that a user saved under another stage's name is theirs."""
+def own_checkpoint(path: Path, stage: str) -> dict[str, Any] | None:
+    """The state in a checkpoint. A copy that a user saved under another stage's name is theirs."""
     if not os.path.isfile(path):
-        return False
+        return None
     try:
         with safetensors.safe_open(path, "pt") as file:
             metadata = file.metadata()
-        is_own = "format" in json.loads(metadata["state"]) and is_digest(metadata["digest"])
-        return is_own and metadata.get("stage", stage) == stage
+        state = json.loads(metadata["state"])
+        is_own = "format" in state and isinstance(state, dict) and is_digest(metadata["digest"])
+        is_own = is_own and isinstance(state.get("files", {}), dict)
+        return state if is_own and metadata.get("stage", stage) == stage else None
     except UNREADABLE:
-        return False
+        return None
 
 
 def signed(page: bytes) -> bytes:

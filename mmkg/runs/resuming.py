@@ -17,7 +17,7 @@ def checkpoint_settings(folder: RunFolder | None, resume: bool) -> dict[str, Any
     """Those of the checkpoint that is resumed; empty if there is none."""
 
     def read() -> dict[str, Any]:
-        stored = folder.read_checkpoint() if folder and resume else None
+        stored = folder.read_checkpoint(is_mapped=True) if folder and resume else None
         return IF_UNRECORDED | stored[0]["settings"] if stored else {}
 
     return processes.from_first(read)

@@ -1,7 +1,7 @@
 """The way of a run's record, data and weights to and from its folder."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import safetensors.torch
 from torch import Tensor
@@ -11,25 +11,38 @@ from mmkg.errors import InputError
 from mmkg.graph.dataset import Dataset
 from mmkg.graph.knowledge_graph import ENTITY
 from mmkg.graph.packing import pack, pack_thumbnails, unpack
-from mmkg.runs.folder import MANIFEST, RunFolder
+from mmkg.runs.folder import MANIFEST, RunFolder, Staged
 from mmkg.runs.migrations import migrated
 from mmkg.runs.record import RunRecord
+from mmkg.runs.sharded import write_in_shards
+from mmkg.runtime.shards import Shards
 from mmkg.runtime.tensors import to_bytes
 
 PARTS = ("vocabularies.json", "graph.safetensors", "weights.safetensors")
 
 
 def write_run(
-    folder: RunFolder, record: RunRecord, data: Dataset, weights: Mapping[str, Tensor]
+    folder: RunFolder,
+    record: RunRecord,
+    data: Dataset,
+    weights: Mapping[str, Tensor],
+    sharded: Collection[str] = (),
+    shards: Shards | None = None,
 ) -> None:
-    words, tensors = pack(data, record.modalities)
-    graph = to_bytes(tensors | pack_thumbnails(data.graph[ENTITY].thumbnails))
-    contents = json.dumps(words).encode(), graph, to_bytes(weights)
-    folder.write(record.model_dump(), dict(zip(PARTS, contents, strict=True)))
+    """With `shards`, every process calls it, and writes its rows of the `sharded` weights."""
+
+    def write(whole: Mapping[str, Tensor], staged: Mapping[str, Staged]) -> None:
+        words, tensors = pack(data, record.modalities)
+        graph = to_bytes(tensors | pack_thumbnails(data.graph[ENTITY].thumbnails))
+        contents = json.dumps(words).encode(), graph, to_bytes(whole)
+        folder.write(record.model_dump(), {**dict(zip(PARTS, contents, strict=True)), **staged})
+
+    write_in_shards(folder, "weights", weights, sharded, shards, write)
 
 
 def read_run(folder: RunFolder) -> tuple[RunRecord, Dataset, dict[str, Tensor]]:
-    """The tensors are mapped from their files. Writing to one changes a private copy."""
+    """The tensors are mapped from their files. Writing to one changes a private copy. Weights
+    that were stored in shards are left to `mmkg.runs.sharded.with_rows`."""
     if is_for_fill(folder):
         raise InputError(
             f"{folder.path} is a run for `mmkg fill --run`. For other commands, make a run with "

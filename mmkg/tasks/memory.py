@@ -7,6 +7,7 @@ import torch
 
 from mmkg.errors import InputError
 from mmkg.graph.knowledge_graph import KnowledgeGraph, facts_of
+from mmkg.runtime import processes
 from mmkg.tasks.plan import Plan
 
 FLOAT = 4
@@ -27,6 +28,10 @@ def estimate(graph: KnowledgeGraph, plan: Plan, is_saved: bool) -> dict[str, flo
     channels = model.channels if model else 0
     # Weights, Adagrad's sums, the best so far and the average; a checkpoint holds each twice more.
     copies = (3 + bool(training.averaging)) * (3 if is_saved else 1) + 2
+    rows = entities
+    if plan.is_sharded:
+        # A checkpoint of shards holds one of them at a time.
+        rows, copies = -(-entities // processes.count()), 3 + bool(training.averaging) + 2
     width = sum(FEATURE_WIDTHS.get(modality, 0) for modality in plan.modalities)
     reads_all = model and model.graph_layers and not training.neighbours
     layers = model.graph_layers if model and reads_all else 0
@@ -36,7 +41,7 @@ def estimate(graph: KnowledgeGraph, plan: Plan, is_saved: bool) -> dict[str, flo
         "a lower mixer_facts or shortlist": (
             BYTES_PER_CANDIDATE * examples * min(rerank.shortlist, entities)
         ),
-        "a lower rank": FLOAT * entities * channels * copies,
+        "a lower rank": FLOAT * rows * channels * copies,
         "a lower batch_size, or fewer negatives (0 means all)": (
             FLOAT * 2 * training.batch_size * candidates * 2
         ),

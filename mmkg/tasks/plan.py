@@ -22,6 +22,7 @@ from mmkg.runs.folder import RunFolder
 from mmkg.runs.settings import GROUPS, RunSettings
 from mmkg.runtime.console import name_of
 from mmkg.settings import unknown_setting, unmet
+from mmkg.tasks.sharding import is_sharded
 from mmkg.training.callbacks import Callback
 from mmkg.training.link_predictor import LinkPredictor, as_link_predictor
 from mmkg.training.objective import Loss
@@ -54,6 +55,7 @@ class Plan:
     loss: Loss | None = None
     evidence: tuple[Evidence, ...] = ()
     callbacks: tuple[Callback, ...] = ()
+    is_sharded: bool = False
 
     @classmethod
     def make(
@@ -103,6 +105,11 @@ class Plan:
             raise InputError("Evidence needs a second stage. Leave out rerank=False.")
         return replace(plan, module=module, loss=loss, evidence=evidence)
 
+    def sharded(self, graph: KnowledgeGraph) -> "Plan":
+        """For processes that train together, with the entity table spread over them if it may."""
+        what = self.name, self.modalities, self.settings, bool(self.evidence)
+        return replace(self, is_sharded=is_sharded(graph.num_nodes, *what))
+
     @classmethod
     def for_analogies(
         cls,
@@ -124,6 +131,7 @@ class Plan:
         )
         of_links = find_recipe("mkgformer").unread(None, []) | {
             "check_memory": "",
+            "shard": "",
             "false_weight": "",
         }
         unread = {k: need for k, need in of_links.items() if k not in FormerSettings.model_fields}

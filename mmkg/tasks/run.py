@@ -19,13 +19,16 @@ from mmkg.graph.entity_types import of_types
 from mmkg.graph.facts import Facts
 from mmkg.graph.knowledge_graph import KnowledgeGraph, as_html
 from mmkg.io.export import WRITERS, write_facts
+from mmkg.nn.tables import sharded_weights
 from mmkg.rerank import Evidence
 from mmkg.rerank.stages import Stages
 from mmkg.runs.folder import MANIFEST, RunFolder
 from mmkg.runs.ownership import writable
 from mmkg.runs.record import RunRecord
 from mmkg.runs.storage import read_run, write_run
+from mmkg.runtime import processes
 from mmkg.runtime.device import choose_device, seeded
+from mmkg.runtime.tensors import prefixed
 from mmkg.tasks.analogy.answering import Given, solve
 from mmkg.tasks.analogy.metrics import evaluate_analogies
 from mmkg.tasks.analogy.solver import Solver
@@ -322,6 +325,8 @@ class Run:
         all three from files."""
         stages, record = self.stages, self.record
         require_recipe(record, "A new entity")
+        if stages.model.shards:
+            raise InputError("A run on shards cannot be changed. Do this without torchrun.")
         with seeded(record.settings.training.seed, stages.device):
             stages = with_additions(
                 stages, entities, facts, remove, self._encoders, record.settings.training
@@ -331,7 +336,9 @@ class Run:
         return Run(stages, record.model_copy(update=changes))
 
     def _save(self, folder: RunFolder) -> None:
-        write_run(folder, self.record, self.data, self.task.tensors())
+        model = self.task.model
+        sharded = prefixed("first_stage", sharded_weights(model))
+        write_run(folder, self.record, self.data, self.task.tensors(), sharded, model.shards)
         self.path = folder.path
 
     def _wanted(self, k: int | None, exclude_known: ExcludeKnown, types: Names) -> Wanted:
@@ -383,6 +390,9 @@ def load(
 ) -> Run:
     """Open a run folder. It holds weights and no code, so it says which of your classes it needs.
 
+    Under `torchrun`, a run that may be sharded is. Every process must then open it, and make the
+    same calls on it in the same order.
+
     Args:
         path: The folder.
         model: For a run of your own module, one built the same way. It is filled in.
@@ -397,13 +407,13 @@ def load(
                 raise InputError(f"{folder.path} is an analogy run, and needs no module of yours.")
             with folder.reading(MANIFEST):
                 return Run(Solver.restored(data, record, weights, place), record, folder.path)
-        return Run(
-            restored_stages(data, record, weights, place, model, evidence), record, folder.path
-        )
+        stages = restored_stages(data, record, weights, place, model, evidence, folder)
+        return Run(stages, record, folder.path)
 
 
 def _table_file(out: PathLike | None, overwrite: bool) -> Path | None:
-    return None if out is None else writable(out, overwrite, tuple(WRITERS))
+    """Of several processes, the first writes it."""
+    return None if out is None or processes.rank() else writable(out, overwrite, tuple(WRITERS))
 
 
 def _most(k: int | None) -> int | None:

@@ -1,12 +1,12 @@
 """From data to a run."""
 
 import math
-import os
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from typing import Any
 
+import torch
 from torch import nn
 
 from mmkg.errors import InputError
@@ -80,12 +80,16 @@ def train(
     )
     given, watching = {**stored, **(set or {}), **keywords}, as_callbacks(callbacks)
     count = seeds_wanted(seeds, out, resume)
-    if count > 1 and (isinstance(model, nn.Module) or int(os.environ.get("WORLD_SIZE", 1)) > 1):
+    if count > 1 and (isinstance(model, nn.Module) or processes.launched() > 1):
         raise InputError("Several seeds need one process, and a model by name to build afresh.")
-    # Opened once, as the first seed may replace it.
-    earlier = start_from if isinstance(start_from, Run | None) else load(start_from, device="cpu")
-    how = out, model, modalities, earlier, final, resume, overwrite, device, watching
-    return with_seeds(lambda to, own: _train(data, to, given | own, *how), count, out, overwrite)
+    with processes.joined(choose_device(device)):
+        # Opened once, as the first seed may replace it.
+        if not isinstance(start_from, Run | None):
+            start_from = load(start_from, device="cpu")
+        how = out, model, modalities, start_from, final, resume, overwrite, device, watching
+        return with_seeds(
+            lambda to, own: _train(data, to, given | own, *how), count, out, overwrite
+        )
 
 
 def _train(
@@ -110,7 +114,7 @@ def _train(
         model, modalities = earlier.record.model, modalities or earlier.record.modalities
     given = "default" if model is None else model
 
-    with processes.joined(place), _claimed(out, resume, overwrite, ["final"] * final) as folder:
+    with _claimed(out, resume, overwrite, ["final"] * final) as folder:
         is_writer = folder is not None and not processes.rank()
         dataset = as_dataset(data, **options)
         if earlier:
@@ -119,7 +123,9 @@ def _train(
         elif resume:
             begun = checkpoint_settings(None if first is None else RunFolder(first), resume)
             defaults = same_width(dataset.graph, begun)
-        plan = Plan.make(dataset.graph, given, modalities, changes, defaults)
+        plan = Plan.make(dataset.graph, given, modalities, changes, defaults).sharded(dataset.graph)
+        if plan.is_sharded:
+            _prepare_for_shards(folder, place)
         rerank = plan.settings.rerank
         if (rerank.folds and plan.module) or (rerank.required_folds and earlier):
             raise InputError(
@@ -137,6 +143,7 @@ def _train(
         dataset, settled = encoded(dataset, plan, {**defaults, **changes}, folder, resume, place)
         # Planned again, as a modality is gone if none of its pictures could be read.
         whole = Plan.make(dataset.graph, given, modalities, changes, defaults).updated(settled)
+        whole = replace(whole, is_sharded=plan.is_sharded)
         if folder and is_writer and resume and folder.is_finished():
             _refuse_a_worse_run(folder, whole, final)
         stored = folder, resume
@@ -150,7 +157,7 @@ def _train(
         if final:
             with seeded(whole.training.seed, place):
                 run = fit_finally(run, whole, stored, earlier)
-        if folder and is_writer:
+        if folder and (is_writer or plan.is_sharded):
             run._save(folder)
         for callback in () if processes.rank() else callbacks:
             callback.on_end(run)
@@ -219,6 +226,14 @@ def _claimed(
     is_writer = not processes.rank()
     with folder.claimed(resume, overwrite, stages) if folder and is_writer else nullcontext():
         yield folder
+
+
+def _prepare_for_shards(folder: RunFolder | None, device: torch.device) -> None:
+    """A folder that some machine cannot see shows now, and not at the first checkpoint."""
+    processes.stay(device)
+    with folder.staging() if folder else nullcontext():
+        if speaks():
+            note(f"The entity table is sharded over {processes.count()} processes.")
 
 
 def _refuse_a_worse_run(folder: RunFolder, plan: Plan, final: bool) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor, nn
 
-from mmkg.nn.tables import entity_stores
+from mmkg.nn.tables import entity_stores, sharded_weights
 from mmkg.runtime import processes
 from mmkg.runtime.tensors import prefixed, under
 from mmkg.training.link_predictor import LinkPredictor, as_link_predictor
@@ -29,16 +29,27 @@ class Learner:
         self.average = copy.deepcopy(model) if self.averaging else model
         self.best: dict[str, Tensor] = {}
         self.optimizers = model.optimizers(settings)
-        self.trainable: list[Tensor] = [p for p in model.parameters() if p.requires_grad]
+        self._sharded = sharded_weights(model)
+        self._of_shards = {id(weight) for weight in self._sharded.values()}
+        self.replicated: list[Tensor] = [
+            p for p in model.parameters() if p.requires_grad and id(p) not in self._of_shards
+        ]
         tables = (own for own in model.modules() if isinstance(own, nn.Embedding | nn.EmbeddingBag))
         self.by_rows = {id(table.weight) for table in tables if table.sparse}
-        size = sum(parameter.numel() for parameter in self.trainable)
+        size = sum(parameter.numel() for parameter in self.replicated)
+        if model.shards:
+            size += model.shards.size * sum(weight.size(1) for weight in self._sharded.values())
         self.average_every = max(AVERAGE_EVERY, size // AVERAGED_PER_STEP)
+
+    def adopt_the_first_process(self) -> None:
+        """All start from its weights, but for their own shards."""
+        state = self.model.learned_state()
+        processes.adopt_firsts(x for name, x in state.items() if name not in self._sharded)
 
     def update(self, loss: Tensor, step: int) -> None:
         """Take the step with this number, counted from 0."""
         loss.backward()
-        processes.average_gradients(self.trainable, self.by_rows)
+        processes.average_gradients(self.replicated, self.by_rows)
         warmup = min(1, (step + 1) / (self.warmup_steps + 1))
         for optimizer in self.optimizers.values():
             optimizer.param_groups[0]["lr"] = warmup * optimizer.defaults["lr"]
@@ -74,6 +85,15 @@ class Learner:
                 entries = {entry: torch.as_tensor(value) for entry, value in state.items()}
                 tensors |= prefixed(f"{name}/{parameter}", entries)
         return tensors
+
+    def is_sharded(self, name: str, tensor: Tensor) -> bool:
+        """Whether this one of the `tensors` has a row for each row of a sharded table."""
+        group, _, key = name.partition("/")
+        if group not in self.optimizers:
+            return key in self._sharded
+        weights = (p for own in self.optimizers[group].param_groups for p in own["params"])
+        numbers = [str(at) for at, weight in enumerate(weights) if id(weight) in self._of_shards]
+        return key.partition("/")[0] in numbers and tensor.dim() > 0
 
     def restore(self, tensors: Mapping[str, Tensor]) -> None:
         load_learned(self.model, under("model", tensors))

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch_geometric.data import Data
 
 from mmkg.errors import InputError
+from mmkg.runtime.shards import Shards
 from mmkg.training.optimizers import Optimizers, default_optimizers
 from mmkg.training.settings import TrainingSettings
 
@@ -40,6 +41,8 @@ class LinkPredictor(nn.Module):
     """Whether several threads may call `score` at once, which speeds up ranking."""
     blueprint: dict[str, Any] | None = None
     """JSON that a run stores for its recipe, which builds the model again from it."""
+    shards: Shards | None = None
+    """Under `torchrun`, the entities that each process embeds and scores; None for all of them."""
 
     @property
     def module(self) -> nn.Module:

@@ -6,10 +6,10 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
 from mmkg.settings import Settings
 
-# These say only when to stop or save, so a resumed run may change them.
+# These say only when to stop or save, and where weights live, so a resumed run may change them.
 STOPPING_KEYS = (
     *("epochs", "time_limit", "max_epochs", "max_steps", "patience", "checkpoint_seconds"),
-    *("evaluated_facts", "check_memory"),
+    *("evaluated_facts", "check_memory", "shard"),
 )
 
 
@@ -38,6 +38,7 @@ class TrainingSettings(Settings):
     validation_steps: PositiveInt = 1000
     evaluated_facts: PositiveInt | None = None
     check_memory: bool = True
+    shard: bool | None = None
     checkpoint_seconds: NonNegativeFloat = 20.0
 
     def within(self, share: float) -> "TrainingSettings":

@@ -115,9 +115,7 @@ class Trainer:
         self._origin = started - state.seconds
         deadline = self._deadline()
         next_save = working_time() + self.settings.checkpoint_seconds
-        processes.adopt_firsts(model.learned_state().values())
-        if processes.rank():
-            reseed(hash((self.settings.seed, state.step, processes.rank())) % 2**32, self.device)
+        self.learner.adopt_the_first_process()
         # The bar counts steps, or seconds where the clock decides.
         limit = None if self.settings.epochs else self.settings.time_limit
         layout = "{l_bar}{bar}| {elapsed}, at most {remaining} left{postfix}"
@@ -147,6 +145,9 @@ class Trainer:
     def _step(self, rows: Tensor) -> None:
         state, model = self.progress, self.learner.model
         model.train()
+        # A checkpoint has only the first process's random state, so the others' follow the step.
+        if processes.rank():
+            reseed(hash((self.settings.seed, state.step, processes.rank())) % 2**32, self.device)
         own = processes.own_share(rows) if len(rows) >= processes.count() else rows
         with quick_products() if self._is_quick else nullcontext():
             with mixed_precision(self.device):
@@ -225,7 +226,7 @@ class Trainer:
         """Gives the time of the next checkpoint."""
         self._read_loss()
         self.progress.seconds, began = self._seconds(), working_time()
-        if self.checkpoints and not processes.rank():
+        if self.checkpoints and (self.learner.model.shards or not processes.rank()):
             self.checkpoints.save(self.progress, self.learner, self.device)
         pause, took = self.settings.checkpoint_seconds, working_time() - began
         return working_time() + (pause and max(pause, took / MOST_SHARE_SAVING))

@@ -11,7 +11,7 @@ from mmkg.graph.knowledge_graph import KnowledgeGraph
 from mmkg.graph.modalities import features_of
 from mmkg.models.feature_scorer import feature_scorer
 from mmkg.rerank.context import Context
-from mmkg.rerank.kinds.scorer import ScorerEvidence
+from mmkg.rerank.kinds.scorer import FirstStage, ScorerEvidence
 from mmkg.runtime import processes
 from mmkg.runtime.device import reseed
 from mmkg.training.links import fit_link_predictor
@@ -81,4 +81,6 @@ class FeatureEvidence(ScorerEvidence):
             raise InputError("The evidence features needs a modality beside the structure.")
         sizes = self.channels, context.flat.num_query_relations
         self.model = feature_scorer(context.graph, context.modalities, *sizes).to(context.device)
+        # It has no table, but its vectors are as large as one.
+        self.model.shards = getattr(context.models.get(FirstStage.name), "shards", None)
         self.attach(context)

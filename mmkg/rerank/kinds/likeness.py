@@ -3,6 +3,7 @@
 from functools import partial
 
 import numpy as np
+import torch
 import torch.nn.functional as F
 from torch import Tensor
 
@@ -10,9 +11,13 @@ from mmkg.graph.knowledge_graph import KnowledgeGraph
 from mmkg.paths.index import PathIndex, edges_of, is_hidden
 from mmkg.rerank.evidence import Evidence, stacked
 from mmkg.rerank.queries import Queries
-from mmkg.runtime.compiled import in_parts, inlined, vectorised
+from mmkg.runtime import processes
+from mmkg.runtime.compiled import compiled, in_parts, inlined, vectorised
+from mmkg.training.rankers import Ranker
 
 MOST_COMPARED = 24
+# Of a query and a candidate. It bounds the rows that are fetched from shards at once.
+PAIRS_PER_FETCH = 1024
 MEASURES = ("pair", "nearest answer", "mean answer", "nearest query", "mean query")
 
 
@@ -29,33 +34,71 @@ class LikenessEvidence(Evidence):
         self.columns = [f"{measure} {space}" for space in self.spaces for measure in MEASURES]
 
     def forward(self, queries: Queries, candidates: Tensor) -> Tensor:
-        context, arrays = self.context, queries.arrays(candidates)
-
-        def compare(vectors: np.ndarray, rows: slice) -> np.ndarray:
-            return _compare(context.index, vectors, *(x[rows] for x in arrays))
-
-        columns: list[np.ndarray] = []
-        for ranker in map(context.ranker, self.spaces):
-            if ranker not in context.cache:
-                vectors = ranker.model.vectors(ranker.x).flatten(1)
-                context.cache[ranker] = F.normalize(vectors.float()).cpu().numpy()
-            parts = in_parts(partial(compare, context.cache[ranker]), len(queries))
+        arrays, columns = queries.arrays(candidates), list[np.ndarray]()
+        for ranker in map(self.context.ranker, self.spaces):
+            parts = (self._on_shards if ranker.shards else self._on_all)(ranker, arrays)
             columns.extend(np.concatenate(parts, 1))
         return stacked(columns, candidates)
 
+    def _on_all(self, ranker: Ranker, arrays: tuple[np.ndarray, ...]) -> list[np.ndarray]:
+        context, everyone = self.context, np.empty(0, np.int64)
+        if ranker not in context.cache:
+            context.cache[ranker] = _unit_vectors(ranker, ranker.x)
+        compare = partial(_compare, context.index, context.cache[ranker], everyone)
+        return in_parts(lambda rows: compare(*(x[rows] for x in arrays)), len(arrays[0]))
+
+    def _on_shards(self, ranker: Ranker, arrays: tuple[np.ndarray, ...]) -> list[np.ndarray]:
+        index, parts = self.context.index, []
+        passes = processes.greatest(-(-arrays[2].size // PAIRS_PER_FETCH))
+        for some in zip(*(np.array_split(x, passes) for x in arrays), strict=True):
+            ids = np.unique(_compared(index, *some[:3]))
+            vectors = _unit_vectors(ranker, ranker.rows(torch.from_numpy(ids))[0])
+            parts.append(_compare(index, vectors, ids, *some))
+        return parts
+
+
+def _unit_vectors(ranker: Ranker, x: Tensor) -> np.ndarray:
+    return F.normalize(ranker.model.vectors(x).flatten(1).float()).cpu().numpy()
+
 
 @inlined
-def _dot(vectors: np.ndarray, one: int, other: int) -> float:
+def _dot(vectors: np.ndarray, ids: np.ndarray, one: int, other: int) -> float:
+    """`ids` are the entities of the `vectors`, in ascending order; or empty for all entities."""
+    row, other_row = np.int64(one), np.int64(other)
+    if len(ids):
+        row, other_row = np.searchsorted(ids, row), np.searchsorted(ids, other_row)
     total = np.float32(0)
     for channel in range(vectors.shape[1]):
-        total += vectors[one, channel] * vectors[other, channel]
+        total += vectors[row, channel] * vectors[other_row, channel]
     return float(total)
+
+
+@compiled
+def _compared(
+    index: PathIndex, entities: np.ndarray, relations: np.ndarray, candidates: np.ndarray
+) -> np.ndarray:
+    """Every entity whose vector `_compare` may read, some of them several times."""
+    target, group_start = index.target, index.group_start
+    first_group, group_relation = index.first_group, index.group_relation
+    found, count = np.empty((candidates.size + len(entities)) * (1 + MOST_COMPARED), np.int64), 0
+    for query in range(len(entities)):
+        for column in range(-1, candidates.shape[1]):
+            owner = candidates[query, column] if column >= 0 else entities[query]
+            relation = relations[query] ^ (column >= 0)
+            low, high = edges_of(first_group, group_relation, group_start, owner, relation)
+            found[count] = owner
+            count += 1
+            for edge in range(low, min(high, low + MOST_COMPARED)):
+                found[count] = target[edge]
+                count += 1
+    return found[:count]
 
 
 @vectorised
 def _compare(
     index: PathIndex,
     vectors: np.ndarray,
+    ids: np.ndarray,
     entities: np.ndarray,
     relations: np.ndarray,
     candidates: np.ndarray,
@@ -67,7 +110,7 @@ def _compare(
     for query in range(len(entities)):
         for column in range(candidates.shape[1]):
             entity, candidate = entities[query], candidates[query, column]
-            cosines[0, query, column] = _dot(vectors, entity, candidate)
+            cosines[0, query, column] = _dot(vectors, ids, entity, candidate)
             for side in range(2):
                 owner, other = (candidate, entity) if side else (entity, candidate)
                 low, high = edges_of(
@@ -76,7 +119,7 @@ def _compare(
                 nearest, total, seen = 0.0, 0.0, 0
                 for edge in range(low, min(high, low + MOST_COMPARED)):
                     if not is_hidden(fact[edge], hidden, query):
-                        cosine = _dot(vectors, other, target[edge])
+                        cosine = _dot(vectors, ids, other, target[edge])
                         nearest, total, seen = max(nearest, cosine), total + cosine, seen + 1
                 cosines[1 + 2 * side, query, column] = nearest
                 cosines[2 + 2 * side, query, column] = total / max(seen, 1)

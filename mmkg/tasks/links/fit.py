@@ -10,7 +10,6 @@ from torch import Tensor
 
 from mmkg.evaluation.calibration import Calibration, Scored
 from mmkg.evaluation.classification import FactCalibration
-from mmkg.evaluation.ranks import chunk_size
 from mmkg.graph.answers import KnownAnswers
 from mmkg.graph.dataset import Dataset
 from mmkg.graph.facts import QUESTIONS
@@ -88,13 +87,15 @@ def fit(
     most = min(CALIBRATION_QUERIES, 2 * rerank.mixer_facts)
 
     def calibrated() -> dict[str, Calibration]:
-        batches = {asked: _scored_validation(stages, asked, most) for asked in QUESTIONS}
-        return {a: Calibration.fit(own, budget.part(0.5).in_time) for a, own in batches.items()}
+        return {
+            asked: Calibration.fit(_scored_validation(stages, asked, most, budget.part(0.5)))
+            for asked in QUESTIONS
+        }
 
     def of_facts() -> FactCalibration | None:
         return fit_fact_calibration(stages, calibration["entities"], most)
 
-    calibration = lender.record.calibration if lender else processes.from_first(calibrated)
+    calibration = lender.record.calibration if lender else stages.from_first(calibrated)
     lent = lender.record.fact_calibration if lender else None
     record = RunRecord(
         model=plan.name,
@@ -107,7 +108,7 @@ def fit(
         started_from=earlier is not None,
         second_stage=stages.second_stage.record if stages.second_stage else None,
         calibration=calibration,
-        fact_calibration=lent or processes.from_first(of_facts),
+        fact_calibration=lent or stages.from_first(of_facts),
         training_seconds=spent + working_time() - fitted,
     )
     return Run(stages, record)
@@ -170,7 +171,10 @@ def fit_first_stage(
     started, model, shape = working_time(), plan.module, plan.settings.model
     if model is None:
         build = find_recipe(plan.name).build
-        model = build(data.graph, plan.modalities, shape or plan.settings.former)
+        # The processes must fit the same whitening, whatever each has drawn before.
+        torch.set_rng_state(processes.from_first(torch.get_rng_state))
+        layout = shape or plan.settings.former
+        model = build(data.graph, plan.modalities, layout, is_sharded=plan.is_sharded)
     if earlier:
         take_over(model, data, earlier)
     model, flat = model.to(device), data.graph.to_flat(plan.modalities).to(device)
@@ -216,11 +220,11 @@ def _fold_training(stages: Stages, plan: Plan, history: list[HistoryEntry]) -> F
     return FoldTraining(train, share * history[-1].seconds * best / (history[-1].epoch or 1))
 
 
-def _scored_validation(stages: Stages, asked: str, most: int) -> Iterator[Scored]:
+def _scored_validation(stages: Stages, asked: str, most: int, budget: Budget) -> Iterator[Scored]:
     data, ask, score = stages.data, QUESTIONS[asked], stages.scorer(asked, cross_validated=True)
     if len(valid := data.of_trained_relations(data.held_out("valid"))):
         trained, held_out = stages.context.trained(asked), KnownAnswers(valid, ask=ask)
         queries = sampled(ask(valid)[:, :2].unique(dim=0), most)
-        for chunk in queries.split(chunk_size(len(data.graph.entities))):
+        for chunk in stages.in_chunks(queries, budget):
             scores = score(*chunk.T.contiguous().to(stages.device)).cpu()
             yield scores, trained.of(*chunk.T), held_out.of(*chunk.T)

@@ -10,13 +10,18 @@ from mmkg.graph.added import Added
 from mmkg.graph.dataset import Dataset
 from mmkg.graph.facts import distinct
 from mmkg.models.recipes import CUSTOM, find_recipe
+from mmkg.nn.tables import sharded_weights
 from mmkg.rerank import Evidence
 from mmkg.rerank.fit import prepare_for_fitting
 from mmkg.rerank.second_stage import SecondStage, evidence_for
 from mmkg.rerank.stages import Stages
+from mmkg.runs.folder import RunFolder
 from mmkg.runs.record import RunRecord
-from mmkg.runtime.tensors import under
+from mmkg.runs.sharded import with_rows
+from mmkg.runtime import processes
+from mmkg.runtime.tensors import prefixed, under
 from mmkg.tasks.plan import split_modules
+from mmkg.tasks.sharding import is_sharded
 from mmkg.training.link_predictor import as_link_predictor
 
 
@@ -27,8 +32,10 @@ def restored_stages(
     device: torch.device,
     model: nn.Module | None = None,
     evidence: Sequence[Evidence] = (),
+    folder: RunFolder | None = None,
 ) -> Stages:
-    """The inverse of `Stages.tensors`. `model` and `evidence` are a user's, to be filled in."""
+    """The inverse of `Stages.tensors`. `model` and `evidence` are a user's, to be filled in. With
+    the run's `folder`, its shards are read too, and under `torchrun` the table may be sharded."""
     settings, stage = record.settings, record.second_stage
     own = split_modules({"evidence": evidence})[2]
     _require_classes(record, model, own)
@@ -40,8 +47,15 @@ def restored_stages(
     data.graph.least_query_relations = record.query_relations
     if model is None:
         shape = (settings.former, record.blueprint) if record.blueprint else (settings.model,)
-        model = find_recipe(record.model).build(data.graph, record.modalities, *shape)
+        what = record.model, record.modalities, settings, bool(own)
+        if spread := folder is not None and is_sharded(data.graph.num_nodes, *what):
+            processes.stay(device)
+        build = find_recipe(record.model).build
+        model = build(data.graph, record.modalities, *shape, is_sharded=spread)
     model, learned_relations = as_link_predictor(model), settings.training.relation_weight > 0
+    if folder:
+        tables, listing = prefixed("first_stage", sharded_weights(model)), folder.read()[0]
+        weights = with_rows(folder, listing, weights, lambda name, _: name in tables, model.shards)
     with loading_weights("The run's weights do not fit the model."):
         model.load_state_dict(under("first_stage", weights))
     stages = Stages(data, model.to(device), record.modalities, device, learned_relations)
