@@ -101,7 +101,8 @@ def on_three(folder):
     found["taken over"] = table(mmkg.train(data, start_from=folder / "unbroken", **still))
     mmkg.models.recipes.LARGE_GRAPH_ENTITIES = 1000
     brief = {"epochs": 1, "rank": 4, "table_optimizer": "adam"}
-    run = mmkg.train(data, folder / "final", model="transe", final=True, **brief)
+    longest_way = {"final": True, "mixer_folds": 1, "mixer_validation": False, "time_limit": 600}
+    run = mmkg.train(data, folder / "final", scorer="conv", **SETTINGS | brief | longest_way)
     found["rows by default"] = len(table(run))
     found["rows if forbidden"] = len(table(mmkg.train(data, model="transe", shard=False, **brief)))
     found["rows with layers"] = len(table(mmkg.train(data, model="rgcn", **brief)))

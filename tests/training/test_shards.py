@@ -14,6 +14,8 @@ import mmkg
 from mmkg.runs.folder import CHECKPOINT, RunFolder, shards_of
 from mmkg.runs.ownership import own_checkpoint
 from mmkg.runs.storage import read_record
+from mmkg.tasks.memory import estimate
+from mmkg.tasks.plan import Plan
 from tests.graphs import citizen_facts, write_rows
 from tests.torchrun import needs_loopback, outputs, torchrun, two_nodes
 from tests.training.shard_jobs import (
@@ -189,10 +191,25 @@ def test_shards_go_on_from_an_earlier_run(folder, three):
     assert joined(three, "taken over").equal(table(mmkg.load(folder / "unbroken")))
 
 
-def test_a_large_graph_is_sharded_unless_that_is_forbidden_or_impossible(folder, three):
+def test_a_large_graph_is_sharded_unless_that_is_forbidden_or_impossible(three):
     assert [found["rows by default"] for found in three] == THIRDS
     assert three[0]["rows if forbidden"] == three[0]["rows with layers"] == ENTITIES
-    assert mmkg.load(folder / "final").record.final
+
+
+def test_shards_train_folds_and_a_final_fit(folder, three):
+    record = mmkg.load(folder / "final").record
+    assert record.first_fit.by_modality
+    assert record.second_stage.fold_facts
+
+
+def test_the_check_of_memory_counts_only_a_shard(grouped, monkeypatch):
+    plan = Plan.make(grouped.graph, "complex", None, {})
+    monkeypatch.setattr("mmkg.runtime.processes.count", lambda: 4)
+    whole, shard = (
+        estimate(grouped.graph, own, False)["a lower rank"]
+        for own in (plan, replace(plan, is_sharded=True))
+    )
+    assert shard == pytest.approx(whole / 4, rel=0.05)
 
 
 def test_a_lookup_gets_its_rows_and_their_owners_the_mean_gradient(three):
