@@ -54,7 +54,7 @@ def _opened(run: Path, device: str | None) -> Iterator["mmkg.Run"]:
     from mmkg.runtime.processes import joined
 
     with joined(choose_device(device)):
-        yield mmkg.load(run, device=device)
+        yield mmkg.load(run, device=device, together=True)
 
 
 app.command(context_settings={"allow_extra_args": True})(filling.fill)
@@ -160,7 +160,7 @@ def predict(
 ) -> None:
     """Give two of a fact's head, relation and tail, and get suggestions for the third."""
     hidden: Any = exclude_known if exclude_known == "train" else exclude_known == "all"
-    given = options.given(context, "out", *reading)
+    given = options.given(context, *["out"] * speaks(), *reading)
     if queries:
         if explain or options.given(context, "head", "relation", "tail", "text", "image"):
             raise mmkg.InputError("With --queries, leave out --explain and a single query's parts.")

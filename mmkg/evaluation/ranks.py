@@ -11,6 +11,7 @@ from torch import Tensor
 from mmkg.graph.answers import KnownAnswers, query_keys
 from mmkg.runtime import processes
 from mmkg.runtime.compiled import compiled, in_parts, side_by_side
+from mmkg.runtime.console import progress
 
 ScoreAll = Callable[[Tensor, Tensor], Tensor]
 """Entities [Q] and query relations [Q] to a score for every entity [Q, N]."""
@@ -53,14 +54,23 @@ def distinct_chunks(queries: Tensor, num_entities: int) -> list[Chunk]:
 
 
 def for_each(
-    work: Callable[[Chunk], Result], chunks: Sequence[Chunk], score_all: ScoreAll
+    work: Callable[[Chunk], Result], chunks: Sequence[Chunk], score_all: ScoreAll, label: str
 ) -> list[Result]:
-    """The `work` on each chunk; on several threads at once, if `score_all` allows that."""
-    if len(chunks) > 1 and getattr(score_all, "is_thread_safe", False):
-        # What a scorer builds at its first use, each thread would otherwise build for itself.
-        score_all(*(part[:1] for part in chunks[0].given))
-        return side_by_side(work, chunks)
-    return list(map(work, chunks))
+    """The `work` on each chunk, under a bar with this `label`; on several threads at once, if
+    `score_all` allows that."""
+    total = sum(len(chunk.rows) for chunk in chunks)
+    with progress(label, total, unit=" queries", delay=2, leave=False) as bar:
+
+        def counted(chunk: Chunk) -> Result:
+            found = work(chunk)
+            bar.update(len(chunk.rows))
+            return found
+
+        if len(chunks) > 1 and getattr(score_all, "is_thread_safe", False):
+            # What a scorer builds at its first use, each thread would otherwise build for itself.
+            score_all(*(part[:1] for part in chunks[0].given))
+            return side_by_side(counted, chunks)
+        return list(map(counted, chunks))
 
 
 def checked(scores: Tensor) -> Tensor:
@@ -82,15 +92,18 @@ def filtered_ranks(
     ranks = torch.zeros(len(queries), dtype=torch.float64, device=queries.device)
     chunks = distinct_chunks(queries[:, :2], num_entities)
     if getattr(score_all, "shards", None):
-        for chunk in chunks:
+
+        def on_shards(chunk: Chunk) -> None:
             ranks[chunk.rows] = _ranks_on_shards(score_all, chunk, queries[chunk.rows, 2], known)
+
+        for_each(on_shards, chunks, score_all, "Ranking")
         return ranks.cpu()
 
     def rank(chunk: Chunk) -> None:
         scores, answer = checked(score_all(*chunk.given)), queries[chunk.rows, 2]
         ranks[chunk.rows] = ranks_among(scores, answer, known.of(*chunk.given), chunk.row)
 
-    for_each(rank, own := processes.own_share(chunks), score_all)
+    for_each(rank, own := processes.own_share(chunks), score_all, "Ranking")
     # A scorer may ask shards, and then every process has to call it equally often.
     if len(own) * processes.count() < len(chunks):
         score_all(*(part[:1] for part in chunks[0].given))

@@ -78,7 +78,8 @@ class EntityEncoder(nn.Module):
             return self.fusion(inputs, masks)
         own, has_own = self.embedding(flat.n_id), flat.has_structure
         if not inputs:
-            return own * has_own.unsqueeze(1)
+            # In place where it can be, as these may be all the rows of a large table.
+            return (own.mul if own.requires_grad else own.mul_)(has_own.unsqueeze(1))
         if self.training:
             hidden = torch.rand_like(own[:, 0]) * flat.degree < self.structure_dropout
             has_own = has_own & ~(hidden & torch.stack(masks).any(0))

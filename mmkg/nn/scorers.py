@@ -10,6 +10,7 @@ from mmkg.nn.distances import summed_distances
 from mmkg.nn.losses import ProductCrossEntropy
 from mmkg.nn.relation_text import RelationText
 from mmkg.nn.tables import INITIAL_SCALE, small_embedding
+from mmkg.runtime.products import linear, suits_onednn
 
 LEAST_FOR_NUMPY = 1_000_000
 
@@ -50,7 +51,10 @@ class Scorer(nn.Module):
         """Logits `[Q, C]`: the dot products of Q `queries` and C candidates' vectors `targets`."""
         is_plain = queries.is_cpu and queries.dtype == targets.dtype == torch.float32
         is_large = targets.numel() >= LEAST_FOR_NUMPY and not torch.is_grad_enabled()
-        # On AMD processors numpy's BLAS is quicker than torch's, unless their threads compete.
+        # On AMD processors oneDNN is the quickest with AVX-512. Without, numpy's BLAS is quicker
+        # than torch's, unless their threads compete.
+        if suits_onednn(queries, targets) and torch.backends.cpu.get_cpu_capability() == "AVX512":
+            return linear(queries, targets)
         if is_plain and is_large and torch.get_num_threads() == 1:
             return torch.from_numpy(queries.detach().numpy() @ targets.detach().numpy().T)
         return queries @ targets.T

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 import torch
 from torch import Tensor, nn
@@ -11,6 +12,7 @@ from mmkg.runtime.shards import Shards
 
 INITIAL_SCALE = 1e-3
 LEAST_SPARSE_ROWS = 4096
+_IS_INITIALISED = ContextVar("is_initialised", default=True)
 
 
 def small_embedding(count: int, width: int, scale: float = INITIAL_SCALE) -> nn.Embedding:
@@ -29,7 +31,9 @@ class EntityStore(nn.Embedding):
     learning: Tensor | None = None
 
     def __init__(self, count: int, width: int, scale: float = INITIAL_SCALE) -> None:
-        super().__init__(count, width, _weight=torch.randn(count, width).mul_(scale))
+        weight = torch.empty(count, width)
+        weight = weight.normal_().mul_(scale) if _IS_INITIALISED.get() else weight
+        super().__init__(count, width, _weight=weight)
 
     def forward(self, n_id: Tensor) -> Tensor:
         """The rows `[N, width]` of the entities `n_id` `[N]`."""
@@ -91,6 +95,16 @@ class ShardedEntityStore(EntityStore):
     def copy_rows(self, other: EntityStore, source: Tensor) -> None:
         """As for a whole store: `source` has a row of `other` for every entity."""
         super().copy_rows(other, source[self.shards.own])
+
+
+@contextmanager
+def uninitialised_stores() -> Iterator[None]:
+    """For a model whose stored rows will replace them, which then take no time or memory."""
+    token = _IS_INITIALISED.set(False)
+    try:
+        yield
+    finally:
+        _IS_INITIALISED.reset(token)
 
 
 def entity_stores(model: nn.Module) -> dict[str, EntityStore]:

@@ -29,6 +29,7 @@ from mmkg.runs.storage import read_run, write_run
 from mmkg.runtime import processes
 from mmkg.runtime.device import choose_device, seeded
 from mmkg.runtime.tensors import prefixed
+from mmkg.runtime.working import working
 from mmkg.tasks.analogy.answering import Given, solve
 from mmkg.tasks.analogy.metrics import evaluate_analogies
 from mmkg.tasks.analogy.solver import Solver
@@ -80,6 +81,7 @@ class Run:
             raise InputError(f"{self._name} predicts links. {cure}")
         return self.task
 
+    @working("Evaluating")
     def evaluate(
         self,
         split: str = "test",
@@ -111,6 +113,7 @@ class Run:
             figures["classification"] = labelled
         return figures
 
+    @working("Ranking")
     def ranks(self, split: str = "test", sample: int | None = None) -> pd.DataFrame:
         """A row for each query that `evaluate` counts for this `split` and `sample`: the fact, what
         was `asked`, and the `rank`."""
@@ -127,6 +130,7 @@ class Run:
         index = pd.Index(self.data.graph.entities.ids, name="id")
         return pd.DataFrame(vectors.cpu().numpy(), index, copy=True)
 
+    @working("Asking")
     def predict(
         self,
         head: str | None = None,
@@ -167,6 +171,7 @@ class Run:
         wanted = grown._wanted(k, exclude_known, types)
         return grown._predictor.predict(ends[0], relation, ends[1], wanted, explain, True)
 
+    @working("Asking")
     def predict_many(
         self,
         queries: Asked,
@@ -189,13 +194,14 @@ class Run:
                 lacks one of the three.
             **options: Those of `load_dataset`, for reading a table.
         """
-        file, wanted = _table_file(out, overwrite), self._wanted(k, exclude_known, types)
+        file, wanted = self._table_file(out, overwrite), self._wanted(k, exclude_known, types)
         facts = numbered(queries, self.stages.data.graph, options, are_queries=True)
         found = self._predictor.predict_many(facts, wanted)
         if file:
             write_facts(found, file)
         return found
 
+    @working("Scoring")
     def score(
         self, facts: Asked, out: PathLike | None = None, *, overwrite: bool = False, **options: Any
     ) -> pd.DataFrame:
@@ -207,12 +213,13 @@ class Run:
             facts: A file, a DataFrame or rows of (head, relation, tail), by id or name.
             **options: Those of `load_dataset`, for reading a table.
         """
-        file = _table_file(out, overwrite)
+        file = self._table_file(out, overwrite)
         found = scored(self.stages, self.record, numbered(facts, self.data.graph, options))
         if file:
             write_facts(found, file)
         return found
 
+    @working("Completing")
     def complete(
         self,
         k: int = 1000,
@@ -245,7 +252,7 @@ class Run:
         """
         if min(k, questions) < 1 or not 0 <= least_probability <= 1:
             raise InputError("k and questions must be at least 1, and a probability from 0 to 1.")
-        file = _table_file(out, overwrite)
+        file = self._table_file(out, overwrite)
         graph = self.data.graph
         scope = Scope(
             chosen(graph.entities, entities, "entity"),
@@ -258,6 +265,7 @@ class Run:
             write_facts(found.drop(columns="path"), file)
         return found
 
+    @working("Judging facts")
     def suspect(
         self,
         k: int | None = 1000,
@@ -272,7 +280,7 @@ class Run:
         Each is judged without its own evidence. Held-out facts are judged only in a catalogue.
         `out`, `relations`, `entities` and `overwrite` are as in `complete`.
         """
-        file = _table_file(out, overwrite)
+        file = self._table_file(out, overwrite)
         graph = self.data.graph
         masks = (
             chosen(graph.relations, relations, "relation"),
@@ -295,6 +303,7 @@ class Run:
         wanted = None if relation is None else resolve(graph.relations, relation, "relation")
         return rule_table(graph, stage.rules, wanted, _most(k))
 
+    @working("Solving")
     def solve(
         self,
         a: Given,
@@ -335,11 +344,18 @@ class Run:
         changes = {"first_added": first, "query_relations": stages.first_stage.num_relations}
         return Run(stages, record.model_copy(update=changes))
 
+    @working("Saving the run")
     def _save(self, folder: RunFolder) -> None:
         model = self.task.model
         sharded = prefixed("first_stage", sharded_weights(model))
         write_run(folder, self.record, self.data, self.task.tensors(), sharded, model.shards)
         self.path = folder.path
+
+    def _table_file(self, out: PathLike | None, overwrite: bool) -> Path | None:
+        """Of the processes that share a run, the first writes it."""
+        if out is None or (self.task.model.shards and processes.rank()):
+            return None
+        return writable(out, overwrite, tuple(WRITERS))
 
     def _wanted(self, k: int | None, exclude_known: ExcludeKnown, types: Names) -> Wanted:
         return Wanted(_most(k), exclude_known, of_types(self.stages.data.graph, types))
@@ -381,23 +397,24 @@ class Run:
         return f"Run(model={self.record.model!r}, {self.record.modalities}, {self.data})"
 
 
+@working("Opening the run")
 def load(
     path: PathLike,
     model: nn.Module | None = None,
     *,
     evidence: Sequence[Evidence] = (),
     device: str | None = None,
+    together: bool = False,
 ) -> Run:
     """Open a run folder. It holds weights and no code, so it says which of your classes it needs.
-
-    Under `torchrun`, a run that may be sharded is. Every process must then open it, and make the
-    same calls on it in the same order.
 
     Args:
         path: The folder.
         model: For a run of your own module, one built the same way. It is filled in.
         evidence: Your own `Evidence`, built the same way. Copies of it are filled in.
         device: "cpu" or "cuda"; by default a GPU if there is one.
+        together: All processes of `torchrun` open it, and will make the same calls on it in the
+            same order. Its entity table is then sharded, under the same conditions as in `train`.
     """
     folder, place = RunFolder(Path(path)), choose_device(device)
     with torch.random.fork_rng(devices=[]):
@@ -407,13 +424,8 @@ def load(
                 raise InputError(f"{folder.path} is an analogy run, and needs no module of yours.")
             with folder.reading(MANIFEST):
                 return Run(Solver.restored(data, record, weights, place), record, folder.path)
-        stages = restored_stages(data, record, weights, place, model, evidence, folder)
+        stages = restored_stages(data, record, weights, place, model, evidence, folder, together)
         return Run(stages, record, folder.path)
-
-
-def _table_file(out: PathLike | None, overwrite: bool) -> Path | None:
-    """Of several processes, the first writes it."""
-    return None if out is None or processes.rank() else writable(out, overwrite, tuple(WRITERS))
 
 
 def _most(k: int | None) -> int | None:

@@ -19,6 +19,7 @@ from mmkg.runs.storage import read_record
 from mmkg.runtime import processes
 from mmkg.runtime.console import note, speaks
 from mmkg.runtime.device import choose_device, seeded
+from mmkg.runtime.working import working
 from mmkg.tasks.analogy.fit import fit_solver, fit_solver_finally, link_plan, read_analogies
 from mmkg.tasks.analogy.names import usual_name_encoder
 from mmkg.tasks.data import Loadable, as_dataset, split_options
@@ -34,6 +35,7 @@ from mmkg.tasks.tuning.folder import read_settings
 from mmkg.training.callbacks import Callback, as_callbacks
 
 
+@working("Training")
 def train(
     data: Loadable,
     out: PathLike | None = None,
@@ -85,7 +87,7 @@ def train(
     with processes.joined(choose_device(device)):
         # Opened once, as the first seed may replace it.
         if not isinstance(start_from, Run | None):
-            start_from = load(start_from, device="cpu")
+            start_from = load(start_from, device="cpu", together=True)
         how = out, model, modalities, start_from, final, resume, overwrite, device, watching
         return with_seeds(
             lambda to, own: _train(data, to, given | own, *how), count, out, overwrite
@@ -164,6 +166,7 @@ def _train(
     return run
 
 
+@working("Training")
 def train_analogies(
     data: Loadable,
     out: PathLike | None = None,

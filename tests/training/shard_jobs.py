@@ -80,15 +80,19 @@ def on_two_nodes(folder):
 
 
 def on_three(folder):
-    mmkg.load(folder / "alone")
+    mmkg.load(folder / "alone", together=True)
     data, found = folder / "data", {"imported": "mmkg.runs.shard_files" in sys.modules}
     found["evaluate"] = printed("evaluate", folder / "run", "--json")
     found["predict"] = printed("predict", folder / "run", *QUERY)
     for name in ("run", "removed"):
-        run = mmkg.load(folder / name)
+        run = mmkg.load(folder / name, together=True)
         found[name], found[f"rows of {name}"] = answers(run), len(table(run))
         if run.stages.second_stage:
             found["likeness"] = likeness(run, 1 + 50 * processes.rank())
+    if processes.rank() == 1:
+        apart = mmkg.load(folder / "run")
+        apart.predict_many(QUERIES, out=folder / "apart.csv")
+        found["rows when apart"] = len(table(apart))
     found["grown"] = refusal(mmkg.add, run, remove=folder / "wrong.tsv")
     before = psutil.Process().io_counters().write_chars
     queries = len(run.ranks())

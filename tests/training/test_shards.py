@@ -157,6 +157,11 @@ def test_three_processes_answer_as_one_does(folder, three, name):
             pd.testing.assert_frame_equal(own, other, check_exact=key == "ranks", atol=1e-4)
 
 
+def test_one_process_of_a_job_may_open_and_ask_a_run_by_itself(folder, three):
+    assert three[1]["rows when apart"] == ENTITIES
+    assert len(pd.read_csv(folder / "apart.csv"))
+
+
 def test_likeness_is_the_same_from_shards_whatever_each_process_asks(folder, three):
     wanted = likeness(mmkg.load(folder / "run"), 101)
     for found in three:

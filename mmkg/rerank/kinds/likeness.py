@@ -4,7 +4,6 @@ from functools import partial
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from mmkg.graph.knowledge_graph import KnowledgeGraph
@@ -43,8 +42,8 @@ class LikenessEvidence(Evidence):
     def _on_all(self, ranker: Ranker, arrays: tuple[np.ndarray, ...]) -> list[np.ndarray]:
         context, everyone = self.context, np.empty(0, np.int64)
         if ranker not in context.cache:
-            context.cache[ranker] = _unit_vectors(ranker, ranker.x)
-        compare = partial(_compare, context.index, context.cache[ranker], everyone)
+            context.cache[ranker] = _with_scales(ranker, ranker.x)
+        compare = partial(_compare, context.index, *context.cache[ranker], everyone)
         return in_parts(lambda rows: compare(*(x[rows] for x in arrays)), len(arrays[0]))
 
     def _on_shards(self, ranker: Ranker, arrays: tuple[np.ndarray, ...]) -> list[np.ndarray]:
@@ -52,17 +51,21 @@ class LikenessEvidence(Evidence):
         passes = processes.greatest(-(-arrays[2].size // PAIRS_PER_FETCH))
         for some in zip(*(np.array_split(x, passes) for x in arrays), strict=True):
             ids = np.unique(_compared(index, *some[:3]))
-            vectors = _unit_vectors(ranker, ranker.rows(torch.from_numpy(ids))[0])
-            parts.append(_compare(index, vectors, ids, *some))
+            vectors = _with_scales(ranker, ranker.rows(torch.from_numpy(ids))[0])
+            parts.append(_compare(index, *vectors, ids, *some))
         return parts
 
 
-def _unit_vectors(ranker: Ranker, x: Tensor) -> np.ndarray:
-    return F.normalize(ranker.model.vectors(x).flatten(1).float()).cpu().numpy()
+def _with_scales(ranker: Ranker, x: Tensor) -> tuple[np.ndarray, np.ndarray]:
+    """The vectors, and what gives each unit length. Unit vectors would be a copy of them all."""
+    vectors = ranker.model.vectors(x).detach().flatten(1).float().cpu().contiguous()
+    return vectors.numpy(), vectors.norm(dim=1).clamp(min=1e-12).reciprocal().numpy()
 
 
 @inlined
-def _dot(vectors: np.ndarray, ids: np.ndarray, one: int, other: int) -> float:
+def _cosine(
+    vectors: np.ndarray, scales: np.ndarray, ids: np.ndarray, one: int, other: int
+) -> float:
     """`ids` are the entities of the `vectors`, in ascending order; or empty for all entities."""
     row, other_row = np.int64(one), np.int64(other)
     if len(ids):
@@ -70,7 +73,7 @@ def _dot(vectors: np.ndarray, ids: np.ndarray, one: int, other: int) -> float:
     total = np.float32(0)
     for channel in range(vectors.shape[1]):
         total += vectors[row, channel] * vectors[other_row, channel]
-    return float(total)
+    return float(total * scales[row] * scales[other_row])
 
 
 @compiled
@@ -98,6 +101,7 @@ def _compared(
 def _compare(
     index: PathIndex,
     vectors: np.ndarray,
+    scales: np.ndarray,
     ids: np.ndarray,
     entities: np.ndarray,
     relations: np.ndarray,
@@ -110,7 +114,7 @@ def _compare(
     for query in range(len(entities)):
         for column in range(candidates.shape[1]):
             entity, candidate = entities[query], candidates[query, column]
-            cosines[0, query, column] = _dot(vectors, ids, entity, candidate)
+            cosines[0, query, column] = _cosine(vectors, scales, ids, entity, candidate)
             for side in range(2):
                 owner, other = (candidate, entity) if side else (entity, candidate)
                 low, high = edges_of(
@@ -119,7 +123,7 @@ def _compare(
                 nearest, total, seen = 0.0, 0.0, 0
                 for edge in range(low, min(high, low + MOST_COMPARED)):
                     if not is_hidden(fact[edge], hidden, query):
-                        cosine = _dot(vectors, ids, other, target[edge])
+                        cosine = _cosine(vectors, scales, ids, other, target[edge])
                         nearest, total, seen = max(nearest, cosine), total + cosine, seen + 1
                 cosines[1 + 2 * side, query, column] = nearest
                 cosines[2 + 2 * side, query, column] = total / max(seen, 1)

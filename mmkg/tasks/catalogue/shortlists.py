@@ -160,7 +160,7 @@ class Shortlister:
         links, item = cells.links, torch.from_numpy(cells.item)
         scores = (0.01 * links.counts.log1p()).repeat(len(cells), 1)
         for kind in self.evidence:
-            kind.propose(cells, scores)
+            kind.nominate(cells, scores)
         bags = taken(links.bags, cells.item)
         row, value = torch.from_numpy(owners(bags)), torch.from_numpy(bags.term).long()
         is_lone = links.counts[value] == 1

@@ -16,7 +16,6 @@ from mmkg.evaluation.ranks import Chunk, Result, checked, distinct_chunks, for_e
 from mmkg.graph.answers import KnownAnswers
 from mmkg.graph.facts import QUESTIONS, query_relation
 from mmkg.rerank.stages import Stages
-from mmkg.runtime.console import progress
 from mmkg.tasks.links.asked import ASKED_FOR
 from mmkg.tasks.links.explain import Explanation
 from mmkg.tasks.links.names import resolve
@@ -177,14 +176,7 @@ def ask_in_chunks(
 ) -> list[Result]:
     """The `work` on each chunk of the distinct ones of [n, 2] `queries`, with a progress bar."""
     chunks = distinct_chunks(queries, len(stages.data.graph.entities))
-    with progress("Asking", len(queries), unit=" queries", delay=2) as bar:
-
-        def counted(chunk: Chunk) -> Result:
-            found = work(chunk)
-            bar.update(len(chunk.rows))
-            return found
-
-        return for_each(counted, chunks, stages.scorer(asked))
+    return for_each(work, chunks, stages.scorer(asked), "Asking")
 
 
 def _highest(

@@ -10,7 +10,7 @@ from mmkg.graph.added import Added
 from mmkg.graph.dataset import Dataset
 from mmkg.graph.facts import distinct
 from mmkg.models.recipes import CUSTOM, find_recipe
-from mmkg.nn.tables import sharded_weights
+from mmkg.nn.tables import entity_stores, sharded_weights, uninitialised_stores
 from mmkg.rerank import Evidence
 from mmkg.rerank.fit import prepare_for_fitting
 from mmkg.rerank.second_stage import SecondStage, evidence_for
@@ -33,9 +33,10 @@ def restored_stages(
     model: nn.Module | None = None,
     evidence: Sequence[Evidence] = (),
     folder: RunFolder | None = None,
+    together: bool = False,
 ) -> Stages:
     """The inverse of `Stages.tensors`. `model` and `evidence` are a user's, to be filled in. With
-    the run's `folder`, its shards are read too, and under `torchrun` the table may be sharded."""
+    the run's `folder`, its shards are read too. `together` is as in `load`."""
     settings, stage = record.settings, record.second_stage
     own = split_modules({"evidence": evidence})[2]
     _require_classes(record, model, own)
@@ -48,14 +49,20 @@ def restored_stages(
     if model is None:
         shape = (settings.former, record.blueprint) if record.blueprint else (settings.model,)
         what = record.model, record.modalities, settings, bool(own)
-        if spread := folder is not None and is_sharded(data.graph.num_nodes, *what):
+        if spread := together and is_sharded(data.graph.num_nodes, *what):
             processes.stay(device)
         build = find_recipe(record.model).build
-        model = build(data.graph, record.modalities, *shape, is_sharded=spread)
+        with uninitialised_stores():
+            model = build(data.graph, record.modalities, *shape, is_sharded=spread)
     model, learned_relations = as_link_predictor(model), settings.training.relation_weight > 0
     if folder:
         tables, listing = prefixed("first_stage", sharded_weights(model)), folder.read()[0]
         weights = with_rows(folder, listing, weights, lambda name, _: name in tables, model.shards)
+    for name, store in entity_stores(model).items() if record.model != CUSTOM else ():
+        # It stays mapped. The check and the copy that follow then find it in its place.
+        rows = weights.get(f"first_stage/{name}.weight", store.weight)
+        if (rows.shape, rows.dtype) == (store.weight.shape, store.weight.dtype):
+            store.weight.data = rows
     with loading_weights("The run's weights do not fit the model."):
         model.load_state_dict(under("first_stage", weights))
     stages = Stages(data, model.to(device), record.modalities, device, learned_relations)

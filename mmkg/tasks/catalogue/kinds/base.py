@@ -31,7 +31,7 @@ class CellEvidence(Evidence):
 
     compared: tuple[str, ...] = ()
 
-    def propose(self, cells: Cells, scores: Tensor) -> None:
+    def nominate(self, cells: Cells, scores: Tensor) -> None:
         """Add to the `scores` [Q, values] by which the shortlist is drawn."""
 
     def reasons(self, cells: Cells, candidate: Tensor) -> list[CellReason | None]:

@@ -118,7 +118,7 @@ class RuleCountEvidence(_CountEvidence):
     name = "rules"
     families = ("values", "number")
 
-    def propose(self, cells: Cells, scores: Tensor) -> None:
+    def nominate(self, cells: Cells, scores: Tensor) -> None:
         """In a large sheet, a rule's items may all lie outside the block."""
         if len(cells.block.reference) < len(cells.links.known):
             for view in cells.items.views_for(cells.column, ["values"]):

@@ -17,7 +17,7 @@ class RidgeEvidence(CellEvidence):
     columns = (*compared, "log of the rest", "total", "share of links")
     prior = {"score": 3.0, "log": 0.5, "log of the rest": -0.5}
 
-    def propose(self, cells: Cells, scores: Tensor) -> None:
+    def nominate(self, cells: Cells, scores: Tensor) -> None:
         scores.add_(ridge_scores(cells, ALL), alpha=0.7).add_(
             ridge_scores(cells, CONTENT), alpha=0.3
         )

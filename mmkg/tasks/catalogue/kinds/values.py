@@ -30,7 +30,7 @@ class MentionEvidence(CellEvidence):
         super().__init__()
         self._values: dict[tuple[View, str], Bags] = {}
 
-    def propose(self, cells: Cells, scores: Tensor) -> None:
+    def nominate(self, cells: Cells, scores: Tensor) -> None:
         for own in self._named(cells):
             scores.add_(own, alpha=0.15)
 
@@ -85,7 +85,7 @@ class ValueEvidence(CellEvidence):
         super().__init__()
         self._vectors: dict[str, dict[str, tuple[Tensor, Tensor, Tensor]]] = {}
 
-    def propose(self, cells: Cells, scores: Tensor) -> None:
+    def nominate(self, cells: Cells, scores: Tensor) -> None:
         for modality, (x, usual, _) in self._of(cells).items():
             own = cells.items.vectors.items[modality][cells.item]
             scores.addmm_(own, x.T, alpha=0.05).sub_(usual, alpha=0.05)
