@@ -13,7 +13,7 @@ from mmkg.graph.knowledge_graph import ENTITY
 from mmkg.report import charts
 from mmkg.report.analogies import analogy_content
 from mmkg.report.links import link_content
-from mmkg.runs.folder import REPORT
+from mmkg.runs.names import REPORT
 from mmkg.runs.ownership import is_own_report, signed, writable
 from mmkg.runtime.atomic import write_atomically
 from mmkg.runtime.working import working

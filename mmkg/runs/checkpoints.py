@@ -13,7 +13,9 @@ from torch import Tensor, nn
 from mmkg.errors import InputError
 from mmkg.nn.tables import sharded_weights
 from mmkg.runs.fingerprint import Fingerprint
-from mmkg.runs.folder import BUILT_ON_TOKENS, LATER_STAGES, RunFolder, Staged
+from mmkg.runs.folder import RunFolder
+from mmkg.runs.names import BUILT_ON_TOKENS, LATER_STAGES
+from mmkg.runs.parts import Staged
 from mmkg.runs.sharded import with_rows, write_in_shards
 from mmkg.runtime import processes
 from mmkg.runtime.shards import Shards

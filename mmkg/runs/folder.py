@@ -1,58 +1,46 @@
-"""The run folder. `docs/run-folder.md` describes the format.
-
-A file of a finished run has its digest in its name, and `run.json`, written last, lists them. So
-one rename switches from an old run to a new one, and no crash leaves a mixture. A checkpoint
-lists its shards in the same way.
-"""
+"""The run folder. `docs/run-folder.md` describes the format."""
 
 import contextlib
 import hashlib
 import json
 import os
-import re
 import secrets
 import shutil
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import filelock
 import safetensors
 from torch import Tensor
 
 from mmkg.errors import InputError, first_line
-from mmkg.runs.ownership import UNREADABLE, is_digest, is_own_report, own_checkpoint, own_record
+from mmkg.runs.names import (
+    ANY_TAG,
+    LOCK,
+    MANIFEST,
+    REPORT,
+    STAGES,
+    TAG_LENGTH,
+    checkpoint_file,
+    part_file,
+)
+from mmkg.runs.ownership import (
+    UNREADABLE,
+    is_digest,
+    is_own_report,
+    own_checkpoint,
+    own_record,
+    require_own_or_absent,
+)
+from mmkg.runs.parts import Staged, digests_of, own_parts, remove_parts, switching
 from mmkg.runtime import processes
 from mmkg.runtime.atomic import PARTIAL_SUFFIX, file_digest, write_atomically
 from mmkg.runtime.tensors import digest_of, to_bytes
 from mmkg.runtime.write_errors import writing
 
 FORMAT = 2
-MANIFEST = "run.json"
-CHECKPOINT = "checkpoint.safetensors"
-FINAL_STAGES = ("final-pretraining", "final-analogies", "final")
-LATER_STAGES = ("analogies", "links", "final-tokens", *FINAL_STAGES)
-BUILT_ON_TOKENS = {
-    "tokens": ("tokens-of-pairs", "", "analogies"),
-    "tokens-of-pairs": ("", "analogies"),
-    "final-tokens": FINAL_STAGES,
-}
-"""A former's stages that train its tokens, each with those that keep them frozen."""
-REPORT = "report.html"
-LOCK = ".mmkg-lock"
-JOURNAL = ".mmkg-journal"
-TAG_LENGTH = 12
-ANY_TAG = "[0-9a-f]" * TAG_LENGTH
-STAGES = ("", *LATER_STAGES, *BUILT_ON_TOKENS)
-_SHARD = re.compile(r"(weights|checkpoint)-shard-\d+-\d+\.safetensors")
-
-
-class Staged(NamedTuple):
-    """A complete file under `RunFolder.staging`, by its path within the run folder."""
-
-    path: Path
-    digest: str
 
 
 class RunFolder:
@@ -94,7 +82,7 @@ class RunFolder:
             except filelock.Timeout:
                 raise InputError(f"Another process is training into {self.path}.") from None
         try:
-            _require_own_or_absent(self.path / MANIFEST, own_record)
+            require_own_or_absent(self.path / MANIFEST, own_record)
             for stage in () if resume is None else ("", *stages):
                 self._replaceable_checkpoint(stage)
             self._refuse_to_lose_a_run(resume, overwrite)
@@ -136,73 +124,31 @@ class RunFolder:
 
     def write(self, record: Mapping[str, Any], parts: Mapping[str, bytes | Staged]) -> None:
         """`parts` maps a name such as `weights.safetensors` to the content."""
-        digests = _digests(parts)
+        digests = digests_of(parts)
         manifest = {"format": FORMAT, **record, "files": digests}
         manifest["digest"] = _digest_of_record(manifest)
         text = json.dumps(manifest, indent=2, ensure_ascii=False, allow_nan=False)
         with self.writing():
-            _require_own_or_absent(self.path / MANIFEST, own_record)
-            with self._switching(parts, digests):
+            require_own_or_absent(self.path / MANIFEST, own_record)
+            with switching(self.path, parts, digests):
                 self._remove_report()
                 write_atomically(self.path / MANIFEST, f"{text}\n".encode())
-
-    @contextlib.contextmanager
-    def _switching(
-        self, parts: Mapping[str, bytes | Staged], digests: Mapping[str, str]
-    ) -> Iterator[None]:
-        """Put the `parts` in place, for the block to list. Then those that nothing lists go."""
-        own = self._own_parts()
-        for part, digest in digests.items():
-            file = self.file(part, digest)
-            if file.name not in own and os.path.lexists(file) and file_digest(file) != digest:
-                raise _in_the_way(file)
-        new = {self.file(part, digests[part]).name: content for part, content in parts.items()}
-        own |= new.keys()
-        # So that the next write knows for ours what a crash in this one leaves behind.
-        write_atomically(self.path / JOURNAL, "\n".join(own).encode())
-        for name, content in new.items():
-            if isinstance(content, Staged):
-                (self.path / content.path).replace(self.path / name)
-            else:
-                write_atomically(self.path / name, content)
-        yield
-        # Windows keeps a file that an open run has mapped. The journal then still lists it.
-        with contextlib.suppress(PermissionError):
-            self._remove_parts(own - new.keys() - self._listed_parts())
-            (self.path / JOURNAL).unlink()
 
     def discard(self) -> None:
         """Remove the run that is here, and the folder unless it has files of the user's."""
         self.forget_checkpoints()
         with self.writing():
-            own = self._own_parts()
+            own = own_parts(self.path)
             if own_record(self.path / MANIFEST):
                 (self.path / MANIFEST).unlink()
-            self._remove_parts(own)
+            remove_parts(self.path, own)
             self._remove_report()
         with contextlib.suppress(OSError):
             self.path.rmdir()
 
-    def _remove_parts(self, names: Collection[str]) -> None:
-        for part in self.path.glob(f"*-{ANY_TAG}.*"):
-            if part.name in names:
-                part.unlink()
-
     def _remove_report(self) -> None:
         if is_own_report(self.path / REPORT):
             (self.path / REPORT).unlink()
-
-    def _own_parts(self) -> set[str]:
-        """The files of the run that is here, of its checkpoints, and of writes that did not end."""
-        journal = self.path / JOURNAL
-        unfinished = journal.read_text("utf-8", "replace").split() if journal.exists() else ()
-        return {*self._listed_parts(), *unfinished}
-
-    def _listed_parts(self) -> set[str]:
-        lists = [own_checkpoint(self._checkpoint(stage), stage) for stage in STAGES]
-        lists.append(own_record(self.path / MANIFEST))
-        listed = (item for own in lists if own for item in own.get("files", {}).items())
-        return {self.file(part, str(digest)).name for part, digest in listed}
 
     def read(self, *parts: str) -> tuple[dict[str, Any], list[Path]]:
         """The record and the files of these parts, checked against their digests."""
@@ -231,7 +177,7 @@ class RunFolder:
             return list(pool.map(self._checked_file, digests, digests.values()))
 
     def _checked_file(self, part: str, digest: str) -> Path:
-        file = self.file(part, digest)
+        file = part_file(self.path, part, digest)
         with self.reading(file.name):
             if file_digest(file) != digest:
                 raise ValueError("its content has changed")
@@ -244,7 +190,7 @@ class RunFolder:
         stage: str = "",
         shards: Mapping[str, Staged] = {},
     ) -> None:
-        files = {"files": _digests(shards)} if shards else {}
+        files = {"files": digests_of(shards)} if shards else {}
         text = json.dumps({"format": FORMAT, **state, **files})
         metadata = {"state": text, "digest": digest_of(tensors, text), "stage": stage}
         with self.writing():
@@ -257,8 +203,8 @@ class RunFolder:
         self, stage: str, shards: Mapping[str, Staged]
     ) -> contextlib.AbstractContextManager[None]:
         """A checkpoint without shards is one file, and needs no journal."""
-        if shards or "files" in (own_checkpoint(self._checkpoint(stage), stage) or ()):
-            return self._switching(shards, _digests(shards))
+        if shards or "files" in (own_checkpoint(checkpoint_file(self.path, stage), stage) or ()):
+            return switching(self.path, shards, digests_of(shards))
         return contextlib.nullcontext()
 
     def read_checkpoint(
@@ -266,7 +212,7 @@ class RunFolder:
     ) -> tuple[dict[str, Any], dict[str, Tensor]] | None:
         """Its state, and its tensors but for those in shards. If it `is_mapped`, they take no
         memory, and must be gone before the next checkpoint is written."""
-        path = self._checkpoint(stage)
+        path = checkpoint_file(self.path, stage)
         if not path.exists():
             return None
         with self.reading(path.name), safetensors.safe_open(path, "pt") as file:
@@ -309,49 +255,19 @@ class RunFolder:
     def forget_checkpoints(self, stages: tuple[str, ...] = STAGES) -> None:
         with self.writing():
             for stage in stages:
-                if own_checkpoint(self._checkpoint(stage), stage):
+                if own_checkpoint(checkpoint_file(self.path, stage), stage):
                     with self._switching_checkpoint(stage, {}):
-                        self._checkpoint(stage).unlink()
+                        checkpoint_file(self.path, stage).unlink()
 
     def _replaceable_checkpoint(self, stage: str) -> Path:
-        path = self._checkpoint(stage)
-        _require_own_or_absent(path, lambda file: own_checkpoint(file, stage))
+        path = checkpoint_file(self.path, stage)
+        require_own_or_absent(path, lambda file: own_checkpoint(file, stage))
         return path
 
     def _has_checkpoint(self) -> bool:
-        return any(own_checkpoint(self._checkpoint(stage), stage) for stage in ("", "tokens"))
-
-    def _checkpoint(self, stage: str) -> Path:
-        assert not stage or stage in LATER_STAGES or stage in BUILT_ON_TOKENS
-        return self.path / (CHECKPOINT.replace(".", f"-{stage}.") if stage else CHECKPOINT)
-
-    def file(self, part: str, digest: str) -> Path:
-        return self.path / part.replace(".", f"-{digest[:TAG_LENGTH]}.")
-
-
-def shards_of(record: Mapping[str, Any]) -> dict[str, str]:
-    """The digests of the shards that a run's record or a checkpoint's state lists, by part."""
-    files = record.get("files", {}).items()
-    return {part: own for part, own in files if _SHARD.fullmatch(part) and is_digest(str(own))}
-
-
-def _digests(parts: Mapping[str, bytes | Staged]) -> dict[str, str]:
-    return {
-        part: own.digest if isinstance(own, Staged) else hashlib.sha256(own).hexdigest()
-        for part, own in parts.items()
-    }
-
-
-def _require_own_or_absent(file: Path, is_own: Callable[[Path], object]) -> None:
-    if os.path.lexists(file) and not is_own(file):
-        raise _in_the_way(file)
-
-
-def _in_the_way(file: Path) -> InputError:
-    return InputError(
-        f"{file} is in the way: mmkg did not write it, or it is damaged. Move it, or choose "
-        "another folder."
-    )
+        return any(
+            own_checkpoint(checkpoint_file(self.path, stage), stage) for stage in ("", "tokens")
+        )
 
 
 def _digest_of_record(record: Mapping[str, Any]) -> str:

@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -64,6 +65,18 @@ def _content(path: Path) -> bytes:
 
 def is_digest(text: str) -> bool:
     return bool(re.fullmatch("[0-9a-f]{64}", text))
+
+
+def require_own_or_absent(file: Path, is_own: Callable[[Path], object]) -> None:
+    if os.path.lexists(file) and not is_own(file):
+        raise in_the_way(file)
+
+
+def in_the_way(file: Path) -> InputError:
+    return InputError(
+        f"{file} is in the way: mmkg did not write it, or it is damaged. Move it, or choose "
+        "another folder."
+    )
 
 
 def writable(path: str | os.PathLike[str], overwrite: bool, suffixes: tuple[str, ...]) -> Path:

@@ -17,7 +17,9 @@ from torch import Tensor
 from torch.distributed.checkpoint.filesystem import FileSystem
 from torch.distributed.tensor import DeviceMesh, DTensor, Shard
 
-from mmkg.runs.folder import RunFolder, Staged
+from mmkg.runs.folder import RunFolder
+from mmkg.runs.names import part_file
+from mmkg.runs.parts import Staged
 from mmkg.runtime import processes
 from mmkg.runtime.atomic import file_digest
 from mmkg.runtime.shards import Shards
@@ -56,7 +58,7 @@ def read_shards(
     if shards:
         processes.wait_for_all()
     reader = dcp.HuggingFaceStorageReader(str(folder.path))
-    reader.fs = _Only([folder.file(part, digests[part]) for part in parts])
+    reader.fs = _Only([part_file(folder.path, part, digests[part]) for part in parts])
     with folder.reading(parts[0].replace(".", "-*.")), _own_errors(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "torch.distributed is")
         stored: dict[str, Any] = reader.read_metadata().state_dict_metadata

@@ -5,7 +5,9 @@ from typing import Any
 
 from torch import Tensor
 
-from mmkg.runs.folder import RunFolder, Staged, shards_of
+from mmkg.runs.folder import RunFolder
+from mmkg.runs.names import shards_of
+from mmkg.runs.parts import Staged
 from mmkg.runtime.shards import Shards
 
 

@@ -11,8 +11,10 @@ from mmkg.errors import InputError
 from mmkg.graph.dataset import Dataset
 from mmkg.graph.knowledge_graph import ENTITY
 from mmkg.graph.packing import pack, pack_thumbnails, unpack
-from mmkg.runs.folder import MANIFEST, RunFolder, Staged
+from mmkg.runs.folder import RunFolder
 from mmkg.runs.migrations import migrated
+from mmkg.runs.names import MANIFEST
+from mmkg.runs.parts import Staged
 from mmkg.runs.record import RunRecord
 from mmkg.runs.sharded import write_in_shards
 from mmkg.runtime.shards import Shards

@@ -22,7 +22,8 @@ from mmkg.io.export import WRITERS, write_facts
 from mmkg.nn.tables import sharded_weights
 from mmkg.rerank import Evidence
 from mmkg.rerank.stages import Stages
-from mmkg.runs.folder import MANIFEST, RunFolder
+from mmkg.runs.folder import RunFolder
+from mmkg.runs.names import MANIFEST
 from mmkg.runs.ownership import writable
 from mmkg.runs.record import RunRecord
 from mmkg.runs.storage import read_run, write_run

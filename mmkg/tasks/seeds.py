@@ -4,7 +4,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from mmkg.errors import InputError
-from mmkg.runs.folder import MANIFEST, RunFolder
+from mmkg.runs.folder import RunFolder
+from mmkg.runs.names import MANIFEST
 from mmkg.runs.ownership import own_record
 from mmkg.runs.record import Seeds
 from mmkg.runtime.console import note

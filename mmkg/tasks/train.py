@@ -13,7 +13,8 @@ from mmkg.errors import InputError
 from mmkg.models.sizing import same_width
 from mmkg.rerank.fit import FOLD_MARGIN
 from mmkg.rerank.settings import WITHOUT_FOLDS
-from mmkg.runs.folder import FINAL_STAGES, RunFolder
+from mmkg.runs.folder import RunFolder
+from mmkg.runs.names import FINAL_STAGES
 from mmkg.runs.resuming import checkpoint_settings
 from mmkg.runs.storage import read_record
 from mmkg.runtime import processes

@@ -5,7 +5,8 @@ import psutil
 import pytest
 
 import mmkg
-from mmkg.runs.folder import CHECKPOINT, RunFolder
+from mmkg.runs.folder import RunFolder
+from mmkg.runs.names import CHECKPOINT
 from tests.graphs import citizen_facts, write_rows
 from tests.torchrun import needs_loopback, torchrun
 

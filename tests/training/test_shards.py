@@ -11,7 +11,8 @@ import pytest
 import torch
 
 import mmkg
-from mmkg.runs.folder import CHECKPOINT, RunFolder, shards_of
+from mmkg.runs.folder import RunFolder
+from mmkg.runs.names import CHECKPOINT, part_file, shards_of
 from mmkg.runs.ownership import own_checkpoint
 from mmkg.runs.storage import read_record
 from mmkg.tasks.memory import estimate
@@ -139,7 +140,7 @@ def test_the_folder_keeps_only_listed_files_and_the_users(folder, two):
     lists = run.read()[0], run.read_checkpoint()[0]
     # Two processes; the weights, their average, the best ones and Adagrad's sums.
     assert [len(shards_of(own)) for own in lists] == [2, 8]
-    listed = {run.file(*item).name for own in lists for item in own["files"].items()}
+    listed = {part_file(run.path, *item).name for own in lists for item in own["files"].items()}
     others = {"run.json", CHECKPOINT, "notes.safetensors"}
     assert {file.name for file in run.path.iterdir()} == listed | others
     assert all(len(x) < ENTITIES / 2 for n, x in run.read_checkpoint()[1].items() if x.dim() > 1)

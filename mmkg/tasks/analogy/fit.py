@@ -18,7 +18,7 @@ from mmkg.graph.modalities import ENTITY, available_modalities
 from mmkg.io.folder import find_mars
 from mmkg.io.options import ReadOptions
 from mmkg.models.former_links import FormerLinks
-from mmkg.runs.folder import FINAL_STAGES
+from mmkg.runs.names import FINAL_STAGES
 from mmkg.runs.record import RunRecord
 from mmkg.runs.settings import AnalogySettings
 from mmkg.runtime.budget import Budget

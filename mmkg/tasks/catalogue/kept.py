@@ -17,7 +17,8 @@ from mmkg.errors import InputError
 from mmkg.graph.catalogue import Catalogue, Verdict
 from mmkg.graph.packing import pack_thumbnails, unpack_thumbnails
 from mmkg.graph.vocabulary import spelling_key
-from mmkg.runs.folder import MANIFEST, RunFolder
+from mmkg.runs.folder import RunFolder
+from mmkg.runs.names import MANIFEST
 from mmkg.runtime.device import seeded
 from mmkg.runtime.tensors import prefixed, to_bytes, under
 from mmkg.tasks.catalogue.findings import Accuracy

@@ -10,7 +10,7 @@ from typing import Any
 import filelock
 
 from mmkg.errors import InputError, first_line
-from mmkg.runs.folder import LOCK
+from mmkg.runs.names import LOCK
 from mmkg.runtime.atomic import write_atomically
 from mmkg.runtime.write_errors import writing
 
