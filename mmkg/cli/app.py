@@ -2,10 +2,11 @@
 
 import atexit
 import gc
+import os
 import sys
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -53,8 +54,18 @@ def _opened(run: Path, device: str | None) -> Iterator["mmkg.Run"]:
     from mmkg.runtime.device import choose_device
     from mmkg.runtime.processes import joined
 
-    with joined(choose_device(device)):
-        yield mmkg.load(run, device=device, together=True)
+    together = _is_under_torchrun()
+    with joined(choose_device(device)) if together else nullcontext():
+        yield mmkg.load(run, device=device, together=together)
+
+
+def _is_under_torchrun() -> bool:
+    """RANK and WORLD_SIZE do not tell: a cluster's jobs have them, and may each ask another run."""
+    return "TORCHELASTIC_RUN_ID" in os.environ
+
+
+def _answers() -> bool:
+    return speaks() or not _is_under_torchrun()
 
 
 app.command(context_settings={"allow_extra_args": True})(filling.fill)
@@ -120,7 +131,7 @@ def evaluate(
     """Rank the heads and tails of held-out facts among all entities, and their relations."""
     with _opened(run, device) as loaded:
         figures = loaded.evaluate(split)
-    if not speaks():
+    if not _answers():
         return
     if as_json:
         render.as_json(figures)
@@ -160,7 +171,7 @@ def predict(
 ) -> None:
     """Give two of a fact's head, relation and tail, and get suggestions for the third."""
     hidden: Any = exclude_known if exclude_known == "train" else exclude_known == "all"
-    given = options.given(context, *["out"] * speaks(), *reading)
+    given = options.given(context, *["out"] * _answers(), *reading)
     if queries:
         if explain or options.given(context, "head", "relation", "tail", "text", "image"):
             raise mmkg.InputError("With --queries, leave out --explain and a single query's parts.")
@@ -168,7 +179,7 @@ def predict(
             found = loaded.predict_many(
                 queries, k, hidden, types=types, overwrite=overwrite, **given
             )
-        if speaks():
+        if _answers():
             render.facts(found, out, as_json)
         return
     if given:
@@ -176,7 +187,7 @@ def predict(
     new: dict[str, Any] = {"text": text, "image": image, "new_is": new_is}
     with _opened(run, device) as loaded:
         found = loaded.predict(head, relation, tail, k, hidden, explain, types=types, **new)
-    if not speaks():
+    if not _answers():
         return
     if as_json:
         render.as_json(found.to_dict("records"))

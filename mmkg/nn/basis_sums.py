@@ -9,6 +9,9 @@ from torch import Tensor
 from mmkg.graph.edges import is_within
 from mmkg.runtime.compiled import compiled, in_parts, inlined, vectorised
 
+# Each thread of a backward pass sums a whole gradient of its own, so this limits their number.
+GRADIENT_BYTES = 2**28
+
 
 class _Groups(NamedTuple):
     """Edges by target and relation. A group is the edges that share both."""
@@ -48,8 +51,9 @@ class _BasisSums(torch.autograd.Function):
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, grad: Tensor) -> Any:
         arrays, first = (*map(_array, ctx.saved_tensors), *ctx.edges, _array(grad)), ctx.first
+        most = max(2, GRADIENT_BYTES // max(arrays[0].nbytes, 1))
         parts = in_parts(
-            lambda own: _backward(first[own.start], first[own.stop], *arrays), len(grad)
+            lambda own: _backward(first[own.start], first[own.stop], *arrays), len(grad), most
         )
         to_x, to_comp = (torch.from_numpy(sum(own[1:], own[0])) for own in zip(*parts, strict=True))
         return to_x, to_comp, None, None, None

@@ -42,6 +42,8 @@ class RGCNConv(torch_geometric.nn.RGCNConv):
 
         edges = edge_index, edge_type, target_x.size(0)
         is_plain = source_x.is_cpu and source_x.dtype == self.weight.dtype == torch.float32
+        # Under `torch.func`, tensors have no memory that a compiled loop could read.
+        is_plain = is_plain and not torch._C._are_functorch_transforms_active()
         if is_plain and linear and self.num_bases is not None:
             pooled = basis_sums(source_x, self.comp, *edges, self.aggr == "mean")
             out = pooled.flatten(1) @ self.weight.flatten(0, 1)

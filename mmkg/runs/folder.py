@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import json
 import os
+import re
 import secrets
 import shutil
 from collections.abc import Collection, Iterator, Mapping
@@ -160,6 +161,10 @@ class RunFolder:
                 )
             raise InputError(
                 f"{self.path} is not a run: it has no {MANIFEST}. `mmkg train` makes one."
+            )
+        if re.search("[\ud800-\udfff]", str(self.path)):
+            raise InputError(
+                f"The path {str(self.path)!r} is not UTF-8. Rename it to open the run."
             )
         with self.reading(MANIFEST):
             record = json.loads((self.path / MANIFEST).read_bytes())

@@ -36,15 +36,21 @@ def switching(
 ) -> Iterator[None]:
     """Put the `parts` in place, for the block to list. Then those that nothing lists go."""
     own = own_parts(folder)
+    # Those that are there already stay: Windows cannot replace a file that an open run has mapped.
+    present = set()
     for part, digest in digests.items():
-        file = part_file(folder, part, digest)
-        if file.name not in own and os.path.lexists(file) and file_digest(file) != digest:
-            raise in_the_way(file)
+        if os.path.lexists(file := part_file(folder, part, digest)):
+            if file_digest(file) == digest:
+                present.add(file.name)
+            elif file.name not in own:
+                raise in_the_way(file)
     new = {part_file(folder, part, digests[part]).name: content for part, content in parts.items()}
     own |= new.keys()
     # So that the next write knows for ours what a crash in this one leaves behind.
     write_atomically(folder / JOURNAL, "\n".join(own).encode())
     for name, content in new.items():
+        if name in present:
+            continue
         if isinstance(content, Staged):
             (folder / content.path).replace(folder / name)
         else:

@@ -69,12 +69,12 @@ def working_time() -> float:
     return time.monotonic() - (_compiling.duration if _compiling.done else 0)
 
 
-def in_parts(work: Callable[[slice], Result], rows: int) -> list[Result]:
-    """`work` on consecutive slices of the rows, on as many threads as torch uses.
+def in_parts(work: Callable[[slice], Result], rows: int, most: int | None = None) -> list[Result]:
+    """`work` on consecutive slices of the rows, on as many threads as torch uses, or at `most`.
 
     Python's threads, since numba's own would bring a second OpenMP runtime in beside torch's.
     """
-    parts = min(torch.get_num_threads(), rows // LEAST_ROWS_PER_THREAD)
+    parts = min(torch.get_num_threads(), rows // LEAST_ROWS_PER_THREAD, most or rows)
     if parts <= 1:
         return [work(slice(0, rows))]
     bounds = [rows * part // parts for part in range(parts + 1)]

@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -19,6 +20,13 @@ _IS_QUIET = ContextVar("is_quiet", default=False)
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
+class _Bar(tqdm):
+    """tqdm's own lock would fix the program's start method for multiprocessing."""
+
+
+_Bar.set_lock(threading.RLock())
+
+
 def printable(text: str) -> str:
     """Spell out control characters, so that a user's text cannot steer the terminal."""
     return _CONTROL.sub(lambda match: repr(match.group())[1:-1], text)
@@ -26,12 +34,12 @@ def printable(text: str) -> str:
 
 def note(message: str) -> None:
     with _without_waiting_lines():
-        tqdm.write(printable(message), file=sys.stderr)
+        _Bar.write(printable(message), file=sys.stderr)
 
 
 def speaks() -> bool:
     """Of the processes that `torchrun` starts, only the first reports progress and results."""
-    return os.environ.get("RANK", "0") == "0"
+    return os.environ.get("RANK", "0") == "0" or os.environ.get("WORLD_SIZE", "1") == "1"
 
 
 @contextmanager
@@ -55,7 +63,7 @@ def progress(label: str, total: float | None, **options: Any) -> tqdm:
 
 def _bar(label: str, total: float | None, **options: Any) -> tqdm:
     interval = 0.2 if sys.stderr.isatty() else 30
-    return tqdm(
+    return _Bar(
         desc=label, total=total, mininterval=interval, miniters=0, file=sys.stderr, **options
     )
 
@@ -66,12 +74,12 @@ class WaitingLine:
     def __init__(self) -> None:
         self._began = self._silent_since = time.monotonic()
         self._bar: tqdm | None = None
-        with tqdm.get_lock():
+        with _Bar.get_lock():
             _LINES.add(self)
 
     def update(self, label: str) -> None:
         """It also keeps the clock of a bar running whose steps are long."""
-        with tqdm.get_lock():
+        with _Bar.get_lock():
             for bar in _BARS:
                 if not bar.disable:
                     bar.update(0)
@@ -92,7 +100,7 @@ class WaitingLine:
 
 @contextmanager
 def _without_waiting_lines() -> Iterator[None]:
-    with tqdm.get_lock():
+    with _Bar.get_lock():
         for line in _LINES:
             line.hide()
         yield

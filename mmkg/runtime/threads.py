@@ -49,12 +49,15 @@ class WaitPolicy:
 
     def __init__(self) -> None:
         self._threads = torch.get_num_threads()
+        is_ours = self._threads > 1 and psutil.LINUX and "OMP_WAIT_POLICY" not in os.environ
+        # Not left to the thread that calls `update`: listing libraries beside an import can hang.
+        self._openmp: Any = _gnu_openmp() if is_ours else None
         self._last: tuple[float, float] | None = None
         self._team: ThreadPoolExecutor | None = None
 
     def update(self) -> None:
         """From the load since the last call, which should be some tenths of a second ago."""
-        if self._threads == 1 or "OMP_WAIT_POLICY" in os.environ or not _gnu_openmp():
+        if not self._openmp:
             return
         cpus = os.sched_getaffinity(0)
         last, self._last = self._last, (time.monotonic(), _seconds_of_others(cpus))
@@ -67,7 +70,7 @@ class WaitPolicy:
             # A team lasts as long as the thread that made it.
             self._team, size = ThreadPoolExecutor(1), len(os.sched_getaffinity(0)) + 1
             nothing = ctypes.CDLL(None).getpid
-            self._team.submit(_gnu_openmp().GOMP_parallel, nothing, None, size, 0).result()
+            self._team.submit(self._openmp.GOMP_parallel, nothing, None, size, 0).result()
         elif self._team and not is_passive:
             self._team.shutdown()
             self._team = None
@@ -84,4 +87,4 @@ def _gnu_openmp() -> Any:
     found = ThreadpoolController().select(prefix="libgomp").lib_controllers
     folder = os.path.dirname(os.path.realpath(torch.__file__))
     of_torch = (own.dynlib for own in found if own.filepath.startswith(folder))
-    return next(of_torch, None) if psutil.LINUX else None
+    return next(of_torch, None)

@@ -3,6 +3,8 @@ import shlex
 import subprocess
 import sys
 
+import pytest
+
 import mmkg
 from tests.graphs import SHOP, grouped_facts, write_rows
 
@@ -93,3 +95,17 @@ def test_help_does_not_import_torch():
     result = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "time-limit" in result.stdout
     assert "torch" not in result.stderr
+
+
+@pytest.mark.parametrize("variables", [{"RANK": "64"}, {"RANK": "1", "WORLD_SIZE": "2"}])
+def test_a_clusters_variables_without_torchrun_change_no_answer(
+    cli, shop, tmp_path, monkeypatch, variables
+):
+    (tmp_path / "asked.csv").write_text("head,relation,tail\nitem0,colour,\n")
+    commands = ["evaluate", shop.path], ["predict", shop.path, "--queries", tmp_path / "asked.csv"]
+    wanted = [cli(*command, "--json") for command in commands]
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    assert [cli(*command, "--json") for command in commands] == wanted
+    cli(*commands[1], "--out", tmp_path / "found.csv")
+    assert "item0" in (tmp_path / "found.csv").read_text()

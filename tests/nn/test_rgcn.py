@@ -4,7 +4,7 @@ import torch_geometric.nn
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mmkg.nn import RGCNConv
+from mmkg.nn import RGCNConv, basis_sums
 
 DECOMPOSITIONS = [{}, {"num_bases": 3}, {"num_blocks": 2}]
 
@@ -71,6 +71,26 @@ def test_an_edge_outside_the_graph_is_refused(edge):
     edges = torch.tensor([edge]).T
     with pytest.raises(IndexError):
         RGCNConv(4, 6, 4, num_bases=3)(torch.randn(7, 4), edges[:2], edges[2])
+
+
+def test_bases_under_torch_func():
+    layer, edges = RGCNConv(4, 6, 4, num_bases=3), (torch.randint(7, (2, 30)), torch.arange(30) % 4)
+    x = torch.randn(7, 4, requires_grad=True)
+    (wanted,) = torch.autograd.grad(layer(x, *edges).square().sum(), x)
+    found = torch.func.grad(lambda own: layer(own, *edges).square().sum())(x)
+    torch.testing.assert_close(found, wanted, atol=1e-4, rtol=1e-4)
+
+
+def test_many_threads_hold_few_copies_of_a_large_gradient(monkeypatch):
+    layer, x = RGCNConv(4, 6, 4, num_bases=3), torch.randn(1024, 4, requires_grad=True)
+    loss = layer(x, torch.randint(1024, (2, 4000)), torch.arange(4000) % 4).square().sum()
+    (wanted,) = torch.autograd.grad(loss, x, retain_graph=True)
+    copies, backward = [], basis_sums._backward
+    monkeypatch.setattr("torch.get_num_threads", lambda: 16)
+    monkeypatch.setattr(basis_sums, "GRADIENT_BYTES", 3 * x.nbytes)
+    monkeypatch.setattr(basis_sums, "_backward", lambda *own: copies.append(1) or backward(*own))
+    torch.testing.assert_close(torch.autograd.grad(loss, x)[0], wanted, atol=1e-4, rtol=1e-4)
+    assert len(copies) == 3
 
 
 def test_reversed_flow():

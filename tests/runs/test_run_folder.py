@@ -1,5 +1,6 @@
 import json
 import shutil
+import sys
 from pathlib import Path
 
 import pandas as pd
@@ -115,3 +116,19 @@ def test_a_mixer_has_its_columns_in_the_order_of_format_1():
     stored = mmkg.load(FORMAT_1 / "run")
     again = mmkg.train(stored.data, set=stored.record.settings.flat() | {"epochs": 1})
     assert again.record.second_stage.inputs == stored.record.second_stage.inputs
+
+
+def test_an_unchanged_part_is_not_replaced_but_a_damaged_one_is(tmp_path):
+    parts = {"graph.safetensors": b"graph", "weights.safetensors": b"weights"}
+    RunFolder(tmp_path).write({}, parts)
+    graph, weights = RunFolder(tmp_path).read(*parts)[1]
+    before = graph.stat().st_ino
+    weights.write_bytes(b"damaged")
+    RunFolder(tmp_path).write({}, parts)
+    assert (graph.stat().st_ino, weights.read_bytes()) == (before, b"weights")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems allow no such name")
+def test_a_path_that_is_not_utf_8_is_named_as_the_cause(folder):
+    with pytest.raises(mmkg.InputError, match="is not UTF-8"):
+        mmkg.load(folder.rename(folder.with_name("caf\udce9")))

@@ -22,6 +22,16 @@ import xml.dom
 from wave import Error
 assert xml.dom.Node and sys.modules["wave"].Error is Error
 """
+START_METHOD = """
+import multiprocessing, sys
+import mmkg
+from mmkg.runtime.console import note, progress
+
+mmkg.load_dataset(sys.argv[1])
+with progress("Counting", 1):
+    note("One.")
+multiprocessing.set_start_method("spawn")
+"""
 
 
 def run(code, *arguments):
@@ -35,3 +45,7 @@ def test_predict_leaves_the_slow_imports_for_their_first_use(shop):
 
 def test_a_placeholder_gives_way_to_an_import_from_it():
     run(PLACEHOLDER)
+
+
+def test_progress_leaves_the_start_method_to_the_program(grouped_file):
+    run(START_METHOD, grouped_file)

@@ -13,6 +13,7 @@ from mmkg.runtime import console, threads
 from mmkg.runtime.console import WaitingLine, note, progress
 from mmkg.runtime.threads import WaitPolicy
 from mmkg.runtime.working import working
+from mmkg.tasks import data
 
 
 @pytest.fixture
@@ -53,10 +54,10 @@ def test_a_line_shows_only_after_a_silence(clock, capsys):
 
 
 def test_a_slow_call_says_what_it_does_and_leaves_nothing(grouped_file, monkeypatch, capsys):
-    is_shown, update, read = threading.Event(), WaitingLine.update, mmkg.tasks.data.read_source
+    is_shown, update, read = threading.Event(), WaitingLine.update, data.read_source
     monkeypatch.setattr(console, "SECONDS_OF_SILENCE", 0)
     monkeypatch.setattr(WaitingLine, "update", lambda *own: (update(*own), is_shown.set()))
-    monkeypatch.setattr(mmkg.tasks.data, "read_source", lambda *a: is_shown.wait(60) and read(*a))
+    monkeypatch.setattr(data, "read_source", lambda *a: is_shown.wait(60) and read(*a))
     mmkg.inspect(grouped_file)
     printed = capsys.readouterr().err
     assert "Reading: 00:" in printed
@@ -75,7 +76,19 @@ def test_threads_keep_to_a_containers_limit_unless_the_user_chose(monkeypatch):
         assert torch.get_num_threads() == 4
 
 
-@pytest.mark.skipif(not threads._gnu_openmp(), reason="needs GNU's OpenMP")
+@pytest.mark.skipif(not psutil.LINUX, reason="only Linux has the policy")
+@pytest.mark.usefixtures("many_threads")
+def test_the_watcher_never_lists_libraries(monkeypatch):
+    askers, is_updated, update = [], threading.Event(), WaitPolicy.update
+    monkeypatch.setattr(threads, "_gnu_openmp", lambda: askers.append(threading.current_thread()))
+    monkeypatch.setattr(threads, "allowed_cores", lambda: 4)
+    monkeypatch.setattr(WaitPolicy, "update", lambda own: (update(own), is_updated.set()))
+    with working("Work"):
+        assert is_updated.wait(60)
+    assert askers == [threading.current_thread()]
+
+
+@pytest.mark.skipif(not (psutil.LINUX and threads._gnu_openmp()), reason="needs GNU's OpenMP")
 @pytest.mark.usefixtures("many_threads")
 def test_more_threads_than_cpus_sleep_while_others_take_the_cores(clock, monkeypatch):
     cpus, loads = 6, [0, 2.1, 3, 3, 0]
