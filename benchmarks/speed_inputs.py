@@ -57,8 +57,10 @@ def validation_mrr(score_all: Any, data: Any) -> float:
 class Curve:
     """The validation MRR over the time of training, from now on."""
 
-    def __init__(self, data: Any, limit: float = math.inf, looks: int = 0) -> None:
-        self.data, self.limit, self.looks = data, limit, looks
+    def __init__(
+        self, data: Any, limit: float = math.inf, looks: int = 0, target: float = TARGET
+    ) -> None:
+        self.data, self.limit, self.looks, self.target = data, limit, looks, target
         self.points: list[list[float]] = []
         self.began = now()
 
@@ -71,14 +73,14 @@ class Curve:
         """Raises `Reached` at the target or the limit."""
         stopped = now()
         self.points.append([round(stopped - self.began, 2), validation_mrr(scorer(), self.data)])
-        if self.points[-1][1] >= TARGET or stopped - self.began >= self.limit:
+        if self.points[-1][1] >= self.target or stopped - self.began >= self.limit:
             raise Reached
         self.began += now() - stopped
         return self.points[-1][1]
 
     def figures(self) -> dict[str, Any]:
         seconds, mrr = self.points[-1]
-        return {"work_seconds": seconds, "reached": mrr >= TARGET, "curve": self.points}
+        return {"work_seconds": seconds, "reached": mrr >= self.target, "curve": self.points}
 
 
 def now() -> float:

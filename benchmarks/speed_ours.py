@@ -94,8 +94,13 @@ def training() -> dict[str, Any]:
 def time_to_target() -> dict[str, Any]:
     data = inputs.dataset()
     torch.optim.Adam([torch.zeros(1, device=inputs.DEVICE)])  # Its imports are no training.
-    curve = inputs.Curve(data)
-    model, graph, plan = _complex(data, validation_steps=100, patience=1000)
+    return train_along(inputs.Curve(data), validation_steps=100)
+
+
+def train_along(curve: inputs.Curve, **changes: Any) -> dict[str, Any]:
+    """ComplEx, until the curve reaches its target or its limit."""
+    data = curve.data
+    model, graph, plan = _complex(data, patience=1000, **changes)
     model, graph = model.to(inputs.DEVICE), graph.to(inputs.DEVICE)
 
     class Watched(LinkTask):

@@ -2,7 +2,6 @@
 
 import base64
 import hashlib
-import os
 from pathlib import Path
 from typing import Any
 
@@ -18,21 +17,23 @@ from mmkg.runs.ownership import is_own_report, signed, writable
 from mmkg.runtime.atomic import write_atomically
 from mmkg.runtime.working import working
 from mmkg.runtime.write_errors import writing
-from mmkg.tasks.run import Run
+from mmkg.tasks.run import PathLike, Run, load
 
 COLUMNS = {"mrr": "MRR", "hits@1": "Hits@1", "hits@3": "Hits@3", "hits@10": "Hits@10"}
 
 
 @working("Writing the report")
 def write_report(
-    run: Run, out: str | os.PathLike[str] | None = None, *, overwrite: bool = False
+    run: Run | PathLike, out: PathLike | None = None, *, overwrite: bool = False
 ) -> Path:
     """Write a `run`'s figures and suggestions as one page, and give its path.
 
     Args:
+        run: A run, or its folder.
         out: By default `report.html` in the run's folder, in place of mmkg's last report.
         overwrite: Replace any file that is there.
     """
+    run = run if isinstance(run, Run) else load(run)
     if out is None:
         if run.path is None:
             raise InputError("This run has no folder. Say where the report goes.")

@@ -22,7 +22,7 @@ def page(gallery, gallery_run, tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("MMKG_CACHE", str(folder / "cache"))
         mmkg.add(gallery_run, folder, folder / "run")
-    return mmkg.write_report(mmkg.load(folder / "run"))
+    return mmkg.write_report(folder / "run")
 
 
 def test_the_page_has_every_part_and_needs_nothing_else(page):
