@@ -10,7 +10,7 @@ from mmkg.rerank.mixer import kind_of
 from mmkg.tasks.analogy.one_step import Answers
 from mmkg.tasks.analogy.solver import Solver
 from mmkg.tasks.analogy.terms import AnalogyQueries, Terms
-from mmkg.tasks.links.explain import Explanation
+from mmkg.tasks.links.explain import PathExplanation
 
 PAIRS_SHOWN = 3
 RIVALS = 128
@@ -60,7 +60,9 @@ def _one_step_reasons(solver: Solver, answers: Answers, order: Tensor) -> list[l
     found: list[list[str]] = [[] for _ in entities]
     if solver.links and c.entity >= 0:
         query = c.entity, torch.tensor(answers.steps)
-        paths, _ = Explanation(solver.links, "entities", query, entities).reasons(from_tail=False)
+        paths = PathExplanation(solver.links, "entities", query, entities).paths(
+            [False] * len(entities)
+        )
         found = [[f"path: {reason.text}" for _, reason in own] for own in paths]
     for row in answers.known[order].nonzero().flatten().tolist():
         fact = _path(solver, [_name(solver, c), names[entities[row]]], answers.steps)

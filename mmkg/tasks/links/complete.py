@@ -9,19 +9,21 @@ import torch
 from torch import Tensor
 
 from mmkg.evaluation.calibration import Calibration
-from mmkg.evaluation.ranks import checked, chunk_size
+from mmkg.evaluation.ranks import Chunk, checked, chunk_size, distinct_chunks, for_each
 from mmkg.evaluation.truth import DOUBT, Truth
 from mmkg.graph.answers import KnownAnswers
 from mmkg.graph.facts import among, distinct
 from mmkg.rerank.stages import Stages
 from mmkg.runtime.console import counted, note, progress
-from mmkg.tasks.links.explain import Explanation
+from mmkg.tasks.links.explain import PathExplanation
 from mmkg.tasks.links.names import chosen
 from mmkg.tasks.links.query_prior import QueryPrior, fit_chance
 from mmkg.tasks.links.wording import fact_table, facts_in, path_facts
 
 ANSWERS_PER_QUESTION = 20
 FITTED_QUESTIONS, MOST_FITTED_FACTS = 2000, 2000
+# About so many paths are taken away in turn, and each may need scores for all entities.
+PROBES_PER_QUERY = 8
 NO_PATH = "no path raised this score"
 
 
@@ -250,19 +252,24 @@ class _Best:
 
 def _with_reasons(stages: Stages, best: pd.DataFrame) -> pd.DataFrame:
     graph, best = stages.data.graph, best.reset_index(drop=True)
-    given_entity = best["tail"].where(best["backwards"], best["head"])
-    answer = best["head"] + best["tail"] - given_entity
+    head, relation, tail = facts_in(best).T
+    backwards = torch.tensor(best["backwards"].to_numpy(bool))
+    queries = torch.stack([tail.where(backwards, head), 2 * relation + backwards], 1)
+    answer = head.where(backwards, tail)
     texts, paths = [NO_PATH] * len(best), [list[list[str]]() for _ in range(len(best))]
-    groups = best.groupby([given_entity, 2 * best["relation"] + best["backwards"]]).indices
-    with progress("Finding reasons", len(best), unit=" facts") as bar:
-        for (entity, relation), rows in groups.items():
-            given = torch.tensor([entity]), torch.tensor([relation])
-            explanation = Explanation(stages, "entities", given, answer[rows].tolist())
-            for row, own in zip(rows, explanation.reasons(relation % 2)[0], strict=True):
-                for _, reason in own[:1]:
-                    texts[row] = reason.text
-                    paths[row] = path_facts(graph, stages.context.index, reason.path)
-            bar.update(len(rows))
+
+    @torch.no_grad()
+    def explain(chunk: Chunk) -> None:
+        own = answer[chunk.rows].tolist(), chunk.row
+        explanation = PathExplanation(stages, "entities", chunk.given, *own)
+        found = explanation.paths(backwards[chunk.rows].tolist())
+        for row, reasons in zip(chunk.rows.tolist(), found, strict=True):
+            for _, reason in reasons[:1]:
+                texts[row] = reason.text
+                paths[row] = path_facts(graph, stages.context.index, reason.path)
+
+    chunks = distinct_chunks(queries, PROBES_PER_QUERY * len(graph.entities))
+    for_each(explain, chunks, stages.scorer("entities"), "Finding reasons")
     return fact_table(graph, facts_in(best), probability=best["probability"]).assign(
         reason=texts, path=paths
     )

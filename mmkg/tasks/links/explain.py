@@ -1,5 +1,6 @@
 """Why an answer got its score: what the score loses when something is taken away."""
 
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -8,7 +9,7 @@ import torch
 from torch import Tensor
 
 from mmkg.paths.index import nothing_hidden
-from mmkg.rerank import Reason
+from mmkg.rerank import Evidence, Reason
 from mmkg.rerank.kinds.paths import path_reason
 from mmkg.rerank.kinds.scorer import log_probabilities
 from mmkg.rerank.reranker import Given, Reranker
@@ -18,13 +19,16 @@ PATHS_SHOWN = 3
 LEAST_WEIGHT = 1e-3
 
 
-class Explanation:
-    """For some `answers` to one query. Each method gives a list with an item for each answer.
+class PathExplanation:
+    """For some `answers`, each to the `query` of that place among those `given`; by default the
+    first. Each method gives a list with an item for each answer.
 
     Paths and evidence move no score off the shortlist, nor in a run without a mixer.
     """
 
-    def __init__(self, stages: Stages, asked: str, given: Given, answers: list[int]) -> None:
+    def __init__(
+        self, stages: Stages, asked: str, given: Given, answers: list[int], query: Tensor | int = 0
+    ) -> None:
         self.stages, self.asked, self.given, self.answers = stages, asked, given, answers
         self.trained = stages.context.trained(asked).of(*given)
         self.places: dict[int, int] = {}
@@ -32,32 +36,40 @@ class Explanation:
         scorer = stages.scorer(asked)
         self.reranker = scorer if isinstance(scorer, Reranker) else None
         if self.reranker:
-            self.listed = self.reranker.shortlist(given)
-            places = pd.Index(self.listed.candidates.flatten().numpy()).get_indexer(answers)
+            self.listed = listed = self.reranker.shortlist(given)
+            width = listed.log_probabilities.size(1)
+            cells = pd.Index((listed.query[:, None] * width + listed.candidates).flatten().numpy())
+            places = cells.get_indexer((query * width + torch.tensor(answers).long()).numpy())
             # Training answers fill up the list of a small graph.
-            self.is_open = ~self.listed.marks(self.trained).flatten()
+            self.is_open = ~listed.marks(self.trained).flatten()
             self.places = {row: at for row, at in enumerate(places) if at >= 0 and self.is_open[at]}
 
-    def reasons(self, from_tail: bool) -> tuple[list[list[tuple[float, Reason]]], list[list[str]]]:
-        """The paths, from head to tail, without whose facts the score is lower, each with that
-        loss and the largest first; and the texts of the reasons that are no paths."""
-        paths: list[list[tuple[float, Reason]]] = [[] for _ in self.answers]
-        texts: list[list[str]] = [[] for _ in self.answers]
+    @cached_property
+    def offered(self) -> list[tuple[int, Evidence, Reason]]:
+        """What each kind of evidence gives as a reason, with the row of the answer."""
         if not (self.reranker and self.places):
-            return paths, texts
-        tried: dict[tuple[int, ...], None] = {}
+            return []
         links = self.reranker.as_links(self.listed.probes(torch.tensor([*self.places.values()])))
-        for kind in self.reranker.evidence:
-            for row, reasons in zip(self.places, kind.explain_all(*links), strict=True):
-                if kind.shows_columns or self.evidence_weights[row].get(kind.name, 0) > 0:
-                    texts[row] += [reason.text for reason in reasons if reason.path is None]
-                tried |= {
-                    (row, *own.path.tolist()): None for own in reasons if own.path is not None
-                }
+        return [
+            (row, kind, reason)
+            for kind in self.reranker.evidence
+            for row, reasons in zip(self.places, kind.explain_all(*links), strict=True)
+            for reason in reasons
+        ]
+
+    def paths(self, from_tail: Sequence[bool]) -> list[list[tuple[float, Reason]]]:
+        """The paths, from head to tail, without whose facts the score is lower, each with that
+        loss and the largest first. `from_tail` says for each answer whether the tail was given."""
+        paths: list[list[tuple[float, Reason]]] = [[] for _ in self.answers]
+        tried = dict.fromkeys(
+            (row, *own.path.tolist()) for row, _, own in self.offered if own.path is not None
+        )
+        if not (self.reranker and tried):
+            return paths
 
         # One probe for each answer as it is, then one for each path that is taken away.
         context, rows = self.stages.context, [*self.places, *(row for row, *_ in tried)]
-        hidden = nothing_hidden(len(rows), max(map(len, tried), default=1) - 1)
+        hidden = nothing_hidden(len(rows), max(map(len, tried)) - 1)
         for at, (_, *edges) in enumerate(tried, len(self.places)):
             hidden[at, : len(edges)] = context.index.fact[edges]
         places = torch.tensor([self.places[row] for row in rows])
@@ -71,9 +83,23 @@ class Explanation:
         }
         for (row, *edges), loss in sorted(losses.items(), key=lambda item: -item[1]):
             if loss >= LEAST_WEIGHT and len(paths[row]) < PATHS_SHOWN:
-                walk = context.index.inverse[edges[::-1]] if from_tail else np.array(edges)
+                walk = context.index.inverse[edges[::-1]] if from_tail[row] else np.array(edges)
                 paths[row].append((loss, path_reason(context, walk)))
-        return paths, texts
+        return paths
+
+
+class Explanation(PathExplanation):
+    """All that explains some `answers` to one query."""
+
+    def texts(self) -> list[list[str]]:
+        """The reasons that are no paths."""
+        texts: list[list[str]] = [[] for _ in self.answers]
+        for row, kind, reason in self.offered:
+            if reason.path is None and (
+                kind.shows_columns or self.evidence_weights[row].get(kind.name, 0) > 0
+            ):
+                texts[row].append(reason.text)
+        return texts
 
     @cached_property
     @torch.no_grad()

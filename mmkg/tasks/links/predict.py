@@ -151,14 +151,14 @@ class Predictor:
     ) -> dict[str, list[Any]]:
         explanation = Explanation(self.stages, asked, query, answers)
         index = self.stages.context.index
-        paths, texts = explanation.reasons(from_tail)
+        paths = explanation.paths([from_tail] * len(answers))
         return {
             "paths": [[path_facts(self.graph, index, r.path) for _, r in own] for own in paths],
             "path_weights": [[weight for weight, _ in own] for own in paths],
             "path_names": [[reason.text for _, reason in own] for own in paths],
             "modality_weights": explanation.modality_weights(),
             "evidence_weights": explanation.evidence_weights,
-            "reasons": texts,
+            "reasons": explanation.texts(),
         }
 
 

@@ -32,6 +32,20 @@ def test_the_likeliest_facts_are_the_held_out_ones(citizens):
     assert facts_in(citizens.complete(10, exclude_known="train")) == facts_in(found)[:10]
 
 
+def test_each_fact_has_the_heaviest_path_that_predict_gives_it(citizens):
+    found = citizens.complete(20, exclude_known="train")
+    found = found[found["path"].map(bool)]
+    assert len(found) > 15
+    for (head, relation, tail), path in zip(facts_in(found), found["path"], strict=True):
+        heaviest = []
+        for query in ((head, relation, None), (None, relation, tail)):
+            own = citizens.predict(*query, k=20, exclude_known="train", explain=True)
+            for row in own[(own["head"] == head) & (own["tail"] == tail)].itertuples():
+                weighed = zip(row.paths, row.path_weights, strict=True)
+                heaviest += [one for one, weight in weighed if weight > row.path_weights[0] - 1e-3]
+        assert path in heaviest
+
+
 def test_only_sensible_and_unknown_facts_are_suggested(citizens):
     everything = citizens.complete(300, exclude_known="train", relations=list(KINDS)[:2])
     born = {
