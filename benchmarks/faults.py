@@ -1,13 +1,15 @@
-"""Kill 50 trainings at random moments and resume each: python benchmarks/faults.py
+"""Kill jobs at random moments and repeat each: python benchmarks/faults.py [JOB ...]
 
-The job uses the real encoders. Four kills in five are `kill -9`, the rest Ctrl-C. After each,
+The jobs use the real encoders. Four kills in five are `kill -9`, the rest Ctrl-C. After each,
 whatever is on disk must open, and the resumed run must have exactly an unbroken run's weights.
+A filled sheet must be the unbroken job's too, whenever it is there.
 """
 
 import json
 import multiprocessing
 import os
 import random
+import re
 import signal
 import sys
 import tempfile
@@ -20,7 +22,9 @@ from typing import Any
 import record
 from PIL import Image
 
-KILLS = 50
+KILLS = {"links": 50, "fill": 12, "analogies": 8}
+PHASES = ("encoding", "training", "checkpoint", "final files")
+SHEET = record.ROOT / "examples" / "products.csv"
 PRELOAD = ["mmkg.tasks.train", "open_clip", "transformers.models.bert.modeling_bert"]
 context = multiprocessing.get_context("forkserver")
 
@@ -34,19 +38,26 @@ def write_data(folder: Path, draw: random.Random) -> None:
         Image.frombytes("RGB", (8, 8), draw.randbytes(192)).save(folder / f"images/e{n}.png")
 
 
-def job(data: Path, out: Path, cache: Path) -> None:
+def job(name: str, data: Path, out: Path, cache: Path) -> None:
     """Opens what an earlier attempt left, then trains to the end."""
     os.environ["MMKG_CACHE"] = str(cache)
     signal.signal(signal.SIGINT, signal.default_int_handler)
     sys.stderr = out.with_suffix(".log").open("a")
     import mmkg
 
+    if name == "fill":
+        mmkg.fill(SHEET, out.with_suffix(".csv"), run=out, overwrite=True)
+        return
     if (out / "run.json").exists():
         mmkg.load(out).evaluate()
-    mmkg.train(data, out, resume=True, epochs=12, checkpoint_seconds=0.2)
+    if name == "links":
+        mmkg.train(data, out, resume=True, epochs=12, checkpoint_seconds=0.2)
+    else:
+        brief = {"max_steps": 10, "token_epochs": 2, "link_epochs": 4, "modalities": "text"}
+        mmkg.train_analogies(data, out, resume=True, checkpoint_seconds=0.2, **brief)
 
 
-def start(*arguments: Path) -> Any:
+def start(*arguments: Any) -> Any:
     process = context.Process(target=job, args=arguments)
     process.start()
     return process
@@ -59,30 +70,41 @@ def wait_for(condition: Callable[[], Any], process: Any) -> None:
 
 def is_training(out: Path) -> bool:
     log = out.with_suffix(".log")
-    return log.exists() and b"Training:" in log.read_bytes()
+    return log.exists() and bool(re.search(rb"Training[^:\r\n]*:|Filling:", log.read_bytes()))
 
 
 def weights_digest(out: Path) -> str:
     return str(json.loads((out / "run.json").read_text())["files"]["weights.safetensors"])
 
 
+def sheet_of(out: Path) -> bytes | None:
+    file = out.with_suffix(".csv")
+    return file.read_bytes() if file.exists() else None
+
+
+def has_final_files(out: Path) -> bool:
+    return any(out.glob("*-*.json"))
+
+
 def left_on_disk(out: Path) -> str:
     signs = {
         "run.json": "a finished run",
-        "vocabularies-*": "part of the final files",
+        "*-*.json": "part of the final files",
         ".*-partial": "a checkpoint being written",
-        "checkpoint.*": "a checkpoint",
+        "checkpoint*": "a checkpoint",
     }
     return next((state for name, state in signs.items() if any(out.glob(name))), "no checkpoint")
 
 
-def main(scratch: Path) -> dict[str, Any]:
+def main(name: str, scratch: Path) -> dict[str, Any]:
     draw, data, warm = random.Random(0), scratch / "data", scratch / "warm"
     write_data(data, draw)
-    start(data, scratch / "first", warm).join()  # Downloads and imports are not part of the job.
+    start(
+        name, data, scratch / "first", warm
+    ).join()  # Downloads and imports are not part of the job.
 
     unbroken, began = scratch / "unbroken", time.monotonic()
-    process = start(data, unbroken, scratch / "cold")
+    process = start(name, data, unbroken, scratch / "cold")
     wait_for(lambda: is_training(unbroken), process)
     encoding = time.monotonic() - began
     wait_for((unbroken / "run.json").exists, process)
@@ -92,16 +114,17 @@ def main(scratch: Path) -> dict[str, Any]:
     outcomes: Counter[str] = Counter()
     left: Counter[str] = Counter()
     trial = 0
-    while outcomes.total() < KILLS:
+    phases = [phase for phase in PHASES if (name, phase) != ("fill", "checkpoint")]
+    while outcomes.total() < KILLS[name]:
         trial += 1
-        phase = ("encoding", "training", "checkpoint", "final files")[outcomes.total() % 4]
+        phase = phases[outcomes.total() % len(phases)]
         out = scratch / f"run{trial}"
         cache = scratch / f"cache{trial}" if phase == "encoding" else warm
-        process = start(data, out, cache)
+        process = start(name, data, out, cache)
         if phase != "encoding":
             wait_for(lambda out=out: is_training(out), process)
         if phase == "final files":
-            wait_for(lambda out=out: any(out.glob("vocabularies-*")), process)
+            wait_for(lambda out=out: has_final_files(out), process)
         time.sleep(draw.random() * {"encoding": encoding, "final files": 0.01}.get(phase, training))
         if phase == "checkpoint":
             wait_for(lambda out=out: any(out.glob(".*-partial")), process)
@@ -112,17 +135,17 @@ def main(scratch: Path) -> dict[str, Any]:
             continue  # It had finished: no kill.
 
         left[f"{phase}: {left_on_disk(out)}"] += 1
-        resumed = start(data, out, cache)
+        was_whole = sheet_of(out) in (None, sheet_of(unbroken))
+        resumed = start(name, data, out, cache)
         resumed.join()
         if resumed.exitcode:
             outcomes["lost"] += 1
             print(out.with_suffix(".log").read_text()[-2000:], file=sys.stderr)
         else:
-            outcomes[
-                "equal" if weights_digest(out) == weights_digest(unbroken) else "different"
-            ] += 1
+            is_same = all(of(out) == of(unbroken) for of in (weights_digest, sheet_of))
+            outcomes["equal" if was_whole and is_same else "different"] += 1
     return {
-        "kills": KILLS,
+        "kills": KILLS[name],
         **{outcome: outcomes[outcome] for outcome in ("equal", "different", "lost")},
         "aimed_at_and_left_on_disk": dict(sorted(left.items())),
     }
@@ -130,9 +153,12 @@ def main(scratch: Path) -> dict[str, Any]:
 
 if __name__ == "__main__":
     context.set_forkserver_preload(PRELOAD)
-    commit, began = record.commit(), time.monotonic()
-    with tempfile.TemporaryDirectory() as folder:
-        figures = main(Path(folder))
-    figures["seconds"] = round(time.monotonic() - began)
-    record.write("faults", "python benchmarks/faults.py", commit, figures)
-    sys.exit(figures["equal"] != KILLS)
+    has_faults = False
+    for name in sys.argv[1:] or KILLS:
+        commit, began = record.commit(), time.monotonic()
+        with tempfile.TemporaryDirectory() as folder:
+            figures = main(name, Path(folder))
+        figures["seconds"] = round(time.monotonic() - began)
+        record.write(f"faults-{name}", f"python benchmarks/faults.py {name}", commit, figures)
+        has_faults |= figures["equal"] != KILLS[name]
+    sys.exit(has_faults)
