@@ -98,7 +98,7 @@ class Vocabulary:
     @cached_property
     def is_blank(self) -> Tensor:
         """A mask of RDF's blank nodes, whose ids mean nothing outside the file that had them."""
-        return torch.tensor([id_.startswith("_:") for id_ in self.ids], dtype=torch.bool)
+        return torch.from_numpy(np.array([id_.startswith("_:") for id_ in self.ids], bool))
 
     def clone(self) -> "Vocabulary":
         """A copy with lists of its own."""

@@ -96,7 +96,6 @@ def peers_of_query(
     return tallies, best_path
 
 
-@compiled
 def peers_of_candidate(
     index: PathIndex,
     entities: np.ndarray,
@@ -108,13 +107,26 @@ def peers_of_candidate(
 
     Gives the same as `peers_of_query`.
     """
+    # For each trait, by its group: the votes, and the first two edges of a path to it. numpy's
+    # zeros cost only the pages that are touched; numba's would write them all, for each query.
+    votes = np.zeros((len(index.group_start), 3), np.int32)
+    return _peers_of_candidate(index, entities, relations, candidates, hidden, votes)
+
+
+@compiled
+def _peers_of_candidate(
+    index: PathIndex,
+    entities: np.ndarray,
+    relations: np.ndarray,
+    candidates: np.ndarray,
+    hidden: np.ndarray,
+    votes: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
     target, fact, group_start, begin = index.target, index.fact, index.group_start, index.start
     near_edge, inverse, near_trait = index.near_edge, index.inverse, index.near_trait
     queries, width = candidates.shape
     tallies = np.zeros((queries, width, len(TALLY)), np.float32)
     best_path = np.full((queries, width, 3), -1, np.int32)
-    # For each trait, by its group: the votes, and the first two edges of a path to it.
-    votes = np.zeros((len(group_start), 3), np.int32)
     voted = np.empty(MOST_ANSWERS * MOST_CANDIDATE_TRAITS, np.int32)
     for query in range(queries):
         entity, touched, hides = entities[query], 0, hidden[query].max() >= 0

@@ -14,10 +14,12 @@ BUILDERS = (
     "mmkg.rerank.context.build_index",
     "mmkg.rerank.context.facts_of",
     "mmkg.rerank.kinds.words._bag_arrays",
+    "mmkg.rerank.kinds.profile._regressions",
 )
 POSITIONS = [
     *(f"index/{name}" for name in PathIndex._fields[:-1]),
     *("words/whole start", "words/spelling term"),
+    *("profile/place", "profile/first", "profile/answers"),
 ]
 
 

@@ -6,8 +6,10 @@ from torch import Tensor
 
 from mmkg.paths.index import PathIndex, is_hidden
 from mmkg.paths.rules import DOUBT
+from mmkg.rerank.derived import Arrays
 from mmkg.rerank.evidence import Evidence, stacked
 from mmkg.rerank.queries import Queries
+from mmkg.runtime.bounds import are_positions, are_starts
 from mmkg.runtime.compiled import compiled, in_parts
 
 MOST_RELATIONS = 512
@@ -31,10 +33,8 @@ class ProfileEvidence(Evidence):
     scores_relations = shows_columns = False
 
     def forward(self, queries: Queries, candidates: Tensor) -> Tensor:
-        index, cache = self.context.index, self.context.cache
-        if ProfileEvidence not in cache:
-            cache[ProfileEvidence] = _regressions(index)
-        fitted, (_, *arrays) = cache[ProfileEvidence], queries.arrays(candidates)
+        index, (_, *arrays) = self.context.index, queries.arrays(candidates)
+        fitted = self._derived("place", "weights")
         parts = in_parts(
             lambda rows: _predict(index, *fitted, *(x[rows] for x in arrays)), len(queries)
         )
@@ -42,12 +42,31 @@ class ProfileEvidence(Evidence):
         return stacked([chance, np.arcsinh(chance / np.float32(SMALL_CHANCE)), answers], candidates)
 
     def propose(self, entity: np.ndarray, relation: np.ndarray, priority: np.ndarray) -> None:
-        if _common_answers not in (cache := self.context.cache):
-            cache[_common_answers] = _common_answers(self.context.index)
-        _raise(*cache[_common_answers], relation, priority)
+        _raise(*self._derived("first", "answers", "priorities"), relation, priority)
+
+    def _derived(self, *names: str) -> list[np.ndarray]:
+        index = self.context.index
+        arrays = self.context.derived.get(
+            self.name,
+            lambda: _regressions(index) | _common_answers(index),
+            lambda stored: _are_usable(stored, index),
+        )
+        return [arrays[name] for name in names]
 
 
-def _common_answers(index: PathIndex) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _are_usable(arrays: Arrays, index: PathIndex) -> bool:
+    if arrays.keys() != {"place", "weights", "first", "answers", "priorities"}:
+        return False
+    size, common = len(arrays["weights"]), len(arrays["priorities"])
+    return (
+        arrays["weights"].shape == (min(index.num_relations, MOST_RELATIONS) + 1, 2 * size, 2)
+        and are_positions(arrays["place"], index.num_relations, size)
+        and are_starts(arrays["first"], index.num_relations, common)
+        and are_positions(arrays["answers"], common, len(index.rank))
+    )
+
+
+def _common_answers(index: PathIndex) -> Arrays:
     """Where each query relation's start, the answers, and their priorities."""
     asked, size = index.group_relation ^ 1, index.num_relations
     share = np.diff(index.group_start) / (
@@ -55,11 +74,11 @@ def _common_answers(index: PathIndex) -> tuple[np.ndarray, np.ndarray, np.ndarra
     )
     kept = (share >= LEAST_SHARE).nonzero()[0]
     kept = kept[asked[kept].argsort()]
-    first, answers = (
-        asked[kept].searchsorted(np.arange(size + 1)),
-        index.source[index.group_start[kept]],
-    )
-    return first, answers, np.log(SHARE_GAIN * share[kept], dtype=np.float32)
+    return {
+        "first": asked[kept].searchsorted(np.arange(size + 1)).astype(np.int32),
+        "answers": index.source[index.group_start[kept]],
+        "priorities": np.log(SHARE_GAIN * share[kept], dtype=np.float32),
+    }
 
 
 @compiled
@@ -75,7 +94,7 @@ def _raise(
             priority[query, answers[at]] = max(priority[query, answers[at]], values[at])
 
 
-def _regressions(index: PathIndex) -> tuple[np.ndarray, np.ndarray]:
+def _regressions(index: PathIndex) -> Arrays:
     """Each query relation's place among R, and weights [R, 2 R, 2].
 
     An entity has two numbers for each place: whether it has the relation, and the logarithm of how
@@ -83,7 +102,7 @@ def _regressions(index: PathIndex) -> tuple[np.ndarray, np.ndarray]:
     """
     holders = np.bincount(index.group_relation, minlength=index.num_relations)
     common = np.argsort(-holders, kind="stable")[:MOST_RELATIONS]
-    size, place = len(common) + 1, np.full(len(holders), len(common))
+    size, place = len(common) + 1, np.full(len(holders), len(common), np.int32)
     place[common] = np.arange(len(common))
     gram = torch.from_numpy(_gram(index, place, size)) + PENALTY * torch.eye(2 * size)
     # One inverse serves all relations, each without its own two numbers (Steck, 2019).
@@ -92,7 +111,7 @@ def _regressions(index: PathIndex) -> tuple[np.ndarray, np.ndarray]:
     weights = -(inverse.flatten(2).mT @ own.inverse()).float()
     weights.view(size, size, 2, 2).diagonal().zero_()
     weights[-1] = 0
-    return place, weights.numpy()
+    return {"place": place, "weights": weights.contiguous().numpy()}
 
 
 @compiled
