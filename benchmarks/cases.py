@@ -56,7 +56,6 @@ CASES = {
     "db15k": Case("DB15K", {"time_limit": 400}, valid_from_train=True),
     "umls": Case("UMLS"),
     "kanji": Case("kanji"),
-    "kanji-five-minutes": Case("kanji", {"time_limit": 300}),
     "kanji-structure": Case("kanji", {"modalities": "structure"}),
     "kanji-shuffled-pictures": Case("kanji", shuffle_pictures=True),
     "kanji-unseen": Case("kanji", {"time_limit": 420}, split="unseen"),

@@ -1,0 +1,58 @@
+"""Write the default recipe's table into docs/benchmarks.md: python benchmarks/accuracy_table.py
+
+It runs nothing. The results are those of `accuracy.py`.
+"""
+
+from statistics import mean, stdev
+from typing import Any
+
+import record
+
+SAME = "the same,"
+FOLDS = f"{SAME} mixer on training facts only"
+ROWS = [
+    ("FB15k-237, three seeds", "fb15k-237 fb15k-237-1 fb15k-237-2", "GS-Quant .455, NBFNet .415"),
+    (f"{SAME} no direct-link evidence", "fb15k-237-no-direct", ""),
+    (FOLDS, "fb15k-237-training-folds", ""),
+    (f"{SAME} at most ten minutes", "fb15k-237-ten-minutes", ""),
+    (f"{SAME} with its numeric literals ‡", "fb15k-237-numbers", ""),
+    (f"{SAME} structure alone ‡", "fb15k-237-structure", ""),
+    ("WN18RR", "wn18rr", "SememeLP .751, SimKGC .666"),
+    (FOLDS, "wn18rr-training-folds", ""),
+    ("DB15K, with text", "db15k-text", "DSoM .427"),
+    (FOLDS, "db15k-text-training-folds", ""),
+    ("DB15K, structure alone, at most 400 s", "db15k", ""),
+    ("WN18, at most five minutes", "wn18", "ComplEx .951"),
+    ("UMLS", "umls", "AdaProp .970"),
+    ("kanji", "kanji", ""),
+    (f"{SAME} pictures shuffled", "kanji-shuffled-pictures", ""),
+    (f"{SAME} structure alone", "kanji-structure", ""),
+]
+HEADER = "default recipe|MRR|H@1|H@10|queries|relation MRR|training, s|memory, GB|published MRR"
+
+
+def share(value: float) -> str:
+    return f"{value:.3f}".removeprefix("0")
+
+
+def cells(results: list[dict[str, Any]]) -> list[str]:
+    tests = [result["test"] for result in results]
+    shown = [share(mean(test[key] for test in tests)) for key in ("mrr", "hits@1", "hits@10")]
+    if len(tests) > 1:
+        shown[0] += f" ± {share(stdev(test['mrr'] for test in tests))}"
+    return [
+        *shown,
+        f"{tests[0]['queries']:,}",
+        share(mean(test["relations"]["mrr"] for test in tests)),
+        f"{results[0]['training_seconds']:,.0f}",
+        f"{results[0]['peak_memory_gb']:.1f}",
+    ]
+
+
+if __name__ == "__main__":
+    lines = [header := HEADER.split("|"), ["---"] * len(header)]
+    for label, cases, published in ROWS:
+        results = [record.read(case) for case in cases.split()]
+        if all(results):
+            lines.append([label, *cells(results), published])
+    record.rewrite("accuracy_table.py", "".join(f"| {' | '.join(line)} |\n" for line in lines))
