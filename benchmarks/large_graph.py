@@ -1,5 +1,5 @@
 """A generated graph of a million entities, beside one a tenth as large:
-python benchmarks/large_graph.py [small | loading]
+python benchmarks/large_graph.py
 
 Entities fall into groups. Six relations lead to a hub-heavy choice within a related group, and two
 follow from others by a rule: r6 is r0 then r1, and r7 is the inverse of r2.
@@ -64,14 +64,6 @@ def train(path: str, out: str) -> dict[str, Any]:
     }
 
 
-def load_only(path: str) -> dict[str, Any]:
-    import mmkg
-
-    load, start = mmkg.load_dataset, time.perf_counter()
-    load(path)
-    return {"load_seconds": round(time.perf_counter() - start, 1)}
-
-
 def ask(out: str) -> dict[str, Any]:
     import mmkg
 
@@ -97,30 +89,16 @@ if __name__ == "__main__":
         work, *arguments = sys.argv[2:]
         if work == "generate":
             generate(int(arguments[0]), Path(arguments[1]))
-        print(
-            json.dumps(
-                {}
-                if work == "generate"
-                else {"train": train, "ask": ask, "load": load_only}[work](*arguments)
-            )
-        )
+        figures = {} if work == "generate" else {"train": train, "ask": ask}[work](*arguments)
+        print(json.dumps(figures))
         sys.exit()
-    commit, found = record.commit(), []
-    sizes = SIZES[:1] if sys.argv[1:] == ["small"] else SIZES
-    for size in sizes:
+    commit, found = record.commit(), {}
+    for name, size in zip(("small", "large"), SIZES, strict=True):
         with tempfile.TemporaryDirectory() as scratch:
             file, folder = Path(scratch, "triples.tsv"), Path(scratch, "run")
             record.in_new_process(__file__, "generate", size, file)
-            if sys.argv[1:] == ["loading"]:
-                found.append(record.in_new_process(__file__, "load", file))
-                continue
-            found.append(record.in_new_process(__file__, "train", file, folder))
-            found[-1]["query_seconds"] = record.in_new_process(__file__, "ask", folder)
-    figures = dict(zip(("small", "large"), found, strict=False))
-    if sizes == SIZES:
-        costs = "load_seconds", "epoch_seconds", "peak_memory_gb"
-        figures["growth"] = {
-            key: round(found[1][key] / found[0][key], 1) for key in costs if key in found[0]
-        }
-    command = " ".join(["python benchmarks/large_graph.py", *sys.argv[1:]])
-    record.write("-".join(["large-graph", *sys.argv[1:]]), command, commit, figures)
+            found[name] = record.in_new_process(__file__, "train", file, folder)
+            found[name]["query_seconds"] = record.in_new_process(__file__, "ask", folder)
+    costs = "load_seconds", "epoch_seconds", "peak_memory_gb"
+    found["growth"] = {key: round(found["large"][key] / found["small"][key], 1) for key in costs}
+    record.write("large-graph", "python benchmarks/large_graph.py", commit, found)
