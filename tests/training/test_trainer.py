@@ -1,6 +1,8 @@
 import errno
 import itertools
 import random
+import shutil
+from unittest import mock
 
 import pytest
 import torch
@@ -142,24 +144,26 @@ def test_resuming_refuses_other_data_or_settings(with_text, tmp_path):
         mmkg.train(with_text, tmp_path, resume=True, **QUICK)
 
 
-@pytest.mark.parametrize("good_writes", range(5))
-def test_a_full_disk_at_any_write_loses_nothing(grouped, tmp_path, monkeypatch, good_writes):
-    before = all_scores(mmkg.train(grouped, tmp_path, epochs=1, **FIRST_STAGE))
-    writes = itertools.count()
+def test_a_full_disk_at_any_write_loses_nothing(grouped, tmp_path, monkeypatch):
+    before = all_scores(mmkg.train(grouped, tmp_path / "before", epochs=1, **FIRST_STAGE))
+    unbroken = all_scores(mmkg.train(grouped, epochs=2, **FIRST_STAGE))
 
-    def sync(_):
-        if next(writes) == good_writes:
-            raise OSError(errno.ENOSPC, "No space left on device")
+    def resume(folder):
+        return mmkg.train(grouped, folder, epochs=2, resume=True, **FIRST_STAGE)
 
-    monkeypatch.setattr("os.fsync", sync)
-    with pytest.raises(mmkg.InputError, match="No space left"):
-        mmkg.train(grouped, tmp_path, epochs=2, resume=True, **FIRST_STAGE)
-    assert torch.equal(all_scores(mmkg.load(tmp_path)), before)
-    resumed = mmkg.train(grouped, tmp_path, epochs=2, resume=True, **FIRST_STAGE)
-    assert torch.equal(
-        all_scores(resumed), all_scores(mmkg.train(grouped, epochs=2, **FIRST_STAGE))
-    )
-    assert len(list(tmp_path.iterdir())) == 5
+    monkeypatch.setattr("os.fsync", sync := mock.Mock())
+    resume(shutil.copytree(tmp_path / "before", tmp_path / "counted"))
+    writes = sync.call_count
+    assert writes >= 4  # The checkpoint, the journal, the weights and the record.
+    for good_writes in range(writes):
+        folder = shutil.copytree(tmp_path / "before", tmp_path / str(good_writes))
+        sync.side_effect = [None] * good_writes + [OSError(errno.ENOSPC, "No space left on device")]
+        with pytest.raises(mmkg.InputError, match="No space left"):
+            resume(folder)
+        sync.side_effect = None
+        assert torch.equal(all_scores(mmkg.load(folder)), before)
+        assert torch.equal(all_scores(resume(folder)), unbroken)
+        assert len(list(folder.iterdir())) == 5
 
 
 def test_divergence_in_the_last_step_is_explained_too(grouped):
