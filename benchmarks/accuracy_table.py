@@ -3,7 +3,7 @@
 It runs nothing. The results are those of `accuracy.py`.
 """
 
-from statistics import mean, stdev
+from statistics import mean
 from typing import Any
 
 import record
@@ -31,28 +31,22 @@ ROWS = [
 HEADER = "default recipe|MRR|H@1|H@10|queries|relation MRR|training, s|memory, GB|published MRR"
 
 
-def share(value: float) -> str:
-    return f"{value:.3f}".removeprefix("0")
-
-
 def cells(results: list[dict[str, Any]]) -> list[str]:
     tests = [result["test"] for result in results]
-    shown = [share(mean(test[key] for test in tests)) for key in ("mrr", "hits@1", "hits@10")]
-    if len(tests) > 1:
-        shown[0] += f" ± {share(stdev(test['mrr'] for test in tests))}"
     return [
-        *shown,
+        record.with_spread([test["mrr"] for test in tests]),
+        *(record.share(mean(test[key] for test in tests)) for key in ("hits@1", "hits@10")),
         f"{tests[0]['queries']:,}",
-        share(mean(test["relations"]["mrr"] for test in tests)),
+        record.share(mean(test["relations"]["mrr"] for test in tests)),
         f"{results[0]['training_seconds']:,.0f}",
         f"{results[0]['peak_memory_gb']:.1f}",
     ]
 
 
 if __name__ == "__main__":
-    lines = [header := HEADER.split("|"), ["---"] * len(header)]
+    rows = []
     for label, cases, published in ROWS:
         results = [record.read(case) for case in cases.split()]
         if all(results):
-            lines.append([label, *cells(results), published])
-    record.rewrite("accuracy_table.py", "".join(f"| {' | '.join(line)} |\n" for line in lines))
+            rows.append([label, *cells(results), published])
+    record.rewrite("accuracy_table.py", record.markdown(HEADER.split("|"), rows))

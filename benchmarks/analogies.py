@@ -161,22 +161,18 @@ def cells(runs: list[dict[str, Any]]) -> list[str]:
             found = [own[key] for own in found]
         return statistics.mean(found)
 
-    spread = statistics.stdev(run["test"]["mrr"] for run in runs)
     others = ("hits@1",), ("hits@10",), ("novel", "mrr"), ("shuffled_examples", "mrr")
-    shares = (
-        f"{mean('test', 'mrr'):.3f} ± {spread:.3f}",
-        *(f"{mean('test', *k):.3f}" for k in others),
-    )
     counts = mean("parameters", "trained_in_backbone"), mean("best_step"), mean("analogy_seconds")
     return [
-        *(text.replace("0.", ".") for text in shares),
+        record.with_spread([run["test"]["mrr"] for run in runs]),
+        *(record.share(mean("test", *keys)) for keys in others),
         *(f"{count:,.0f}" for count in counts),
         f"{mean('peak_memory_gb'):.1f}",
     ]
 
 
 def tables() -> str:
-    lines = []
+    written = []
     for title, rows in TABLES.items():
         header = [title, "MRR", "H@1", "H@10", "novel MRR", "shuffled examples"]
         header += ["trained in the towers", "best step", "seconds", "memory, GB"]
@@ -184,8 +180,8 @@ def tables() -> str:
         done = [[label, *cells(runs)] for label, runs in found.items() if all(runs)]
         # One row compares nothing.
         if len(done) > (title != "ablation"):
-            lines += [*(f"| {' | '.join(r)} |" for r in (header, ["---"] * len(header), *done)), ""]
-    return "\n".join(lines)
+            written.append(record.markdown(header, done))
+    return "\n".join(written)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,6 @@
 """The results of `catalogue.py` as Markdown. What has not been measured is left out."""
 
 import json
-import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -45,7 +44,7 @@ def _results(*jobs: str) -> dict[str, dict[str, Any]]:
 def _cell(value: Any) -> str:
     """A float is a share."""
     if isinstance(value, float):
-        return re.sub(r"^0\.", ".", f"{value:.3f}")
+        return record.share(value)
     return f"{value:,}" if isinstance(value, int) else value or ""
 
 

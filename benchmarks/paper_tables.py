@@ -6,7 +6,7 @@ the first alone, or is left out.
 """
 
 import sys
-from statistics import mean, stdev
+from statistics import mean
 from typing import Any
 
 import accuracy
@@ -62,14 +62,11 @@ TABLES: dict[str, Rows] = {
 
 
 def cells(results: list[dict[str, Any]]) -> list[str]:
-    figures = {key: [result["test"][key] for result in results] for key in COLUMNS}
-    shown = [f"{mean(figures[key]):{',.0f' if key == 'mr' else '.3f'}}" for key in COLUMNS]
-    if len(results) > 1:
-        shown[0] += f" ± {stdev(figures['mrr']):.3f}"
+    mrr, *hits, mr = ([result["test"][key] for result in results] for key in COLUMNS)
+    shown = record.with_spread(mrr), *map(record.share, map(mean, hits)), f"{mean(mr):,.0f}"
     epochs, seconds = (mean(r[key] for r in results) for key in ("epochs", "training_seconds"))
     mark = "" if all(result.get("converged", True) for result in results) else " †"
-    short = (" ".join(word.removeprefix("0") for word in text.split()) for text in shown)
-    return [*short, f"{epochs:.{int(epochs < 1)}f}{mark}", f"{seconds:.0f}"]
+    return [*shown, f"{epochs:.{int(epochs < 1)}f}{mark}", f"{seconds:.0f}"]
 
 
 def markdown(title: str, rows: Rows) -> str:
@@ -84,8 +81,7 @@ def markdown(title: str, rows: Rows) -> str:
         return ""
     if not any(line[-1] for line in lines[1:]):
         lines = [line[:-1] for line in lines]
-    lines.insert(1, ["---"] * len(lines[0]))
-    return "".join(f"| {' | '.join(line)} |\n" for line in lines)
+    return record.markdown(lines[0], lines[1:])
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Measuring a command, and writing `results/NAME.json`."""
+"""Measuring a command, and writing its figures to `results/NAME.json` and to the manual."""
 
 import json
 import os
@@ -6,8 +6,10 @@ import platform
 import subprocess
 import sys
 import time
+from collections.abc import Iterable, Sequence
 from importlib.metadata import version
 from pathlib import Path
+from statistics import mean, stdev
 from typing import Any
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -65,6 +67,19 @@ def write(name: str, command: str, at_commit: str, figures: dict[str, Any], seed
 def read(name: str) -> dict[str, Any] | None:
     file = RESULTS / f"{name}.json"
     return json.loads(file.read_text()) if file.exists() else None
+
+
+def share(value: float) -> str:
+    return f"{value:.3f}".removeprefix("0")
+
+
+def with_spread(shares: Sequence[float]) -> str:
+    """Their mean, and of several also the standard deviation."""
+    return share(mean(shares)) + (f" ± {share(stdev(shares))}" if len(shares) > 1 else "")
+
+
+def markdown(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    return "".join(f"| {' | '.join(row)} |\n" for row in (header, ["---"] * len(header), *rows))
 
 
 def rewrite(script: str, tables: str) -> None:
