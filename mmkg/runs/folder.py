@@ -17,6 +17,7 @@ import safetensors
 from torch import Tensor
 
 from mmkg.errors import InputError, first_line
+from mmkg.runs.checksums import is_checksum, is_intact
 from mmkg.runs.names import (
     ANY_TAG,
     LOCK,
@@ -29,7 +30,6 @@ from mmkg.runs.names import (
 )
 from mmkg.runs.ownership import (
     UNREADABLE,
-    is_digest,
     is_own_report,
     own_checkpoint,
     own_record,
@@ -37,7 +37,7 @@ from mmkg.runs.ownership import (
 )
 from mmkg.runs.parts import Staged, digests_of, own_parts, remove_parts, switching
 from mmkg.runtime import processes
-from mmkg.runtime.atomic import PARTIAL_SUFFIX, file_digest, write_atomically
+from mmkg.runtime.atomic import PARTIAL_SUFFIX, write_atomically
 from mmkg.runtime.tensors import digest_of, to_bytes
 from mmkg.runtime.write_errors import writing
 
@@ -172,7 +172,7 @@ class RunFolder:
             if record["digest"] != _digest_of_record(record):
                 raise ValueError("its content has changed")
             digests = {part: record["files"][part] for part in parts}
-            if not all(map(is_digest, digests.values())):
+            if not all(map(is_checksum, digests.values())):
                 raise ValueError("it lists an impossible digest")
         return record, self.checked_files(digests)
 
@@ -184,7 +184,7 @@ class RunFolder:
     def _checked_file(self, part: str, digest: str) -> Path:
         file = part_file(self.path, part, digest)
         with self.reading(file.name):
-            if file_digest(file) != digest:
+            if not is_intact(file, digest):
                 raise ValueError("its content has changed")
         return file
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from mmkg.runs.ownership import is_digest
+from mmkg.runs.checksums import is_checksum
 
 MANIFEST = "run.json"
 CHECKPOINT = "checkpoint.safetensors"
@@ -39,4 +39,4 @@ def checkpoint_file(folder: Path, stage: str) -> Path:
 def shards_of(record: Mapping[str, Any]) -> dict[str, str]:
     """The digests of the shards that a run's record or a checkpoint's state lists, by part."""
     files = record.get("files", {}).items()
-    return {part: own for part, own in files if _SHARD.fullmatch(part) and is_digest(str(own))}
+    return {part: own for part, own in files if _SHARD.fullmatch(part) and is_checksum(str(own))}

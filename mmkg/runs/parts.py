@@ -5,15 +5,15 @@ switches from an old run to a new one. A checkpoint lists its shards in the same
 """
 
 import contextlib
-import hashlib
 import os
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+from mmkg.runs.checksums import checksum, is_intact
 from mmkg.runs.names import ANY_TAG, JOURNAL, MANIFEST, STAGES, checkpoint_file, part_file
 from mmkg.runs.ownership import in_the_way, own_checkpoint, own_record
-from mmkg.runtime.atomic import file_digest, write_atomically
+from mmkg.runtime.atomic import write_atomically
 
 
 class Staged(NamedTuple):
@@ -25,7 +25,7 @@ class Staged(NamedTuple):
 
 def digests_of(parts: Mapping[str, bytes | Staged]) -> dict[str, str]:
     return {
-        part: own.digest if isinstance(own, Staged) else hashlib.sha256(own).hexdigest()
+        part: own.digest if isinstance(own, Staged) else checksum(own)
         for part, own in parts.items()
     }
 
@@ -40,7 +40,7 @@ def switching(
     present = set()
     for part, digest in digests.items():
         if os.path.lexists(file := part_file(folder, part, digest)):
-            if file_digest(file) == digest:
+            if is_intact(file, digest):
                 present.add(file.name)
             elif file.name not in own:
                 raise in_the_way(file)

@@ -17,11 +17,11 @@ from torch import Tensor
 from torch.distributed.checkpoint.filesystem import FileSystem
 from torch.distributed.tensor import DeviceMesh, DTensor, Shard
 
+from mmkg.runs.checksums import checksum
 from mmkg.runs.folder import RunFolder
 from mmkg.runs.names import part_file
 from mmkg.runs.parts import Staged
 from mmkg.runtime import processes
-from mmkg.runtime.atomic import file_digest
 from mmkg.runtime.shards import Shards
 
 
@@ -39,7 +39,7 @@ def staged_shards(
             dcp.save(_distributed(tensors, shards), storage_writer=writer)
             files = {
                 f"{kind}-shard-{shards.rank}-{number}.safetensors": Staged(
-                    file.relative_to(folder.path), file_digest(file)
+                    file.relative_to(folder.path), checksum(file)
                 )
                 for number, file in enumerate(sorted(own.iterdir()))
             }

@@ -97,10 +97,22 @@ def test_an_edited_record_is_refused(folder):
         mmkg.load(folder)
 
 
+def flip_last_bit(file):
+    content = file.read_bytes()
+    file.write_bytes(content[:-1] + bytes([content[-1] ^ 1]))
+
+
+@pytest.mark.parametrize("is_format_1", [False, True])
+def test_one_flipped_bit_in_the_weights_is_found(shop, tmp_path, is_format_1):
+    folder = shutil.copytree(FORMAT_1 / "run" if is_format_1 else shop.path, tmp_path / "run")
+    (file,) = folder.glob("weights-*")
+    flip_last_bit(file)
+    with pytest.raises(mmkg.InputError, match=f"{file.name} is damaged: its content has changed"):
+        mmkg.load(folder)
+
+
 def test_one_flipped_bit_in_a_checkpoint_is_found(folder):
-    content = bytearray((folder / "checkpoint.safetensors").read_bytes())
-    content[-1] ^= 1
-    (folder / "checkpoint.safetensors").write_bytes(content)
+    flip_last_bit(folder / "checkpoint.safetensors")
     with pytest.raises(mmkg.InputError, match=r"checkpoint\.safetensors is damaged"):
         RunFolder(folder).read_checkpoint()
 
