@@ -3,7 +3,6 @@
 They are XXH3-128, as SHA-256 would take most of the time that a large run needs to open.
 """
 
-import hashlib
 import re
 from pathlib import Path
 
@@ -16,10 +15,9 @@ _SHA256_DIGITS = 64
 
 def checksum(content: bytes | Path) -> str:
     """Of these bytes, or of this file's."""
-    if not isinstance(content, Path):
-        return xxhash.xxh3_128_hexdigest(content)
-    with open(content, "rb") as file:
-        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
+    if isinstance(content, Path):
+        return file_digest(content, xxhash.xxh3_128)
+    return xxhash.xxh3_128_hexdigest(content)
 
 
 def is_checksum(text: str) -> bool:

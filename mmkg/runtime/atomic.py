@@ -3,10 +3,10 @@
 import hashlib
 import os
 import secrets
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 PARTIAL_SUFFIX = ".mmkg-partial"
 
@@ -30,6 +30,6 @@ def write_atomically(path: Path, content: bytes) -> None:
         file.write(content)
 
 
-def file_digest(path: Path | str) -> str:
+def file_digest(path: Path | str, algorithm: Callable[[], Any] = hashlib.sha256) -> str:
     with open(path, "rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+        return hashlib.file_digest(file, algorithm).hexdigest()
